@@ -1,0 +1,44 @@
+"""Where the protocol meets learning. The protocol stores and sends; a `Learner` only computes."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from shared.settings.schema import Settings
+from shared.weights import Weights
+
+
+@dataclass(frozen=True)
+class Private:
+    """What a robot keeps between turns and never sends. A newcomer's is empty."""
+
+    weights: Weights = field(default_factory=dict)  # L, the robot's own model
+    fusion: Weights = field(default_factory=dict)  # W, for each tensor that was ever personal
+    moments: Weights = field(default_factory=dict)  # the optimizer's state; names start with their layer
+    mixing: dict[str, float] = field(default_factory=dict)  # a, by layer
+    personal: tuple[str, ...] = ()  # the layers withheld in the latest turn, pinned ones included
+    turns: int = 0
+
+
+@dataclass(frozen=True)
+class Turn:
+    settings: Settings
+    client: str
+    round: int  # from 1; the last turn, which uploads nothing, has `settings.federation.rounds + 1`
+    global_weights: Weights  # G
+    pinned: frozenset[str] = frozenset()
+
+    @property
+    def is_last(self) -> bool:
+        return self.round > self.settings.federation.rounds
+
+
+@dataclass(frozen=True)
+class Trained:
+    private: Private  # the upload is `private.weights - G`, less the layers in `private.personal`
+    episodes: int  # how many the client trained on, each counted once
+    loss: float
+
+
+class Learner(Protocol):
+    def take_turn(self, turn: Turn, private: Private) -> Trained:
+        """Select, fuse and train. The same arguments and data give the same result, and are not changed."""

@@ -1,0 +1,1 @@
+"""Personalized federated learning of vision-language navigation."""

@@ -1,0 +1,60 @@
+"""Assembles the commands, and turns errors into messages and exit codes."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from edgenavi.cli import (
+    access,
+    compare,
+    coordinator,
+    data,
+    doctor,
+    features,
+    join,
+    policy,
+    report,
+    score,
+    simulation,
+)
+from shared.errors import EdgenaviError, StorageError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+coordinator.app.add_typer(access.app)
+app.add_typer(coordinator.app, name="coordinator", help="Create, serve and steer a run.", no_args_is_help=True)
+app.add_typer(data.app, name="data", help="Fetch, check and describe a data folder.", no_args_is_help=True)
+app.add_typer(features.app, name="features", help="Turn panoramas into features.", no_args_is_help=True)
+for module in (simulation, join, policy, score, compare, report, doctor):
+    app.add_typer(module.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"edgenavi {version('edgenavi')}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Example: edgenavi demo")
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Robots learn to follow directions together, and their homes' data stays at home."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="edgenavi")
+    except EdgenaviError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        typer.echo(f"error: {place}{error.strerror or error}", err=True)
+        sys.exit(StorageError.exit_code)

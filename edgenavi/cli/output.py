@@ -1,0 +1,53 @@
+"""Results go to standard output; progress and logs go to standard error."""
+
+import json
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def print_json(result: Mapping[str, object]) -> None:
+    typer.echo(json.dumps(result, allow_nan=False))
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Cells are shown as plain text, whatever markup a user's names resemble."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*header, title=Text(title), title_justify="left", box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(Text(f"{cell:.1f}" if isinstance(cell, float) else str(cell)) for cell in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table)
+
+
+def print_metrics(title: str, rows: Mapping[str, Mapping[str, float]]) -> None:
+    names = list(next(iter(rows.values()), {}))
+    print_table(title, ["", *names], ([label, *(row[n] for n in names)] for label, row in rows.items()))
+
+
+def progress_bars() -> "Progress":
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True))
+
+
+def show_logs(level: int = logging.INFO) -> None:
+    """Show our packages' logs, and not the libraries'."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    for package in ("shared", "sim_bridges", "edge_client", "coordinator", "edgenavi"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(level)

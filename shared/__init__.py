@@ -1,0 +1,1 @@
+"""What every side of a fleet agrees on."""

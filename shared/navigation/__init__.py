@@ -1,0 +1,1 @@
+"""Episodes, graphs, words and metrics: the vocabulary of vision-language navigation."""

@@ -1,0 +1,35 @@
+"""Named starting points, each as its differences from the schema's defaults."""
+
+PRESETS: dict[str, dict[str, object]] = {
+    "edge": {},
+    # EnvDrop's sizes and recipe, federated as in FedVLN.
+    "paper": {
+        "model.vocabulary": 4096,
+        "model.max_words": 80,
+        "model.max_steps": 35,
+        "model.word_width": 256,
+        "model.action_width": 64,
+        "model.hidden": 512,
+        "model.angle_gain": 32.0,
+        "model.odometry": False,
+        "model.grounding": False,
+        "training.epochs": 5,
+        "training.batch": 64,
+        "training.optimizer": "rmsprop",
+        "training.rate": 1e-4,
+        "training.final_rate_share": 1.0,
+        "training.dropout": 0.5,
+        "training.feature_dropout": 0.3,
+        "training.teacher_weight": 0.2,
+        "training.student_weight": 0.0,
+        "training.a2c_weight": 1.0,
+        "personal.batch": 64,
+        "personal.select_steps": 5,
+        "personal.fuse_steps": 5,
+        "federation.rounds": 365,
+        "federation.deadline_seconds": 7200.0,
+        "federation.server_rate": 2.0,
+        "federation.server_momentum": 0.0,
+        "federation.download_bits": 16,
+    },
+}

@@ -1,0 +1,96 @@
+"""Every setting of a run. The defaults are the `edge` preset.
+
+A run stores and announces its settings in full, so changing a default never changes a stored run. Robots take
+them from the network, so each has bounds, and none is a path or an address.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Dropout = Annotated[float, Meta(ge=0, le=0.95)]
+Rate = Annotated[float, Meta(ge=0, le=1e6)]
+Width = Annotated[int, Meta(ge=2, le=2048)]
+Count = Annotated[int, Meta(ge=1, le=1_000_000)]
+Steps = Annotated[int, Meta(ge=0, le=1000)]
+Name = Annotated[str, Meta(max_length=200)]
+
+
+class FeatureSettings(Struct, frozen=True, kw_only=True):
+    """What the agent sees in each of the 36 views."""
+
+    kind: Literal["captions", "image", "none"] = "captions"
+    width: Annotated[int, Meta(ge=1, le=8192)] = 256
+    encoder: Name = ""  # fingerprint of the image encoder; empty where it is not known
+
+
+class ModelSettings(Struct, frozen=True, kw_only=True):
+    vocabulary: Annotated[int, Meta(ge=1024, le=131_072)] = 2048
+    max_words: Annotated[int, Meta(ge=1, le=2048)] = 160
+    max_steps: Annotated[int, Meta(ge=1, le=1000)] = 20
+    word_width: Width = 64
+    action_width: Width = 32
+    hidden: Annotated[int, Meta(ge=2, le=2048, multiple_of=2)] = 128
+    angle_gain: Annotated[float, Meta(gt=0, le=1024)] = 4.0
+    odometry: bool = True
+    grounding: bool = True
+
+
+class TrainingSettings(Struct, frozen=True, kw_only=True):
+    """A client's local training."""
+
+    epochs: Annotated[int, Meta(ge=1, le=1000)] = 1
+    batch: Annotated[int, Meta(ge=1, le=1024)] = 32
+    optimizer: Literal["adam", "rmsprop"] = "adam"
+    rate: Rate = 2e-3
+    final_rate_share: Share = 0.3
+    max_gradient_norm: Rate = 40.0
+    dropout: Dropout = 0.2
+    feature_dropout: Dropout = 0.0
+    teacher_weight: Rate = 1.0
+    student_weight: Rate = 1.0
+    a2c_weight: Rate = 0.0
+    discount: Share = 0.9
+    entropy_weight: Rate = 0.01
+
+
+class PersonalSettings(Struct, frozen=True, kw_only=True):
+    """pFedNavi's layer selection and fusion."""
+
+    budget: Steps = 3
+    threshold: Share = 0.5
+    warmup_share: Share = 0.2
+    folds: Annotated[int, Meta(ge=2, le=100)] = 10
+    batch: Annotated[int, Meta(ge=1, le=1024)] = 32
+    select_steps: Steps = 2
+    select_rate: Rate = 1.0
+    fuse_steps: Steps = 1
+    fuse_rate: Rate = 1.0
+
+
+class FederationSettings(Struct, frozen=True, kw_only=True):
+    """Rounds, aggregation and what goes over the wire."""
+
+    rounds: Count = 100
+    per_round: Count = 12
+    min_clients: Count = 1  # clients that must be present before a round opens
+    quorum: Share = 0.5  # share of the cohort that must deliver by the deadline
+    deadline_seconds: Annotated[float, Meta(gt=0, le=1e7)] = 600.0
+    server_rate: Rate = 1.0
+    server_momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.8
+    upload_bits: Literal[4, 8, 16, 32] = 4
+    download_bits: Literal[4, 8, 16, 32] = 8
+    max_episodes: Count = 10_000  # a larger claimed episode count weighs this much
+    max_delta_rms: Rate = 0.1  # a layer's delta is scaled down to this root mean square
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    preset: Name = "edge"
+    method: Name = "pfednavi"
+    seed: Annotated[int, Meta(ge=0, le=2**53)] = 0
+    features: FeatureSettings = field(default_factory=FeatureSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    training: TrainingSettings = field(default_factory=TrainingSettings)
+    personal: PersonalSettings = field(default_factory=PersonalSettings)
+    federation: FederationSettings = field(default_factory=FederationSettings)

@@ -1,0 +1,36 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds r2r/, formats/ and reference/."""
+    folder = os.environ.get("EDGENAVI_DATA")
+    if not folder or not Path(folder, "r2r").is_dir():
+        pytest.skip("EDGENAVI_DATA does not name a folder of Matterport3D-derived data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs the real command, and checks its exit code and that it printed no traceback."""
+
+    def run(*arguments, code=0, **options):
+        command = [sys.executable, "-m", "edgenavi", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stderr
+        return done
+
+    return run
