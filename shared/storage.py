@@ -1,0 +1,67 @@
+"""Files that survive a crash or a full disk, and folders that one process holds at a time."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from shared.errors import StorageError
+
+_PARTIAL_SUFFIX = ".partial"
+
+
+def write_atomically(path: Path, data: bytes | bytearray | memoryview, *, mode: int = 0o666) -> None:
+    """After a crash or an error the file holds all of `data` or what it held before, never a mixture."""
+    partial = path.with_name(f".{secrets.token_hex(8)}{_PARTIAL_SUFFIX}")
+    try:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+        sync_folder(path.parent)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise cannot_write(path, error) from None
+
+
+def sync_folder(folder: Path) -> None:
+    """A new or renamed file lasts through a power cut only once its folder is on disk too."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def cannot_write(path: Path, error: OSError) -> StorageError:
+    return StorageError(
+        f"{path}: cannot be written: {error.strerror or error}; what was stored before is kept"
+    )
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Clear what writers that were killed left behind. Only the holder of the folder's lock may."""
+    for partial in folder.glob(f".*{_PARTIAL_SUFFIX}"):
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def lock_folder(folder: Path) -> Iterator[None]:
+    """Create the folder and hold it against other processes and threads. A lock dies with its holder."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / ".lock").open("ab")
+    except OSError as error:
+        raise cannot_write(folder, error) from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StorageError(
+                f"{folder}: is in use by another edgenavi process; stop that one, or use another folder"
+            ) from None
+        yield
