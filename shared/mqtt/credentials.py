@@ -1,0 +1,81 @@
+"""What proves us to a broker and the broker to us. It comes from a file or the environment, never a flag."""
+
+import os
+import ssl
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from shared.errors import InputError
+from shared.reading import read_text
+
+VERSION = 1
+_FILE_KEYS = ("ca_file", "cert_file", "key_file")
+_ENVIRONMENT_KEYS = ("username", "password", *_FILE_KEYS)
+
+
+@dataclass(frozen=True)
+class Credentials:
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    ca_file: str | None = None  # Who signed the broker's certificate; without it, the system's authorities.
+    cert_file: str | None = None
+    key_file: str | None = None
+    name: str | None = None  # The robot and the fleet that `enroll` made this account for.
+    fleet: str | None = None
+
+    def tls_context(self) -> ssl.SSLContext:
+        """Verifies the broker's certificate and host name. There is no way to switch that off."""
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+        except OSError as error:
+            raise InputError(f"{self.ca_file}: not a readable PEM certificate: {error.strerror}") from None
+        if self.cert_file:
+            load_certificate(context, self.cert_file, self.key_file)
+        return context
+
+
+def load_certificate(context: ssl.SSLContext, cert_file: str | Path, key_file: str | Path | None) -> None:
+    try:
+        # An empty passphrase fails on an encrypted key, where none would prompt on the terminal.
+        context.load_cert_chain(cert_file, key_file, password="")
+    except OSError as error:
+        raise InputError(
+            f"{cert_file} and {key_file or 'the key inside it'}: "
+            f"not a readable PEM certificate with its unencrypted key: {error.strerror}"
+        ) from None
+
+
+def load_credentials(file: Path | None) -> Credentials:
+    """Each key comes from the file, or else from EDGENAVI_<KEY>. With neither, we are anonymous."""
+    values: dict[str, object] = {
+        key: value for key in _ENVIRONMENT_KEYS if (value := os.environ.get(f"EDGENAVI_{key.upper()}"))
+    }
+    place = file or "the EDGENAVI_ environment variables"
+    if file is not None:
+        values |= _read_file(file)
+    try:
+        credentials = msgspec.convert(values, Credentials)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{place}: {error}") from None
+    if credentials.password is not None and not credentials.username:
+        raise InputError(f"{place}: a password needs a username")
+    if credentials.key_file and not credentials.cert_file:
+        raise InputError(f"{place}: key_file needs cert_file")
+    return credentials
+
+
+def _read_file(file: Path) -> dict[str, object]:
+    try:
+        values = tomllib.loads(read_text(file))
+    except tomllib.TOMLDecodeError as error:
+        # The parser's own words may quote a piece of the password, so only the place is kept.
+        raise InputError(f"{file}: not valid TOML ({str(error).rpartition('(')[2]}") from None
+    if values.get("version", VERSION) != VERSION:
+        raise InputError(f"{file}: this release reads only version {VERSION}; upgrade edgenavi")
+    for key in _FILE_KEYS:
+        if isinstance(values.get(key), str):
+            values[key] = str(file.absolute().parent / Path(values[key]).expanduser())
+    return values
