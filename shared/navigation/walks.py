@@ -1,0 +1,21 @@
+"""Whether a sequence of viewpoints can be walked in a house."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from shared.navigation.graph import Graph
+
+
+def walk_faults(graph: Graph, viewpoints: Sequence[str]) -> list[str]:
+    """Every reason why it cannot be walked. Staying at a viewpoint is allowed."""
+    faults = [
+        f"viewpoint {viewpoint!r} is {'excluded from' if viewpoint in graph.excluded else 'not in'} "
+        f"the graph of {graph.scan}"
+        for viewpoint in dict.fromkeys(viewpoints)
+        if viewpoint not in graph.index
+    ]
+    return faults + [
+        f"there is no edge from {a!r} to {b!r} in the graph of {graph.scan}"
+        for a, b in dict.fromkeys(pairwise(viewpoints))
+        if a != b and a in graph.index and b in graph.index and not graph.linked(a, b)
+    ]

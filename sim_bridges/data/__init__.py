@@ -1,0 +1,1 @@
+"""Reads a data folder: graphs, annotations and captions."""

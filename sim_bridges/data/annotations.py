@@ -1,0 +1,94 @@
+"""Reads episodes from R2R, R4R, RxR and a robot's own demonstrations. The format is told from the content."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from shared.navigation.episode import Episode
+from shared.records import Problems, Record, read_records
+from shared.seeds import stable_hash
+
+MAX_INSTRUCTION_LENGTH = 100_000
+MAX_PATH_LENGTH = 10_000
+
+
+class Annotation(NamedTuple):
+    episode: Episode
+    place: str  # in its file, for messages
+
+
+def read_annotations(path: Path, only_scan: str | None, problems: Problems) -> list[Annotation]:
+    """The sound episodes of a file. Records may leave out their scan when the folder has `only_scan`."""
+    annotations: dict[str, Annotation] = {}
+    numbered: Counter[str] = Counter()
+    for record in read_records(path, problems):
+        if _is_continuous(record):
+            problems.append(
+                f"{path}: holds R2R-CE episodes, which have coordinates and no viewpoints; "
+                "only `edgenavi run --sim habitat` reads them"
+            )
+            break
+        with problems:
+            for episode in _episodes(record, only_scan, numbered, problems):
+                if first := annotations.get(episode.instr_id):
+                    raise record.error(f"duplicate id {episode.instr_id!r}, first used in {first.place}")
+                annotations[episode.instr_id] = Annotation(episode, record.place)
+    return list(annotations.values())
+
+
+def holds_continuous_episodes(path: Path) -> bool:
+    """Whether this is an R2R-CE file."""
+    return any(map(_is_continuous, read_records(path, Problems())))
+
+
+def _is_continuous(record: Record) -> bool:
+    episodes = record.value["episodes"] if record.has("episodes") else [record.value]
+    first = episodes[0] if isinstance(episodes, list) and episodes else None
+    return isinstance(first, dict) and "start_position" in first and "path" not in first
+
+
+def _episodes(
+    record: Record, only_scan: str | None, numbered: Counter[str], problems: Problems
+) -> Iterator[Episode]:
+    path = _path(record.field("path"))
+    scan = record.field("scan").as_name() if record.has("scan") or only_scan is None else only_scan
+    published = record.has("path_id")
+    # A hash of the path keeps a demonstration's id, and so what is held out, as others come and go.
+    path_id = record.field("path_id").as_name() if published else f"{stable_hash(scan, *path):016x}"
+    heading = record.field("heading").as_number() if published or record.has("heading") else 0.0
+    language = record.field("language").as_text().strip() if record.has("language") else ""
+    for instr_id, instruction in _instructions(record, path_id, numbered):
+        with problems:
+            yield Episode(instr_id, path_id, scan, _instruction(instruction), path, heading, language)
+
+
+def _instructions(record: Record, path_id: str, numbered: Counter[str]) -> list[tuple[str, Record]]:
+    """Each instruction with its id: the one that the record gives, or else <path id>_<count>."""
+    if record.has("instruction") or not record.has("instructions"):
+        instructions = [record.field("instruction")]
+    elif not (instructions := record.field("instructions").items()):
+        raise record.error("has no instructions")
+    for key in ("instr_id", "instruction_id"):
+        if record.has(key) and len(instructions) == 1:
+            return [(record.field(key).as_name(), instructions[0])]
+    # R2R numbers within a record, so a path id that comes twice shows up as a duplicate.
+    first = 0 if record.has("path_id") and not record.has("instruction") else numbered[path_id]
+    numbered[path_id] += len(instructions)
+    return [(f"{path_id}_{number}", text) for number, text in enumerate(instructions, first)]
+
+
+def _instruction(instruction: Record) -> str:
+    text = instruction.as_text()
+    if not text.strip():
+        raise instruction.error("the instruction is empty")
+    if len(text) > MAX_INSTRUCTION_LENGTH:
+        raise instruction.error(f"longer than the limit of {MAX_INSTRUCTION_LENGTH:,} characters")
+    return text
+
+
+def _path(path: Record) -> tuple[str, ...]:
+    if not 0 < len(path.as_list()) <= MAX_PATH_LENGTH:
+        raise path.error(f"has {len(path.value):,} viewpoints, and a path has 1 to {MAX_PATH_LENGTH:,}")
+    return tuple(viewpoint for viewpoint, _ in groupby(step.as_name() for step in path.items()))

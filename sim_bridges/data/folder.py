@@ -1,0 +1,145 @@
+"""A data folder, read on demand. Whatever was read is kept until its file changes."""
+
+import threading
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from shared.errors import InputError, did_you_mean
+from shared.navigation.episode import Episode
+from shared.navigation.graph import Graph
+from shared.navigation.walks import walk_faults
+from shared.reading import file_stamp
+from shared.records import Problems
+from sim_bridges.data import layout
+from sim_bridges.data.annotations import Annotation, read_annotations
+from sim_bridges.data.captions import read_captions
+from sim_bridges.data.graphs import read_graph
+
+T = TypeVar("T")
+
+
+class DataFolder:
+    """Threads may share one."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        if not self.path.is_dir():
+            raise InputError(f"{path}: not a folder; `edgenavi data fetch DIR` downloads R2R into one")
+        self._graph_files = layout.graph_files(self.path)
+        self._kept: dict[Hashable, tuple[object, Any]] = {}
+        self._lock = threading.RLock()
+
+    def splits(self) -> list[str]:
+        return layout.split_names(self.path)
+
+    def scans(self) -> list[str]:
+        """The houses that have a graph."""
+        return sorted(self._graph_files)
+
+    def annotation_file(self, split: str) -> Path:
+        return layout.annotation_file(self.path, split)
+
+    def graph_file(self, scan: str) -> Path:
+        if scan not in self._graph_files:
+            self._graph_files = layout.graph_files(self.path)
+        if not self._graph_files:
+            raise InputError(
+                f"{self.path}: has no graphs; expected connectivity/<scan>_connectivity.json "
+                "or waypoints/<scan>.json"
+            )
+        if scan not in self._graph_files:
+            raise InputError(f"{self.path}: has no graph of {scan!r}; {did_you_mean(scan, self.scans())}")
+        return layout.only(self._graph_files[scan], f"the graph of {scan}")
+
+    def graph(self, scan: str) -> Graph:
+        scan = unicodedata.normalize("NFC", scan)
+        file = self.graph_file(scan)
+        return self._keep(("graph", scan), file_stamp(file), lambda: read_graph(file, scan))
+
+    def captions(self, scan: str) -> Mapping[str, list[str]]:
+        """For every viewpoint of the house. They are read anew each time: callers keep features instead."""
+        graph = self.graph(scan)
+        files = layout.caption_files(self.path).get(graph.scan)
+        file = layout.only(files, f"the captions of {scan}") if files else self.graph_file(graph.scan)
+        captions = read_captions(file)
+        if not captions and not files:
+            raise InputError(
+                f"{self.path}: has no captions of {scan}; add captions/{scan}.json, "
+                "or use --features FILE or --features none"
+            )
+        missing = (viewpoint for viewpoint in graph.viewpoints if viewpoint not in captions)
+        Problems(
+            f"{file}: viewpoint {viewpoint}: has no list of captions" for viewpoint in missing
+        ).raise_any()
+        return captions
+
+    def episodes(
+        self, split: str, scans: Iterable[str] | None = None, languages: Iterable[str] | None = None
+    ) -> list[Episode]:
+        """In the file's order, checked against their graphs. No scans or no languages means all of them."""
+        problems = Problems()
+        episodes = self.sound_episodes(split, problems, scans or (), languages or ())
+        problems.raise_any()
+        return episodes
+
+    def sound_episodes(
+        self, split: str, problems: Problems, scans: Iterable[str] = (), languages: Iterable[str] = ()
+    ) -> list[Episode]:
+        """Like `episodes`, but what is wrong with the others is added to `problems`."""
+        file = self.annotation_file(split)
+        annotations, unread = self._keep(("annotations", file), file_stamp(file), lambda: self._read(file))
+        problems.extend(unread)
+        if languages := list(languages):
+            annotations = _in_languages(annotations, languages, file)
+        if wanted := {self.graph(scan).scan for scan in scans}:
+            annotations = [annotation for annotation in annotations if annotation.episode.scan in wanted]
+        return self._walkable(annotations, file, problems)
+
+    def _read(self, file: Path) -> tuple[list[Annotation], Problems]:
+        scans, problems = self.scans(), Problems()
+        return read_annotations(file, scans[0] if len(scans) == 1 else None, problems), problems
+
+    def _walkable(self, annotations: list[Annotation], file: Path, problems: Problems) -> list[Episode]:
+        graphs: dict[str, Graph | None] = {}
+        faults: dict[str, list[str]] = {}  # by place, as a record's instructions share a path
+        episodes = []
+        for episode, place in annotations:
+            if episode.scan not in graphs:
+                graphs[episode.scan] = None
+                with problems:
+                    if self._graph_files and episode.scan not in self._graph_files:
+                        problems.append(f"{file}: {place}: its scan {episode.scan!r} is unknown")
+                    graphs[episode.scan] = self.graph(episode.scan)
+            if (graph := graphs[episode.scan]) is None:
+                continue
+            if place not in faults:
+                faults[place] = walk_faults(graph, episode.path)
+                problems.extend(f"{file}: {place}, path: {fault}" for fault in faults[place])
+            if not faults[place]:
+                episodes.append(episode)
+        return episodes
+
+    def _keep(self, key: Hashable, stamp: object, read: Callable[[], T]) -> T:
+        with self._lock:
+            if key not in self._kept or self._kept[key][0] != stamp:
+                self._kept[key] = stamp, read()
+            return cast(T, self._kept[key][1])
+
+
+def _in_languages(annotations: list[Annotation], languages: list[str], file: Path) -> list[Annotation]:
+    """ "en" takes in en-US and en-IN. An instruction without a tag counts as English, as R2R's are."""
+    tags = {annotation.episode.language for annotation in annotations}
+    kept = set()
+    for language in languages:
+        matching = {tag for tag in tags if _subtags(tag or "en").startswith(_subtags(language))}
+        if annotations and not matching:
+            present = ", ".join(sorted(tag or "en" for tag in tags))
+            raise InputError(f"{file}: has no instruction in {language!r}, only in {present}")
+        kept |= matching
+    return [annotation for annotation in annotations if annotation.episode.language in kept]
+
+
+def _subtags(tag: str) -> str:
+    return tag.lower().replace("_", "-") + "-"

@@ -1,0 +1,104 @@
+"""Finds the files of a data folder, in our layout and in those of the well-known VLN code bases."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from shared.errors import InputError, did_you_mean
+
+# DUET and NavGPT keep everything under datasets/R2R; Matterport3DSimulator and EnvDrop use tasks/R2R/data.
+_ROOTS = (".", "R2R", "datasets/R2R")
+_ANNOTATION_FOLDERS = (".", "annotations", "tasks/R2R/data", "train", "val_seen", "val_unseen", "test")
+_GRAPH_FOLDERS = ("connectivity", "waypoints")
+_CAPTION_FOLDERS = ("captions", "observations_list")
+
+_JSON_FILE = re.compile(r"([^.].*?)\.(?:jsonl?|ndjson)(?:\.gz)?", re.IGNORECASE)
+_ANNOTATIONS = re.compile(
+    r"(?:(?P<known>r2r_vlnce|r2r|r4r|rxr)_|(?P<other>(?!train_|val_|test_)[^_]+)_(?=train|val|test))?"
+    r"(?P<split>.+?)(?P<copy>_enc(?:_xlmr)?|_instr)?",
+    re.IGNORECASE,
+)
+_USUAL_SPLIT = re.compile(r"(train|val|test)(_.*)?")
+
+
+class _Annotations(NamedTuple):
+    split: str
+    rank: tuple[bool, bool, str]  # among the files of one split, the lowest is used
+    listed: bool  # whether its name alone shows that it holds annotations
+    stem: str
+    path: Path
+
+
+def graph_files(folder: Path) -> dict[str, list[Path]]:
+    return _by_scan(_json_files(folder, _GRAPH_FOLDERS), "_connectivity")
+
+
+def caption_files(folder: Path) -> dict[str, list[Path]]:
+    return _by_scan(_json_files(folder, _CAPTION_FOLDERS), "")
+
+
+def split_names(folder: Path) -> list[str]:
+    return sorted({file.split for file in _annotations(folder) if file.listed})
+
+
+def annotation_file(folder: Path, split: str) -> Path:
+    """The file of a split. A file's own name, such as R4R_val_seen, also serves as a split."""
+    files = _annotations(folder)
+    name = unicodedata.normalize("NFC", split)
+    found = [f for f in files if f.split == name.lower()] or [
+        f for f in files if name in (f.stem, f.path.name)
+    ]
+    if not found:
+        names = split_names(folder)
+        advice = did_you_mean(split, names) if names else f"expected R2R_{split}.json or {split}.jsonl"
+        raise InputError(f"{folder}: has no annotations for the split {split!r}; {advice}")
+    best = min(file.rank for file in found)
+    return only([file.path for file in found if file.rank == best], f"the split {split!r}")
+
+
+def passed_over(folder: Path, split: str) -> list[Path]:
+    """Files that are named for this split too, and are not used for it."""
+    used = annotation_file(folder, split)
+    return [file.path for file in _annotations(folder) if file.split == split and file.path != used]
+
+
+def only(files: list[Path], subject: str) -> Path:
+    if len(files) > 1:
+        raise InputError(f"{' and '.join(map(str, files))} could each be {subject}; keep only one there")
+    return files[0]
+
+
+def _annotations(folder: Path) -> list[_Annotations]:
+    files = []
+    for stem, path in _json_files(folder, _ANNOTATION_FOLDERS):
+        parts = _ANNOTATIONS.fullmatch(stem)
+        if parts is None or stem.endswith("_gt"):  # R2R-CE keeps its step-by-step answers in <split>_gt
+            continue
+        split = parts["split"].lower().removesuffix("_guide")
+        data_set = (parts["known"] or parts["other"] or "").lower()
+        # DUET keeps R4R beside R2R in a folder named R2R, and tokenized copies beside the originals.
+        names_folder = data_set in (path.parent.name.lower(), path.absolute().parent.parent.name.lower())
+        rank = (parts["other"] is not None, not names_folder, (parts["copy"] or "").lower())
+        listed = bool(parts["known"] or _USUAL_SPLIT.fullmatch(split)) and not split.endswith("_follower")
+        files.append(_Annotations(split, rank, listed, stem, path))
+    return files
+
+
+def _by_scan(files: Iterable[tuple[str, Path]], suffix: str) -> dict[str, list[Path]]:
+    found = defaultdict(list)
+    for stem, path in files:
+        found[stem.removesuffix(suffix)].append(path)
+    return dict(found)
+
+
+def _json_files(folder: Path, subfolders: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    """Each JSON file with its name less the extensions. macOS stores accents decomposed, hence NFC."""
+    places = [folder / root / subfolder for root in _ROOTS for subfolder in subfolders]
+    # One folder can be reached twice, through a link.
+    for place in {place.resolve(): place for place in reversed(places) if place.is_dir()}.values():
+        for path in sorted(place.iterdir()):
+            if name := _JSON_FILE.fullmatch(unicodedata.normalize("NFC", path.name)):
+                yield name[1], path

@@ -1,0 +1,1 @@
+"""What an agent sees in each view: caption features and image features."""
