@@ -5,9 +5,11 @@ import contextlib
 import ipaddress
 import logging
 import socket
+import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
+from functools import partial
 
 from coordinator.broker.gate import Gate
 from coordinator.broker.relay import Relay
@@ -16,10 +18,13 @@ from shared.errors import BrokerError, InputError
 from shared.mqtt.address import Address
 
 _BACKLOG = 1024  # A whole fleet may dial at once.
+_LAST_WORDS_SECONDS = 0.1
 
 # amqtt warns of every client that goes away, and Python prints warnings that no handler takes.
 logging.getLogger("amqtt").addHandler(logging.NullHandler())
-logging.getLogger("transitions").addHandler(logging.NullHandler())
+_log = logging.getLogger(__name__)
+
+_Listeners = Mapping[socket.socket, ssl.SSLContext | None]
 
 
 @contextlib.contextmanager
@@ -29,68 +34,69 @@ def embedded_broker(
     *,
     gate: Gate | None = None,
     allow_anonymous: bool = False,
+    tls: ssl.SSLContext | None = None,
 ) -> Iterator[Address]:
-    """Yields the address at which this machine reaches the broker. Port 0 picks a free one."""
-    with _bind(host, port, loopback_only=gate is None and not allow_anonymous) as listener:
-        started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = Future()
-        thread = threading.Thread(
-            target=asyncio.run, args=(_serve(listener, gate or Gate(), started),), name="broker", daemon=True
-        )
-        thread.start()
-        loop, stop = started.result()
-        try:
-            yield _own_address(listener)
-        finally:
-            loop.call_soon_threadsafe(stop.set)
-            thread.join()
+    """Yields the address at which this machine reaches the broker. Port 0 picks a free one.
+
+    With `tls` that is a second, plain port on loopback behind the same gate, since the certificate
+    need not name this machine as it sees itself.
+    """
+    with contextlib.ExitStack() as stack:
+        public = stack.enter_context(_bind(host, port, loopback_only=gate is None and not allow_anonymous))
+        local = stack.enter_context(_bind("127.0.0.1", 0, loopback_only=True)) if tls else public
+        stack.enter_context(_running({local: None, public: tls}, gate or Gate()))
+        _log.info("broker listening on %s", Address(host, public.getsockname()[1], tls=bool(tls)))
+        host, port = local.getsockname()[:2]
+        yield Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
 
 
 def _bind(host: str, port: int, *, loopback_only: bool) -> socket.socket:
     try:
-        family, *_, place = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)[0]
+        family, *_, place = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if loopback_only and not ipaddress.ip_address(place[0]).is_loopback:
             raise InputError(
-                f"anyone who can reach {host or 'this machine'} could join or steer the run: "
+                f"anyone who can reach {host} could join or steer the run: "
                 "enroll the robots with `edgenavi coordinator enroll`, or pass --allow-anonymous"
             )
         return socket.create_server(place, family=family, backlog=_BACKLOG)
-    except (OSError, UnicodeError, OverflowError) as error:
-        raise BrokerError(f"cannot listen on {host}:{port}: {getattr(error, 'strerror', error)}") from None
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise BrokerError(f"cannot listen on {host}:{port}: {cause}") from None
 
 
-def _own_address(listener: socket.socket) -> Address:
-    host, port, *_ = listener.getsockname()
-    return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
+@contextlib.contextmanager
+def _running(listeners: _Listeners, gate: Gate) -> Iterator[None]:
+    started: Future[Callable[[], object]] = Future()
+    thread = threading.Thread(
+        target=asyncio.run, args=(_serve(listeners, gate, started),), name="broker", daemon=True
+    )
+    thread.start()
+    stop = started.result()
+    try:
+        yield
+    finally:
+        stop()
+        thread.join()
 
 
-async def _serve(
-    listener: socket.socket, gate: Gate, started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Event]]
-) -> None:
-    stop, writers = asyncio.Event(), dict[asyncio.Task[None] | None, asyncio.StreamWriter]()
-
-    async def on_client(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        writers[asyncio.current_task()] = writer
-        try:
-            # asyncio sets this itself only on sockets that it created.
-            writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            await relay.serve_client(reader, writer)
-        finally:
-            del writers[asyncio.current_task()]
-
+async def _serve(listeners: _Listeners, gate: Gate, started: Future[Callable[[], object]]) -> None:
+    """`started` gets the function that stops it."""
     try:
         relay = Relay(gate)
         await relay.start()
-        server = await asyncio.start_server(
-            on_client, sock=listener, backlog=_BACKLOG, limit=MAX_PACKET_BYTES
-        )
+        servers = [
+            await asyncio.start_server(
+                relay.serve_client, sock=listener, ssl=tls, backlog=_BACKLOG, limit=MAX_PACKET_BYTES
+            )
+            for listener, tls in listeners.items()
+        ]
     except Exception as error:
         started.set_exception(error)
         return
-    started.set_result((asyncio.get_running_loop(), stop))
+    stop = asyncio.Event()
+    started.set_result(partial(asyncio.get_running_loop().call_soon_threadsafe, stop.set))
     await stop.wait()
-    server.close()
-    await asyncio.sleep(0.1)  # Lets the coordinator's last words through.
-    for writer in writers.values():
-        writer.transport.abort()
-    await asyncio.gather(*filter(None, writers), return_exceptions=True)
+    for server in servers:
+        server.close()
+    await asyncio.sleep(_LAST_WORDS_SECONDS)
     await relay.shutdown()

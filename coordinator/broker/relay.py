@@ -9,7 +9,9 @@ Sessions are always clean, and subscribers are served at QoS 0.
 """
 
 import asyncio
+import contextlib
 import secrets
+import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -48,12 +50,23 @@ class Relay(Broker):
         super().__init__(BrokerConfig(listeners={_LISTENER: listener}, plugins={}))
         self._gate = gate
         self._admitted: dict[tuple[str | None, str], _Client] = {}
+        self._sockets: dict[asyncio.StreamWriter, Any] = {}  # Each with the task that serves it.
 
     async def serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
+        self._sockets[writer] = asyncio.current_task()
+        # A client that sends rubbish is hung up on, whichever error that raises inside amqtt.
+        with contextlib.suppress(Exception):
+            # asyncio sets this itself only on sockets that it created.
+            writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             await self.external_connected(PacketReader(reader), PacketWriter(writer), _LISTENER)
-        finally:
+        writer.transport.abort()
+        del self._sockets[writer]
+
+    async def shutdown(self) -> None:
+        for writer in self._sockets:
             writer.transport.abort()
+        await asyncio.gather(*self._sockets.values())
+        await super().shutdown()
 
     async def _initialize_client_session(
         self, reader: ReaderAdapter, writer: WriterAdapter, remote_address: str, remote_port: int

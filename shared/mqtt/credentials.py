@@ -1,5 +1,6 @@
 """What proves us to a broker and the broker to us. It comes from a file or the environment, never a flag."""
 
+import json
 import os
 import ssl
 import tomllib
@@ -9,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from shared.errors import InputError
+from shared.mqtt.topics import DEFAULT_FLEET
 from shared.reading import read_text
 
 VERSION = 1
@@ -21,17 +23,26 @@ class Credentials:
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     ca_file: str | None = None  # Who signed the broker's certificate; without it, the system's authorities.
+    ca_pem: str | None = field(default=None, repr=False)  # The same as text, so that one file is enough.
     cert_file: str | None = None
     key_file: str | None = None
     name: str | None = None  # The robot and the fleet that `enroll` made this account for.
     fleet: str | None = None
 
+    def identity(self, name: str | None, fleet: str | None) -> tuple[str | None, str]:
+        """The name and fleet to go by. Under any other, an ACL would drop our messages in silence."""
+        for flag, asked, enrolled in (("--name", name, self.name), ("--fleet", fleet, self.fleet)):
+            if asked and enrolled and asked != enrolled:
+                raise InputError(f"{flag} is {asked!r}, but the credentials are for {enrolled!r}")
+        return name or self.name, fleet or self.fleet or DEFAULT_FLEET
+
     def tls_context(self) -> ssl.SSLContext:
         """Verifies the broker's certificate and host name. There is no way to switch that off."""
         try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-        except OSError as error:
-            raise InputError(f"{self.ca_file}: not a readable PEM certificate: {error.strerror}") from None
+            context = ssl.create_default_context(cafile=self.ca_file, cadata=self.ca_pem)
+        except (OSError, TypeError) as error:
+            place = self.ca_file or "ca_pem in the credentials"
+            raise InputError(f"{place}: not a readable PEM certificate: {error}") from None
         if self.cert_file:
             load_certificate(context, self.cert_file, self.key_file)
         return context
@@ -55,7 +66,9 @@ def load_credentials(file: Path | None) -> Credentials:
     }
     place = file or "the EDGENAVI_ environment variables"
     if file is not None:
-        values |= _read_file(file)
+        for key, value in read_credentials_file(file).items():
+            is_path = key in _FILE_KEYS and isinstance(value, str)
+            values[key] = str(file.absolute().parent / Path(str(value)).expanduser()) if is_path else value
     try:
         credentials = msgspec.convert(values, Credentials)
     except msgspec.ValidationError as error:
@@ -67,15 +80,22 @@ def load_credentials(file: Path | None) -> Credentials:
     return credentials
 
 
-def _read_file(file: Path) -> dict[str, object]:
+def read_credentials_file(file: Path) -> dict[str, object]:
+    """Errors give the place only: the text around it may be a password."""
     try:
         values = tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
-        # The parser's own words may quote a piece of the password, so only the place is kept.
         raise InputError(f"{file}: not valid TOML ({str(error).rpartition('(')[2]}") from None
+    except InputError as error:
+        if isinstance(error.__context__, UnicodeDecodeError):
+            raise InputError(f"{file}: not UTF-8 text") from None
+        raise
     if values.get("version", VERSION) != VERSION:
         raise InputError(f"{file}: this release reads only version {VERSION}; upgrade edgenavi")
-    for key in _FILE_KEYS:
-        if isinstance(values.get(key), str):
-            values[key] = str(file.absolute().parent / Path(values[key]).expanduser())
     return values
+
+
+def format_credentials_file(values: dict[str, object]) -> str:
+    # JSON's strings and numbers are TOML's too.
+    pairs = ({"version": VERSION} | values).items()
+    return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in pairs)

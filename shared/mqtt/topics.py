@@ -54,7 +54,7 @@ class Topics:
 
     def echo(self, username: str) -> str:
         """Where an account may talk to itself, which tests a broker without touching the run."""
-        return self._topic(f"echo/{quote_name(unquote(username))}")
+        return self._topic(f"echo/{quote_name(username)}")
 
     def sender(self, topic: str) -> str | None:
         """Whose upward topic this is. Only one spelling counts, so no robot has two."""

@@ -1,0 +1,1 @@
+"""Who may use a run's broker, and for which topics."""

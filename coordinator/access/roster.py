@@ -1,0 +1,77 @@
+"""A run's accounts as they are now, for a process that serves while robots are enrolled and revoked."""
+
+import logging
+from pathlib import Path
+
+from coordinator.access.accounts import AccessFolder, Account, read_accounts
+from coordinator.access.passwords import password_matches
+from coordinator.broker.gate import Gate
+from shared.errors import StorageError
+
+_log = logging.getLogger(__name__)
+
+
+class Roster(Gate):
+    """Each question costs one `stat`. If the file is lost or damaged later, the last good one stands."""
+
+    def __init__(self, run: Path) -> None:
+        self.fleet: str | None = None  # None while nobody has been enrolled.
+        self._file = AccessFolder(run).accounts
+        self._accounts: dict[str, Account] = {}
+        self._revoked: set[str] = set()
+        self._verified: set[tuple[str, str]] = set()
+        self._stamp = self._read_stamp()
+        self._load()
+
+    def is_revoked(self, name: str) -> bool:
+        self._refresh()
+        return name in self._revoked
+
+    def admits(self, username: str | None, password: str | None) -> bool:
+        account = self._account(username)
+        if account is None or password is None:
+            return False
+        # Remembered, because the broker asks again each second for everyone connected.
+        pair = (account.password_hash, password)
+        if pair not in self._verified and password_matches(password, account.password_hash):
+            self._verified.add(pair)
+        return pair in self._verified
+
+    def may_read(self, username: str | None, topic: str) -> bool:
+        account = self._account(username)
+        return account is not None and _covers(account.reads, topic)
+
+    def may_write(self, username: str | None, topic: str) -> bool:
+        account = self._account(username)
+        return account is not None and _covers(account.writes, topic)
+
+    def _account(self, username: str | None) -> Account | None:
+        self._refresh()
+        return self._accounts.get(username or "")
+
+    def _refresh(self) -> None:
+        if (stamp := self._read_stamp()) != self._stamp:
+            self._stamp = stamp
+            try:
+                self._load()
+            except StorageError as error:
+                _log.warning("%s; keeping the accounts read before", error)
+
+    def _read_stamp(self) -> tuple[int, ...] | None:
+        try:
+            status = self._file.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def _load(self) -> None:
+        if accounts := read_accounts(self._file):
+            self.fleet, self._accounts, self._revoked = (
+                accounts.fleet,
+                accounts.by_username(),
+                accounts.revoked,
+            )
+
+
+def _covers(allowed: tuple[str, ...], topic: str) -> bool:
+    return topic in allowed or f"{topic.rpartition('/')[0]}/+" in allowed

@@ -1,0 +1,69 @@
+"""From the flags of `coordinator serve` to a broker, and the account to use on it."""
+
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from coordinator.access.accounts import AccessFolder
+from coordinator.access.roster import Roster
+from shared.errors import InputError
+from shared.mqtt.address import Address
+from shared.mqtt.credentials import Credentials, load_certificate, load_credentials
+
+
+@contextmanager
+def open_broker(
+    run: Path,
+    *,
+    url: str | None = None,
+    listen: str | None = None,
+    credentials_file: Path | None = None,
+    fleet: str | None = None,
+    allow_anonymous: bool = False,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+) -> Iterator[tuple[Address, Credentials, str]]:
+    """Yields address, credentials and fleet: of the broker at `url`, or else of an embedded one."""
+    roster = Roster(run)
+    enrolled = roster.fleet is not None
+    credentials = load_credentials(credentials_file or (AccessFolder(run).coordinator if enrolled else None))
+    if credentials.name:
+        raise InputError(f"{credentials_file}: these are the credentials of robot {credentials.name!r}")
+    _, fleet = credentials.identity(None, fleet or roster.fleet)
+    if url:
+        if listen or allow_anonymous or tls_cert or tls_key:
+            raise InputError(
+                "--listen, --allow-anonymous and --tls-* set up the embedded broker: drop --broker"
+            )
+        yield Address.parse(url), credentials, fleet
+        return
+    if enrolled and allow_anonymous:
+        raise InputError(f"{run} has enrolled robots, and --allow-anonymous would let anyone pose as them")
+
+    from coordinator.broker.embedded import embedded_broker  # amqtt costs memory that --broker is spared.
+
+    tls = _server_tls(tls_cert, tls_key)
+    host, port = _parse_listen(listen or "127.0.0.1", default_port=8883 if tls else 1883)
+    gate = roster if enrolled else None
+    with embedded_broker(host, port, gate=gate, allow_anonymous=allow_anonymous, tls=tls) as address:
+        yield address, credentials, fleet
+
+
+def _parse_listen(listen: str, default_port: int) -> tuple[str, int]:
+    host, colon, port = listen.rpartition(":")
+    if not colon:
+        return listen, default_port
+    if not host or not port.isdecimal() or int(port) > 65535 or "/" in host:
+        raise InputError(f"--listen takes HOST:PORT, such as 127.0.0.1:1883 or 0.0.0.0:1883, not {listen!r}")
+    return host.strip("[]"), int(port)
+
+
+def _server_tls(cert_file: Path | None, key_file: Path | None) -> ssl.SSLContext | None:
+    if cert_file is None:
+        if key_file:
+            raise InputError("--tls-key needs --tls-cert")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    load_certificate(context, cert_file, key_file)
+    return context
