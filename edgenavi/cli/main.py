@@ -24,7 +24,9 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 coordinator.app.add_typer(access.app)
-app.add_typer(coordinator.app, name="coordinator", help="Create, serve and steer a run.", no_args_is_help=True)
+app.add_typer(
+    coordinator.app, name="coordinator", help="Create, serve and steer a run.", no_args_is_help=True
+)
 app.add_typer(data.app, name="data", help="Fetch, check and describe a data folder.", no_args_is_help=True)
 app.add_typer(features.app, name="features", help="Turn panoramas into features.", no_args_is_help=True)
 for module in (simulation, join, policy, score, compare, report, doctor):

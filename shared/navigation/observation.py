@@ -3,7 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from shared.weights import Floats
 
@@ -31,3 +34,15 @@ class Observation:
     elevation: float
     candidates: Sequence[Candidate]
     views: Floats  # [36, feature width]
+
+
+class Surroundings(NamedTuple):
+    """The observations of B agents as arrays, with viewpoints as numbers and candidates padded to K >= 1."""
+
+    viewpoint: NDArray[np.int64]  # [B]
+    heading: Floats  # [B]
+    elevation: Floats  # [B]
+    candidates: NDArray[np.int64]  # [B, K], -1 for padding
+    candidate_views: NDArray[np.int64]  # [B, K], the view that each candidate lies in
+    bearings: Floats  # [B, K, 3]: each candidate's heading, elevation and distance
+    views: Floats  # [B, 36, feature width]

@@ -8,6 +8,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "model.max_words": 80,
         "model.max_steps": 35,
         "model.word_width": 256,
+        "model.word_scale": 1.0,
         "model.action_width": 64,
         "model.hidden": 512,
         "model.angle_gain": 32.0,

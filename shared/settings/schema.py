@@ -30,6 +30,7 @@ class ModelSettings(Struct, frozen=True, kw_only=True):
     max_words: Annotated[int, Meta(ge=1, le=2048)] = 160
     max_steps: Annotated[int, Meta(ge=1, le=1000)] = 20
     word_width: Width = 64
+    word_scale: Rate = 0.3  # standard deviation of the first word embedding
     action_width: Width = 32
     hidden: Annotated[int, Meta(ge=2, le=2048, multiple_of=2)] = 128
     angle_gain: Annotated[float, Meta(gt=0, le=1024)] = 4.0
@@ -45,6 +46,7 @@ class TrainingSettings(Struct, frozen=True, kw_only=True):
     optimizer: Literal["adam", "rmsprop"] = "adam"
     rate: Rate = 2e-3
     final_rate_share: Share = 0.3
+    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.5  # Adam's first decay
     max_gradient_norm: Rate = 40.0
     dropout: Dropout = 0.2
     feature_dropout: Dropout = 0.0
@@ -66,7 +68,7 @@ class PersonalSettings(Struct, frozen=True, kw_only=True):
     select_steps: Steps = 2
     select_rate: Rate = 1.0
     fuse_steps: Steps = 1
-    fuse_rate: Rate = 1.0
+    fuse_rate: Rate = 0.1
 
 
 class FederationSettings(Struct, frozen=True, kw_only=True):

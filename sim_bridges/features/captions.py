@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from shared.navigation.views import VIEW_HEADINGS, VIEWS, COLUMNS
+from shared.navigation.views import COLUMNS, VIEW_HEADINGS, VIEWS
 from shared.navigation.words import caption_column, split_words
 from shared.weights import Floats
 

@@ -1,0 +1,1 @@
+"""Local training: rollouts, losses, gradients, and a client's turn."""

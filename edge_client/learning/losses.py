@@ -1,0 +1,137 @@
+"""Imitation and A2C losses, from one rollout of led agents and free ones.
+
+A led agent takes the teacher's actions. A free agent samples its own, and learns from the teacher's advice
+wherever it gets to (student forcing), from rewards (A2C), or from both.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edge_client.learning.lessons import Lesson
+from edge_client.learning.rollout import Rollout
+from edge_client.model.agent import IMPOSSIBLE, Agent
+from shared.navigation.metrics import SUCCESS_METRES
+from shared.settings.schema import TrainingSettings
+from shared.weights import Floats
+from sim_bridges.graph_sim import Ints, World
+from sim_bridges.teacher import STOP, Teacher
+
+_MOVE_REWARD, _STOP_REWARD = 1.0, 2.0
+
+
+class Steps(NamedTuple):
+    """One row for each step of each agent, in order of time."""
+
+    times: Ints
+    agents: Ints  # the led agents come first, one for each lesson
+    advised: Ints
+    taken: Ints
+    to_go: Floats  # metres, before the action
+    log_probabilities: Tensor  # [rows, actions]
+    thoughts: Tensor  # [rows, hidden]
+
+
+def rollout_loss(
+    agent: Agent,
+    world: World,
+    lessons: Sequence[Lesson],
+    recipe: TrainingSettings,
+    random: np.random.Generator,
+) -> Tensor:
+    led = len(lessons) if recipe.teacher_weight else 0
+    free = len(lessons) if recipe.student_weight or recipe.a2c_weight or not led else 0
+    limit = agent.settings.model.max_steps
+    # A2C values an unfinished walk by the critic's view from one step past the limit.
+    steps = _walk(agent, world, lessons, led, free, limit + bool(recipe.a2c_weight), random)
+    weights = np.where(steps.agents < led, recipe.teacher_weight, recipe.student_weight) * (
+        steps.times < limit
+    )
+    loss = -(_at(steps.log_probabilities, steps.advised) * _like(steps.thoughts, weights)).sum() / len(
+        lessons
+    )
+    if recipe.a2c_weight:
+        loss = loss + recipe.a2c_weight * _a2c_loss(agent, steps, led, recipe)
+    return loss
+
+
+def _walk(
+    agent: Agent,
+    world: World,
+    lessons: Sequence[Lesson],
+    led: int,
+    free: int,
+    limit: int,
+    random: np.random.Generator,
+) -> Steps:
+    copies = (led + free) // len(lessons)
+    rollout = Rollout(
+        agent, world, [each.episode for each in lessons], [each.text for each in lessons], copies
+    )
+    teacher = Teacher([lesson.route for lesson in lessons] * copies)
+    facts, logits, thoughts = [], [], []
+    for time in range(limit):
+        agents, decision = rollout.walking, rollout.decide()
+        advice = teacher.advise(agents, rollout.around)
+        taken = advice.actions
+        if free:
+            taken = np.where(agents < led, taken, sample_actions(decision.logits, random))
+        facts.append((np.full(len(agents), time), agents, advice.actions, taken, advice.to_go))
+        logits.append(decision.logits)
+        thoughts.append(decision.thought)
+        rollout.act(taken)
+        if len(rollout.walking) == 0:
+            break
+    widest = max(each.shape[1] for each in logits)
+    padded = [torch.constant_pad_nd(each, (0, widest - each.shape[1]), IMPOSSIBLE) for each in logits]
+    times, agents, advised, taken, to_go = map(np.concatenate, zip(*facts, strict=True))
+    return Steps(times, agents, advised, taken, to_go, torch.cat(padded).log_softmax(1), torch.cat(thoughts))
+
+
+def sample_actions(logits: Tensor, random: np.random.Generator) -> Ints:
+    """Draws from the softmax by the Gumbel trick, with numbers that are the same on every device."""
+    return np.asarray((logits.detach().cpu().numpy() + random.gumbel(size=logits.shape)).argmax(1))
+
+
+def _a2c_loss(agent: Agent, steps: Steps, led: int, recipe: TrainingSettings) -> Tensor:
+    rows = np.flatnonzero(steps.agents >= led)
+    times, agents, taken = steps.times[rows], steps.agents[rows] - led, steps.taken[rows]
+    values = agent.value(steps.thoughts[rows])
+    limit = agent.settings.model.max_steps
+    returns = discounted_returns(
+        times, agents, taken, steps.to_go[rows], values.detach().cpu().numpy(), limit, recipe.discount
+    )
+    log_probabilities = steps.log_probabilities[rows]
+    advantage = _like(values, returns) - values
+    entropy = -(log_probabilities.exp() * log_probabilities).sum(1)
+    policy = -_at(log_probabilities, taken) * advantage.detach()
+    counted = _like(values, times < limit)
+    return ((policy + 0.5 * advantage**2 - recipe.entropy_weight * entropy) * counted).sum() / counted.sum()
+
+
+def discounted_returns(
+    times: Ints, agents: Ints, taken: Ints, to_go: Floats, values: Floats, limit: int, discount: float
+) -> Floats:
+    """A move earns 1 if it shortens the way to go and loses 1 if not. A stop earns 2 near the end, or loses 2."""
+    returns = np.empty_like(values)
+    later_return, later_to_go = np.zeros((2, agents.max() + 1), np.float32)
+    for time in range(times.max(), -1, -1):
+        now = times == time
+        who = agents[now]
+        moved = np.where(later_to_go[who] < to_go[now], _MOVE_REWARD, -_MOVE_REWARD)
+        stopped = np.where(to_go[now] < SUCCESS_METRES, _STOP_REWARD, -_STOP_REWARD)
+        earned = np.where(taken[now] == STOP, stopped, moved + discount * later_return[who])
+        returns[now] = later_return[who] = values[now] if time == limit else earned
+        later_to_go[who] = to_go[now]
+    return returns
+
+
+def _at(log_probabilities: Tensor, actions: Ints) -> Tensor:
+    return log_probabilities.gather(1, torch.from_numpy(actions[:, None]).to(log_probabilities.device))[:, 0]
+
+
+def _like(tensor: Tensor, values: object) -> Tensor:
+    return torch.as_tensor(values, dtype=tensor.dtype, device=tensor.device)

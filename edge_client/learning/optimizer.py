@@ -1,0 +1,64 @@
+"""Adam and RMSprop over named tensors, with state that can be stored, and reset, layer by layer.
+
+Only the mean square of the gradients outlives a turn. Adam's momentum would point along a model that is
+several rounds old.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
+
+from shared.settings.schema import TrainingSettings
+
+_SQUARE_DECAY, _EPSILON = 0.99, 1e-8
+
+
+class Optimizer:
+    def __init__(
+        self, weights: dict[str, Tensor], moments: Mapping[str, Tensor], recipe: TrainingSettings, rate: float
+    ) -> None:
+        self.weights = weights
+        self.moments = dict(moments)  # "<tensor>.square" and "<tensor>.steps"
+        self._momentum: dict[str, Tensor] = {}
+        self._recipe, self._rate = recipe, rate
+
+    def step(self, gradients: Mapping[str, Tensor]) -> None:
+        """A tensor without a gradient stays as it is."""
+        for name in gradients:
+            if f"{name}.square" not in self.moments:
+                self.moments[f"{name}.square"] = torch.zeros_like(self.weights[name])
+                self.moments[f"{name}.steps"] = self.weights[name].new_zeros(1)
+        weights = [self.weights[name] for name in gradients]
+        squares = [self.moments[f"{name}.square"] for name in gradients]
+        steps = [self.moments[f"{name}.steps"][0] for name in gradients]
+        clipped = _clip([gradient.contiguous() for gradient in gradients.values()], self._recipe)
+        options = {"lr": self._rate, "eps": _EPSILON, "weight_decay": 0.0, "maximize": False}
+        if self._recipe.optimizer == "rmsprop":
+            rmsprop(
+                weights,
+                clipped,
+                squares,
+                [],
+                [],
+                steps,
+                alpha=_SQUARE_DECAY,
+                momentum=0,
+                centered=False,
+                **options,
+            )
+            return
+        for name in gradients.keys() - self._momentum.keys():
+            self._momentum[name] = torch.zeros_like(self.weights[name])
+        momentum = [self._momentum[name] for name in gradients]
+        decays = {"beta1": self._recipe.momentum, "beta2": _SQUARE_DECAY}
+        adam(weights, clipped, momentum, squares, [], steps, fused=True, amsgrad=False, **decays, **options)
+
+
+def _clip(gradients: list[Tensor], recipe: TrainingSettings) -> list[Tensor]:
+    norm = float(torch.stack([gradient.view(-1) @ gradient.view(-1) for gradient in gradients]).sum().sqrt())
+    if norm <= recipe.max_gradient_norm:
+        return gradients
+    return [gradient * (recipe.max_gradient_norm / norm) for gradient in gradients]

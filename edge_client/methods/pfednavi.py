@@ -1,0 +1,96 @@
+"""pFedNavi: choose which layers are personal, and start those from an element-wise blend of L and G.
+
+`select_layers` and `fuse_layers` are the paper's first two equations. The third, aggregation, is the
+coordinator's.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from edge_client.learning.holdout import hold_out
+from edge_client.learning.training import Tensors
+from edge_client.methods.start import Situation, Start
+from shared.settings.schema import PersonalSettings
+from shared.weights import layer_of, layers_of
+
+Gradients = Callable[[Tensors], Tensors]  # of the imitation loss, at the given weights
+UNDECIDED = 0.5
+
+
+def start(now: Situation) -> Start:
+    settings, turn, turns = now.course.settings.personal, now.turn, now.private.turns
+    # A robot judged on lessons that it has just learnt always prefers its own layers, and if all robots
+    # withhold them the global model decays. So each turn leaves out a fold, for the next turn to judge on.
+    _, judged = hold_out(now.course.lessons, turns - 1, settings.folds)
+    kept, _ = hold_out(now.course.lessons, turns, settings.folds)
+    gradients = replace(now.course, lessons=judged).imitation_gradients
+    warming_up = turn.round <= settings.warmup_share * turn.settings.federation.rounds
+    mixing: dict[str, float] = {}
+    if turns and not warming_up:
+        mixing = learn_mixing(now.shared, now.own, gradients, settings)
+    personal = select_layers(mixing, turn.pinned, settings)
+    weights, fusion = fuse(now, personal if turns else (), gradients)
+    course = now.course if turn.is_last or warming_up else replace(now.course, lessons=kept)
+    return Start(weights, course, personal, fusion, mixing)
+
+
+def learn_mixing(
+    shared: Tensors, own: Tensors, gradients: Gradients, settings: PersonalSettings
+) -> dict[str, float]:
+    """Each layer's a in (0, 1), by gradient descent on the loss of (1 - a) G + a L, with a = sigmoid(logit)."""
+    towards_own = {name: own[name] - shared[name] for name in shared}
+    logits = {layer: torch.zeros(()) for layer in layers_of(shared)}
+    for _ in range(settings.select_steps):
+        a = {layer: float(logit.sigmoid()) for layer, logit in logits.items()}
+        mixed = {name: shared[name].add(towards_own[name], alpha=a[layer_of(name)]) for name in shared}
+        for name, gradient in gradients(mixed).items():
+            layer = layer_of(name)
+            slope = float(gradient.flatten() @ towards_own[name].flatten())
+            logits[layer] -= settings.select_rate * slope * a[layer] * (1 - a[layer])
+    return {layer: float(logit.sigmoid()) for layer, logit in logits.items()}
+
+
+def select_layers(
+    mixing: Mapping[str, float], pinned: Collection[str], settings: PersonalSettings
+) -> frozenset[str]:
+    """The pinned layers, and up to a budget of those whose a is above the threshold, largest first."""
+    eligible = [layer for layer, a in mixing.items() if a > settings.threshold and layer not in pinned]
+    eligible.sort(key=lambda layer: -mixing[layer])
+    return frozenset([*pinned, *eligible[: settings.budget]])
+
+
+def fuse_layers(
+    shared: Tensors, own: Tensors, fusion: Tensors, gradients: Gradients, settings: PersonalSettings
+) -> tuple[Tensors, Tensors]:
+    """The model whose tensors in `fusion` are L + W * (G - L) and whose others are G, and the learnt W."""
+    towards_shared = {name: shared[name] - own[name] for name in fusion}
+
+    def fused(fusion: Tensors) -> Tensors:
+        return shared | {name: own[name].addcmul(w, towards_shared[name]) for name, w in fusion.items()}
+
+    for _ in range(settings.fuse_steps if fusion else 0):
+        at_fused = gradients(fused(fusion))
+        fusion = fusion | {
+            name: (w - settings.fuse_rate * _unit(at_fused[name] * towards_shared[name])).clamp(0, 1)
+            for name, w in fusion.items()
+            if name in at_fused
+        }
+    return fused(fusion), fusion
+
+
+def fuse(now: Situation, layers: Collection[str], gradients: Gradients) -> tuple[Tensors, Tensors]:
+    """Fuse these layers, going on from the W that the robot has kept."""
+    fusion = {}
+    for name, tensor in now.shared.items():
+        if layer_of(name) in layers:
+            stored = now.private.fusion.get(name)
+            fusion[name] = torch.full_like(tensor, UNDECIDED) if stored is None else tensor.new_tensor(stored)
+    return fuse_layers(now.shared, now.own, fusion, gradients, now.course.settings.personal)
+
+
+def _unit(gradient: Tensor) -> Tensor:
+    """Scaled to a root mean square of 1: W's raw gradient is a product of two tiny numbers."""
+    return gradient / (gradient.square().mean().sqrt() + 1e-20)

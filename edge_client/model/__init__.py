@@ -1,0 +1,1 @@
+"""The navigation agent: its tensors and its equations."""

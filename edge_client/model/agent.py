@@ -1,0 +1,180 @@
+"""EnvDrop's encoder, decoder and critic (Tan et al., 2019), as functions of named tensors.
+
+Weights are a plain mapping, so that a mix of two models is a model. EnvDrop repeats a view's four angle
+numbers 32 times; `angle_gain` scales one copy instead, which spans the same functions for less work.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from edge_client.model.tensors import is_grounded
+from edge_client.senses import ANGLES, Percept, Text
+from shared.navigation.words import PADDING
+from shared.settings.schema import Settings
+from shared.weights import Weights
+
+IMPOSSIBLE = -1e9  # a logit whose probability is exactly zero
+_HOLD_GATES = (-50.0, 50.0, 0.0, 0.0)  # input gate shut, forget gate open
+_GROUNDING_GAIN = 4.0  # one number among hundreds would otherwise take long to be heard
+
+
+class Instruction(NamedTuple):
+    context: Tensor  # [B, words, hidden]
+    padding: Tensor  # [B, words]: 0 at a word, IMPOSSIBLE after the last
+    columns: Tensor  # [B, words]
+    sources: Tensor  # [B]: each row's place in the batch that was encoded
+
+
+class State(NamedTuple):
+    hidden: Tensor  # [B, hidden]
+    cell: Tensor  # [B, hidden]
+
+
+class Decision(NamedTuple):
+    logits: Tensor  # [B, 1 + K]: STOP, then the candidates
+    state: State
+    thought: Tensor  # [B, hidden]: the LSTM's output, which the critic reads
+
+
+class Agent:
+    def __init__(self, settings: Settings, weights: Mapping[str, Tensor]) -> None:
+        self.settings = settings
+        self.weights = weights
+
+    def encode(self, text: Text[Tensor]) -> tuple[Instruction, State]:
+        real = text.tokens != PADDING
+        words = self.drop(functional.embedding(text.tokens, self.weights["word_embedding.table"]))
+        words = torch.cat([words, (~real).to(words.dtype)[..., None]], 2)
+        # Each instruction is reversed within its own length, so padding comes last in both directions.
+        place = real.long().cumsum(1)
+        mirror = torch.where(real, place[:, -1:] - place, torch.ones_like(place).cumsum(1) - 1)
+        forward, forward_cell = self._read("forward", words)
+        backward, backward_cell = self._read("backward", _pick(words, mirror))
+        context = torch.cat([forward, _pick(backward, mirror)], 2)
+        padding = torch.where(real, 0.0, IMPOSSIBLE)
+        hidden = torch.tanh(self.linear("projection", (context + padding[..., None]).max(1).values))
+        cell = torch.cat([backward_cell, forward_cell], 1)
+        return Instruction(self.drop(context), padding, text.columns, _rows(real)), State(hidden, cell)
+
+    def step(self, instruction: Instruction, state: State, percept: Percept[Tensor]) -> Decision:
+        action = self.drop(torch.tanh(self.linear("action_embedding", self._amplify(percept.pose))))
+        seen = self._attend_to_views(state.hidden, percept)
+        gates = self.linear("decoder_lstm", torch.cat([action, *seen, state.hidden], 1))
+        remember, forget, news, show = gates.chunk(4, 1)
+        cell = forget.sigmoid() * state.cell + remember.sigmoid() * news.tanh()
+        thought = show.sigmoid() * cell.tanh()
+        hidden = self._attend_to_words(self.drop(thought), instruction, percept)
+        return Decision(self._score(self.drop(hidden), instruction, percept), State(hidden, cell), thought)
+
+    def value(self, thought: Tensor) -> Tensor:
+        return self.linear("critic.value", self.drop(self.linear("critic.hidden", thought).relu()))[:, 0]
+
+    # Training overrides the next five, to add noise and to batch the gradients' products.
+
+    def linear(self, name: str, inputs: Tensor) -> Tensor:
+        return functional.linear(inputs, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
+
+    def match_words(self, query: Tensor, instruction: Instruction) -> Tensor:
+        return dot_each(query, instruction.context)
+
+    def blend_words(self, attention: Tensor, instruction: Instruction) -> Tensor:
+        return weighted_sum(attention, instruction.context)
+
+    def drop(self, values: Tensor) -> Tensor:
+        return values
+
+    def drop_features(self, features: Tensor) -> Tensor:
+        return features
+
+    def _read(self, direction: str, words: Tensor) -> tuple[Tensor, Tensor]:
+        """One direction's outputs and last cell. The last input flags padding, at which the cell holds still.
+
+        That does what a packed sequence would, but it exports to ONNX and runs on the fused CPU kernel.
+        """
+        names = ("word.weight", "state.weight", "word.bias", "state.bias")
+        weights = [self.weights[f"instruction_lstm.{direction}.{name}"] for name in names]
+        half = self.settings.model.hidden // 2
+        hold = torch.tensor(_HOLD_GATES).to(words)[:, None].repeat(1, half).view(-1, 1)
+        weights[0] = torch.cat([weights[0], hold], 1)
+        start = words.new_zeros(1, words.shape[0], half)
+        training = torch.is_grad_enabled()
+        outputs, _, cell = torch.lstm(words, (start, start), weights, True, 1, 0.0, training, False, True)
+        return outputs, cell[0]
+
+    def _amplify(self, geometry: Tensor) -> Tensor:
+        return geometry * self.settings.model.angle_gain
+
+    def _attend_to_views(self, hidden: Tensor, percept: Percept[Tensor]) -> tuple[Tensor, Tensor]:
+        views, angles = self.drop_features(percept.views), self._amplify(percept.view_angles)
+        query = self.linear("visual_attention", self.drop(hidden))
+        for_views, for_angles = query.split([self.settings.features.width, ANGLES], 1)
+        attention = (dot_each(for_views, views) + dot_each(for_angles, angles)).softmax(1)
+        return weighted_sum(attention, views), weighted_sum(attention, angles)
+
+    def _attend_to_words(self, thought: Tensor, instruction: Instruction, percept: Percept[Tensor]) -> Tensor:
+        query = self.linear("instruction_attention.query", thought)
+        if not is_grounded(self.settings):
+            attention = (self.match_words(query, instruction) + instruction.padding).softmax(1)
+            heard = [self.blend_words(attention, instruction)]
+        else:
+            # Each word's context gains one number: how much of that word is in sight right now.
+            in_sight = _GROUNDING_GAIN * percept.views.mean(1).gather(1, instruction.columns).sqrt()
+            query, for_sight = query.split([self.settings.model.hidden, 1], 1)
+            scores = self.match_words(query, instruction) + for_sight * in_sight
+            attention = (scores + instruction.padding).softmax(1)
+            heard = [self.blend_words(attention, instruction), (attention * in_sight).sum(1, keepdim=True)]
+        return torch.tanh(self.linear("instruction_attention.output", torch.cat([*heard, thought], 1)))
+
+    def _score(self, hidden: Tensor, instruction: Instruction, percept: Percept[Tensor]) -> Tensor:
+        geometry = self._amplify(percept.candidate_geometry)
+        query = self.linear("candidate_scorer.query", hidden)
+        width = self.settings.features.width
+        for_views, for_geometry = query[:, :width], query[:, width:]
+        if is_grounded(self.settings):
+            for_views = for_views.scatter_add(1, instruction.columns, self._sought(hidden, instruction))
+        views = self.drop_features(_pick(percept.views, percept.candidate_views))
+        logits = dot_each(for_views, views) + dot_each(for_geometry, geometry)
+        return functional.pad(torch.where(percept.candidate_mask, logits, IMPOSSIBLE), (1, 0))
+
+    def _sought(self, hidden: Tensor, instruction: Instruction) -> Tensor:
+        """[B, words]: how much a candidate gains by showing each word."""
+        query, gain = self.linear("candidate_scorer.landmark", hidden).split(
+            [self.settings.model.hidden, 1], 1
+        )
+        attention = (self.match_words(query, instruction) + instruction.padding).softmax(1)
+        return attention * (_GROUNDING_GAIN * (1 + gain))
+
+
+def as_tensors(weights: Weights, device: torch.device | str = "cpu") -> dict[str, Tensor]:
+    """Copies, so that training never changes the arrays that it was given."""
+    return {name: torch.tensor(values, device=device) for name, values in weights.items()}
+
+
+def as_arrays(tensors: Mapping[str, Tensor]) -> Weights:
+    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+
+
+# Both products take a row vector on the left. With a column vector, bmm is seven times slower on a CPU.
+
+
+def dot_each(query: Tensor, items: Tensor) -> Tensor:
+    """[B, D] and [B, N, D] to [B, N]."""
+    return torch.bmm(query.unsqueeze(1), items.transpose(1, 2)).squeeze(1)
+
+
+def weighted_sum(weights: Tensor, items: Tensor) -> Tensor:
+    """[B, N] and [B, N, D] to [B, D]."""
+    return torch.bmm(weights.unsqueeze(1), items).squeeze(1)
+
+
+def _pick(items: Tensor, places: Tensor) -> Tensor:
+    """[B, N, D] and [B, K] to [B, K, D]. Whole rows are copied, which `gather` would do number by number."""
+    return functional.embedding(places + _rows(places)[:, None] * items.shape[1], items.flatten(0, 1))
+
+
+def _rows(batch: Tensor) -> Tensor:
+    return torch.arange(batch.shape[0], device=batch.device)

@@ -1,0 +1,67 @@
+"""The built-in simulator: many agents at once on navigation graphs, with MatterSim's discrete rules."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shared.navigation.episode import Episode
+from shared.navigation.observation import Surroundings
+from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
+from sim_bridges.house import House
+
+Ints = NDArray[np.int64]
+
+
+class World:
+    """Houses as one set of tables. A node is a viewpoint's row: its house's first row plus its number there."""
+
+    def __init__(self, houses: Mapping[str, House]) -> None:
+        self.houses = houses
+        graphs = [house.graph for house in houses.values()]
+        sizes = [len(graph.viewpoints) for graph in graphs]
+        self.first_node = dict(zip(houses, accumulate(sizes, initial=0), strict=False))
+        self.viewpoints = [viewpoint for graph in graphs for viewpoint in graph.viewpoints]
+        self.views = [house.views[n] for house in houses.values() for n in range(len(house.graph.viewpoints))]
+        self.number = np.concatenate([np.arange(size) for size in sizes])
+        self.degree = np.array([len(others) for graph in graphs for others in graph.neighbours])
+        self.neighbours = np.full((sum(sizes), max(1, self.degree.max())), -1)  # as numbers in the house
+        bearings = np.zeros((*self.neighbours.shape, 3))
+        for node, (graph, viewpoint) in enumerate((g, v) for g in graphs for v in g.viewpoints):
+            for slot, candidate in enumerate(graph.candidates(viewpoint)):
+                self.neighbours[node, slot] = graph.index[candidate.viewpoint]
+                bearings[node, slot] = candidate.heading, candidate.elevation, candidate.distance
+        self.candidate_views = view_index(bearings[..., 0], bearings[..., 1])
+        self.bearings = bearings.astype(np.float32)
+
+    def node(self, scan: str, viewpoint: str) -> int:
+        return self.first_node[scan] + self.houses[scan].graph.index[viewpoint]
+
+
+class Walkers:
+    """Agents that stand at the starts of episodes. They are told nothing of the rest of the path."""
+
+    def __init__(self, world: World, episodes: Sequence[Episode]) -> None:
+        self.world = world
+        self.nodes = np.array([world.node(episode.scan, episode.path[0]) for episode in episodes])
+        self.facing = view_index([episode.heading for episode in episodes], 0.0)
+
+    def observe(self) -> Surroundings:
+        world, nodes = self.world, self.nodes
+        slots = max(1, world.degree[nodes].max())
+        return Surroundings(
+            viewpoint=world.number[nodes],
+            heading=VIEW_HEADINGS[self.facing].astype(np.float32),
+            elevation=VIEW_ELEVATIONS[self.facing].astype(np.float32),
+            candidates=world.neighbours[nodes, :slots],
+            candidate_views=world.candidate_views[nodes, :slots],
+            bearings=world.bearings[nodes, :slots],
+            views=np.array([world.views[node] for node in nodes.tolist()], np.float32),
+        )
+
+    def move(self, agents: Ints, slots: Ints) -> None:
+        """These agents each walk to the candidate in their slot, and face its view. The others are dropped."""
+        world, nodes = self.world, self.nodes[agents]
+        self.facing = world.candidate_views[nodes, slots]
+        self.nodes = nodes - world.number[nodes] + world.neighbours[nodes, slots]
