@@ -1,3 +1,37 @@
+"""`edgenavi score`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from edgenavi.cli.options import Data, Json, Language, Split, split_commas
+from edgenavi.cli.output import print_json, print_metrics
+
 app = typer.Typer()
+
+
+@app.command(epilog="Example: edgenavi score results.json --data r2r --split val_seen")
+def score(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS", help="Trajectories, as `run` writes them.")],
+    data: Data,
+    split: Split,
+    language: Language = None,
+    as_json: Json = False,
+) -> None:
+    """Score trajectories against a split's reference paths."""
+    from shared.navigation.results import score_results
+    from sim_bridges.data.folder import DataFolder
+
+    folder = DataFolder(data)
+    episodes = folder.episodes(split, languages=split_commas(language))
+    metrics, missing, extra = score_results(results, episodes, folder.graph)
+    for ids, what in ((missing, f"of {split} are missing from"), (extra, f"are extra, not in {split}, in")):
+        if ids:
+            typer.echo(
+                f"warning: {len(ids):,} episodes {what} {results} (first: {ids[0]}); not scored", err=True
+            )
+    if as_json:
+        print_json({**metrics, "missing": len(missing), "extra": len(extra)})
+    else:
+        print_metrics(str(results), {split: metrics})

@@ -30,7 +30,7 @@ def score_episode(graph: Graph, episode: Episode, viewpoints: Sequence[str]) -> 
 def score_distances(
     apart: Sequence[Sequence[float]], length: float, reference_length: float
 ) -> dict[str, float]:
-    """The same for any space: `apart[i][j]` is the way from reference point i to walked point j, in metres."""
+    """The same for any space: `apart[i][j]` is the metres from reference point i to walked point j."""
     to_goal = apart[-1]
     success = 100.0 * (to_goal[-1] < SUCCESS_METRES)
     shortest = to_goal[0]

@@ -11,8 +11,12 @@ from shared.settings.schema import FeatureSettings
 from shared.weights import Floats
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.features.captions import caption_views
-from sim_bridges.features.store import FeatureStore
+from sim_bridges.features.conversion import open_features
 from sim_bridges.house import House
+
+# HAMT's and DUET's files append ImageNet's class logits to an encoder's features.
+_CLASS_LOGITS = 1000
+_ENCODER_WIDTHS = (512, 768, 1024, 2048)
 
 
 def describe_features(choice: str) -> FeatureSettings:
@@ -21,8 +25,10 @@ def describe_features(choice: str) -> FeatureSettings:
         return FeatureSettings(kind="captions")
     if choice == "none":
         return FeatureSettings(kind="none")
-    store = FeatureStore(Path(choice))
-    return FeatureSettings(kind="image", width=store.width, encoder=store.encoder)
+    if not Path(choice).exists():
+        raise InputError(f"--features {choice}: there is no such file; give captions, none or a feature file")
+    store = open_features(Path(choice))
+    return FeatureSettings(kind="image", width=_without_logits(store.width), encoder=store.encoder)
 
 
 def load_house(folder: DataFolder, scan: str, features: FeatureSettings, file: Path | None = None) -> House:
@@ -42,4 +48,18 @@ def load_house(folder: DataFolder, scan: str, features: FeatureSettings, file: P
 def _image_views(graph: Graph, features: FeatureSettings, file: Path | None) -> list[Floats]:
     if file is None:
         raise InputError(f"this model takes {features.width}-wide image features: give --features FILE")
-    return FeatureStore(file).views(graph.scan, graph.viewpoints)
+    store = open_features(file)
+    if features.width not in (store.width, _without_logits(store.width)):
+        raise InputError(
+            f"{file}: its features are {store.width} wide, and this model takes {features.width}"
+        )
+    if store.encoder and features.encoder and store.encoder != features.encoder:
+        raise InputError(
+            f"{file}: was made by the encoder {store.encoder_name!r} ({store.encoder}), "
+            f"and this model takes features from another ({features.encoder})"
+        )
+    return [views[:, : features.width] for views in store.views(graph.scan, graph.viewpoints)]
+
+
+def _without_logits(width: int) -> int:
+    return width - _CLASS_LOGITS if width - _CLASS_LOGITS in _ENCODER_WIDTHS else width

@@ -8,12 +8,14 @@
 The index comes last so that a writer need not know beforehand what it will be given.
 """
 
+import errno
+import glob
 import mmap
 import os
 import secrets
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -23,6 +25,7 @@ from numpy.typing import ArrayLike
 
 from shared.errors import InputError, StorageError
 from shared.navigation.views import VIEWS
+from shared.storage import cannot_write
 from shared.weights import Floats
 
 MAGIC = b"edgenavi-views\r\n"
@@ -74,7 +77,7 @@ def write_store(
 ) -> Iterator[StoreWriter]:
     """The store appears at `path`, whole, when the block ends without an error.
 
-    `encoder` is the image encoder's fingerprint. `source` identifies the file that a store was converted from.
+    `encoder` is the image encoder's fingerprint. `source` identifies the file that this one is a copy of.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
@@ -93,15 +96,26 @@ def write_store(
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or error.filename == str(partial):
+            raise cannot_write(path, error) from None
+        raise
     finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def remove_unfinished(path: Path) -> None:
+    """Delete what killed writers of this store left behind. No other may be writing it."""
+    for partial in path.parent.glob(f"{glob.escape(path.name)}.*.partial"):
         partial.unlink(missing_ok=True)
 
 
 class FeatureStore:
     """Opening one reads only its index. Panoramas are paged in as they are used."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, origin: Path | None = None) -> None:
+        self.origin = origin or path  # the file that the user named, for messages
         with path.open("rb") as file:
             index, count = _read_index(path, file)
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -111,13 +125,20 @@ class FeatureStore:
         values = np.frombuffer(mapped, "<f4", count * VIEWS * self.width, _DATA_START)
         self._panoramas = values.reshape(count, VIEWS, self.width)
 
-    def missing(self, scan: str, viewpoints: Sequence[str]) -> list[str]:
-        rows = self._rows.get(scan, {})
-        return [viewpoint for viewpoint in viewpoints if viewpoint not in rows]
-
     def views(self, scan: str, viewpoints: Sequence[str]) -> list[Floats]:
         """A read-only [36, width] for each viewpoint."""
-        return [self._panoramas[self._rows[scan][viewpoint]] for viewpoint in viewpoints]
+        rows = [self._row(scan, viewpoint) for viewpoint in viewpoints]
+        if missing := [viewpoint for viewpoint, row in zip(viewpoints, rows, strict=True) if row is None]:
+            raise InputError(
+                f"{self.origin}: scan {scan}: {len(missing):,} of {len(viewpoints):,} viewpoints have no "
+                f"features: {', '.join(missing[:3])}{', ...' * (len(missing) > 3)}"
+            )
+        return [self._panoramas[row] for row in rows]
+
+    def _row(self, scan: str, viewpoint: str) -> int | None:
+        # HDF5's keys are <scan>_<viewpoint>. They were cut at the first underscore, which a scan may hold.
+        head, _, tail = f"{scan}_{viewpoint}".partition("_")
+        return self._rows.get(scan, {}).get(viewpoint, self._rows.get(head, {}).get(tail))
 
 
 def _read_index(path: Path, file: BinaryIO) -> tuple[_Index, int]:

@@ -79,7 +79,7 @@ class Plan:
         return middles + doorways + by_landmarks
 
     def graph(self) -> Graph:
-        """Each spot is linked to the middle of its rooms, so every link is a straight walk over free floor."""
+        """Each spot is linked to the middle of its rooms, so each link is a straight walk on free floor."""
         spots = self.spots()
         return Graph(
             self.scan,
