@@ -3,6 +3,7 @@
 import getpass
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -23,6 +24,12 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
     return value
+
+
+def enrolled_config(run):
+    """Holds Mosquitto to the accounts that `enroll` wrote."""
+    files = f"{run}/access/mosquitto"
+    return f"allow_anonymous false\npassword_file {files}.passwd\nacl_file {files}.acl\n"
 
 
 class Mosquitto:
@@ -52,6 +59,11 @@ class Mosquitto:
             self.process = subprocess.Popen([self._program, "-c", self._config], stdout=log, stderr=log)
         wait_until(lambda: self.process.poll() is not None or " running" in self.log.read_text())
         assert self.process.poll() is None, self.log.read_text()
+
+    def reload(self):
+        reloads = self.log.read_text().count("Reloading config")
+        self.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: self.log.read_text().count("Reloading config") > reloads)
 
     def kill(self):
         self.process.kill()

@@ -44,16 +44,14 @@ def open_broker(
     from coordinator.broker.embedded import embedded_broker  # amqtt costs memory that --broker is spared.
 
     tls = _server_tls(tls_cert, tls_key)
-    host, port = _parse_listen(listen or "127.0.0.1", default_port=8883 if tls else 1883)
+    host, port = _parse_listen(listen or f"127.0.0.1:{8883 if tls else 1883}")
     gate = roster if enrolled else None
     with embedded_broker(host, port, gate=gate, allow_anonymous=allow_anonymous, tls=tls) as address:
         yield address, credentials, fleet
 
 
-def _parse_listen(listen: str, default_port: int) -> tuple[str, int]:
-    host, colon, port = listen.rpartition(":")
-    if not colon:
-        return listen, default_port
+def _parse_listen(listen: str) -> tuple[str, int]:
+    host, _, port = listen.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535 or "/" in host:
         raise InputError(f"--listen takes HOST:PORT, such as 127.0.0.1:1883 or 0.0.0.0:1883, not {listen!r}")
     return host.strip("[]"), int(port)

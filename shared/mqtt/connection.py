@@ -147,7 +147,7 @@ class Connection:
             self._report(Connected())
 
     def _on_message(self, _client: Client, _data: None, message: MQTTMessage) -> None:
-        self._report(Received(message.topic, message.payload))
+        self._report(Received(message.topic, bytes(message.payload)))
 
     def _on_disconnect(
         self, _client: Client, _data: None, _flags: object, code: ReasonCode, _: object

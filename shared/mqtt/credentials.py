@@ -66,9 +66,9 @@ def load_credentials(file: Path | None) -> Credentials:
     }
     place = file or "the EDGENAVI_ environment variables"
     if file is not None:
-        for key, value in read_credentials_file(file).items():
-            is_path = key in _FILE_KEYS and isinstance(value, str)
-            values[key] = str(file.absolute().parent / Path(str(value)).expanduser()) if is_path else value
+        for key, given in read_credentials_file(file).items():
+            is_path = key in _FILE_KEYS and isinstance(given, str)
+            values[key] = str(file.absolute().parent / Path(str(given)).expanduser()) if is_path else given
     try:
         credentials = msgspec.convert(values, Credentials)
     except msgspec.ValidationError as error:

@@ -33,6 +33,6 @@ Event = Connected | Disconnected | Received
 class RefusedError(BrokerError):
     """The broker or its certificate says no, and will say so again."""
 
-    def __init__(self, message: str, fault: Fault = "connection") -> None:
+    def __init__(self, message: str, failure: Disconnected | None = None) -> None:
         super().__init__(message)
-        self.fault: Fault = fault
+        self.failure = failure or Disconnected(message)  # Absent only while a process pool rebuilds it.

@@ -136,7 +136,7 @@ class Link:
         """Move messages until the connection breaks, or until the link is closed and flushed."""
         while not connection.ended and not self._closing.is_set():
             self._send_queued(connection)
-            connection.step(self._doorbell, self._login.keepalive / 4)
+            connection.step(self._doorbell, self._login.keepalive / 10)
         deadline = time.monotonic() + _FLUSH_SECONDS
         while not connection.ended and self._connected_at and time.monotonic() < deadline:
             self._send_queued(connection)
@@ -162,7 +162,8 @@ class Link:
         # TLS that worked before and fails now is more likely a captive portal than a wrong setting.
         curable = failure.fault == "connection" or (failure.fault == "tls" and self._has_connected)
         if not curable:
-            raise RefusedError(f"broker {self._login.address}: {failure.reason}", failure.fault)
+            advice = "`edgenavi doctor --broker URL` says what to check"
+            raise RefusedError(f"broker {self._login.address}: {failure.reason}; {advice}", failure)
         if failure != self._last_failure:
             _log.warning("broker %s: %s; retrying", self._login.address, failure.reason)
             self._inbox.put(failure)

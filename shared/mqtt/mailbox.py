@@ -50,6 +50,3 @@ class Mailbox(Generic[T]):
         with self._changed:
             self._room += sum(cost for _, cost in self._items)
             self._items.clear()
-
-    def __len__(self) -> int:
-        return len(self._items)
