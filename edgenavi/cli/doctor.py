@@ -1,3 +1,52 @@
+"""`doctor`."""
+
+import logging
+from typing import Annotated
+
 import typer
+from typer import Option
+
+from edgenavi.cli.options import CredentialsFile, Json
+from edgenavi.cli.output import print_json, show_logs
+from shared.errors import BrokerError, InputError
 
 app = typer.Typer()
+
+
+@app.command(
+    epilog="Example: edgenavi doctor --broker mqtts://broker.example:8883 --credentials kitchen-1.toml"
+)
+def doctor(
+    broker: Annotated[str | None, Option(metavar="URL", help="Test this broker instead.")] = None,
+    credentials: CredentialsFile = None,
+    fleet: Annotated[str | None, Option(metavar="NAME", help="Whose topics to test.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the extras and simulators that work here, or find what is wrong with a broker."""
+    from dataclasses import asdict
+
+    from edgenavi.doctor.broker import check_broker
+    from edgenavi.doctor.extras import check_extras
+    from edgenavi.doctor.simulators import check_simulators
+    from shared.mqtt.address import Address
+    from shared.mqtt.credentials import load_credentials
+
+    if broker is not None:
+        show_logs(logging.ERROR)
+        address, account = Address.parse(broker), load_credentials(credentials)
+        findings = check_broker(address, account, account.identity(None, fleet)[1])
+    elif credentials or fleet:
+        raise InputError("--credentials and --fleet need --broker")
+    else:
+        findings = [*check_extras(), *check_simulators()]
+
+    # An absent extra or simulator is no fault: few machines need them all.
+    fault = findings[-1].check if broker and not findings[-1].ok else None
+    if as_json:
+        print_json({"fault": fault, "checks": [asdict(finding) for finding in findings]})
+    else:
+        for finding in findings:
+            verdict = "ok" if finding.ok else "FAULT" if fault else "no"
+            typer.echo(f"{finding.check:<12} {verdict:<6} {finding.detail}")
+    if fault:
+        raise typer.Exit(BrokerError.exit_code)

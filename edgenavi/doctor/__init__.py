@@ -1,0 +1,1 @@
+"""Finds out what is installed, and what is wrong between this machine and a broker."""

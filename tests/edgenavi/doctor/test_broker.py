@@ -1,0 +1,105 @@
+import json
+import socket
+from dataclasses import replace
+
+import pytest
+
+from coordinator.access.accounts import AccessFolder
+from coordinator.access.enrollment import enroll
+from coordinator.access.serving import open_broker
+from coordinator.broker.embedded import embedded_broker
+from edgenavi.doctor.broker import check_broker
+from shared.mqtt.address import Address
+from shared.mqtt.credentials import Credentials, load_credentials
+from shared.mqtt.link import Received
+from tests.brokers import Mosquitto, enrolled_config, free_port
+from tests.certificates import Authority
+from tests.links import connected
+
+
+def fault(url, credentials=None, fleet="default", seconds=60):
+    """The check that failed and what it says, or None."""
+    *passed, last = check_broker(Address.parse(str(url)), credentials or Credentials(), fleet, seconds)
+    assert all(finding.ok for finding in passed)
+    return None if last.ok else f"{last.check}: {last.detail}"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    run = tmp_path_factory.mktemp("run")
+    authority = Authority(run)
+    enroll(run, "hall", ca_file=authority.cert)
+    config = authority.mosquitto_config() + enrolled_config(run) + "max_packet_size 131072"
+    with Mosquitto(run, config) as broker:
+        broker.run, broker.file = run, AccessFolder(run).robot("hall")
+        broker.robot = load_credentials(broker.file)
+        yield broker
+
+
+def test_robot_and_coordinator_pass_under_our_acl_on_both_brokers(site):
+    with open_broker(site.run, listen="127.0.0.1:0") as (embedded, coordinator, _):
+        for url in (site.url, embedded):
+            assert fault(url, site.robot) is None
+            assert fault(url, coordinator) is None
+        assert fault(embedded, site.robot, fleet="south").startswith("acl: its ACL forbids reading")
+
+
+def test_a_closed_port_and_a_mute_one_are_connection_faults():
+    assert fault(f"mqtt://127.0.0.1:{free_port()}").startswith("connection: Connection refused")
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        assert fault(Address(*mute.getsockname()), seconds=0.3).startswith("connection: no answer")
+
+
+def test_an_unknown_authority_and_a_wrong_host_name_are_tls_faults(site):
+    assert fault(site.url, replace(site.robot, ca_pem=None)).startswith("tls: its certificate is not trusted")
+    assert "tls: its certificate is not trusted: Hostname" in fault(
+        f"mqtts://localhost:{site.port}", site.robot
+    )
+
+
+def test_a_missing_or_foreign_client_certificate_is_a_tls_fault(tmp_path):
+    authority = Authority(tmp_path)
+    anonymous = Credentials(ca_file=str(authority.cert))
+    cert, key = Authority(tmp_path / "foreign").issue("robot")
+    with Mosquitto(tmp_path, authority.mosquitto_config() + "require_certificate true") as broker:
+        for credentials in (anonymous, replace(anonymous, cert_file=str(cert), key_file=str(key))):
+            assert fault(broker.url, credentials).startswith("tls: it wants a client certificate")
+
+
+def test_the_wrong_scheme_is_a_tls_fault_that_names_the_right_url(site, tmp_path):
+    assert fault(site.url.replace("mqtts", "mqtt")) == f"tls: this port needs TLS: use {site.url}"
+    with Mosquitto(tmp_path) as mosquitto, embedded_broker() as embedded:
+        for plain in (mosquitto.url, str(embedded)):
+            assert fault(plain.replace("mqtt", "mqtts")) == f"tls: this port has no TLS: use {plain}"
+
+
+def test_a_wrong_password_and_another_fleet_are_told_apart(site):
+    assert fault(site.url, replace(site.robot, password="guess")).startswith("password: ")
+    assert fault(site.url, site.robot, fleet="south", seconds=3).startswith("acl: ")
+
+
+@pytest.mark.parametrize("limit", ["max_packet_size", "message_size_limit"])
+def test_a_small_limit_is_a_packet_size_fault_whether_the_broker_hangs_up_or_drops(tmp_path, limit):
+    with Mosquitto(tmp_path, f"{limit} 65536") as broker:
+        assert fault(broker.url).startswith("packet_size: ")
+
+
+def test_it_publishes_only_to_its_echo_topic_and_evicts_nobody():
+    with embedded_broker() as address, connected(address, "#", name="doctor") as listener:
+        assert fault(address) is None
+        listener.publish("end", b"")
+        heard = list(iter(lambda: listener.receive(60), Received("end", b"")))
+    assert {event.topic for event in heard} == {"edgenavi/default/echo/anonymous"}
+
+
+def test_the_command_names_the_fault_and_never_the_password(cli, site, tmp_path):
+    done = cli("doctor", "--broker", site.url, "--credentials", site.file)
+    assert [line.split()[:2] for line in done.stdout.splitlines()] == [
+        [check, "ok"] for check in ("connection", "tls", "password", "acl", "packet_size")
+    ]
+    wrong = tmp_path / "wrong.toml"
+    wrong.write_text(site.file.read_text().replace(site.robot.password, "hunter2"))
+    failed = cli("doctor", "--broker", site.url, "--credentials", wrong, "--json", code=4)
+    assert json.loads(failed.stdout)["fault"] == "password"
+    assert site.robot.password not in done.stdout + done.stderr
+    assert "hunter2" not in failed.stdout + failed.stderr

@@ -1,0 +1,37 @@
+import json
+
+import pytest
+
+from edgenavi.doctor import extras
+from edgenavi.doctor.simulators import check_simulator
+
+
+@pytest.mark.parametrize(
+    ("body", "ok", "detail"),
+    [
+        ("print('noise', end=''); return 'version 1'", True, "version 1"),
+        ("raise MissingError('install it')", False, "install it"),
+        ("print('no EGL', flush=True); os._exit(1)", False, "it crashed (exit code 1): no EGL"),
+        ("os.kill(os.getpid(), 9)", False, "it crashed (Killed"),
+    ],
+)
+def test_a_probe_is_reported_however_it_ends(tmp_path, monkeypatch, body, ok, detail):
+    source = f"import os\nfrom shared.errors import MissingError\ndef probe(): {body}"
+    (tmp_path / "stand_in.py").write_text(source)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    finding = check_simulator("sim", "stand_in")
+    assert finding.ok == ok
+    assert finding.detail.startswith(detail)
+
+
+def test_an_absent_extra_names_its_install_command(monkeypatch):
+    monkeypatch.setattr(extras.metadata, "requires", lambda _: ["numpy", "not-here>=1; extra == 'plot'"])
+    [finding] = extras.check_extras()
+    assert not finding.ok
+    assert 'pip install ".[plot]"' in finding.detail
+
+
+def test_the_command_lists_extras_and_simulators(cli):
+    checks = {check["check"]: check for check in json.loads(cli("doctor", "--json").stdout)["checks"]}
+    assert "torch" in checks["train"]["detail"]
+    assert {"mattersim", "habitat"} <= checks.keys()
