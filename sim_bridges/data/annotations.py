@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +19,9 @@ class Annotation(NamedTuple):
     place: str  # in its file, for messages
 
 
-def read_annotations(path: Path, only_scan: str | None, problems: Problems) -> list[Annotation]:
-    """The sound episodes of a file. Records may leave out their scan when the folder has `only_scan`."""
+def read_annotations(path: Path, only_scan: str | None) -> tuple[list[Annotation], Problems]:
+    """The sound episodes, and what is wrong with the rest. With `only_scan`, records need name no scan."""
+    problems = Problems()
     annotations: dict[str, Annotation] = {}
     numbered: Counter[str] = Counter()
     for record in read_records(path, problems):
@@ -35,12 +36,12 @@ def read_annotations(path: Path, only_scan: str | None, problems: Problems) -> l
                 if first := annotations.get(episode.instr_id):
                     raise record.error(f"duplicate id {episode.instr_id!r}, first used in {first.place}")
                 annotations[episode.instr_id] = Annotation(episode, record.place)
-    return list(annotations.values())
+    return list(annotations.values()), problems
 
 
 def holds_continuous_episodes(path: Path) -> bool:
     """Whether this is an R2R-CE file."""
-    return any(map(_is_continuous, read_records(path, Problems())))
+    return any(map(_is_continuous, islice(read_records(path, Problems()), 1)))
 
 
 def _is_continuous(record: Record) -> bool:

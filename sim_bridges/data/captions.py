@@ -24,8 +24,14 @@ def read_captions(path: Path) -> dict[str, list[str]]:
     return captions
 
 
+def holds_captions(graph_file: Path) -> bool:
+    if "_connectivity." in graph_file.name:  # Matterport's never do, and they are slow to read
+        return False
+    return any(record.has("captions") for record in read_records(graph_file, Problems()))
+
+
 def _entries(record: Record) -> Iterator[tuple[str, Record]]:
-    if record.has("image_id") or record.has("position") or (record.has("id") and record.has("captions")):
+    if record.has("id") and (record.has("captions") or record.has("position")):
         if record.has("captions"):
             yield record.field("id").as_name(), record.field("captions")
     elif isinstance(record.value, dict):

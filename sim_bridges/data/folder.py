@@ -14,7 +14,7 @@ from shared.reading import file_stamp
 from shared.records import Problems
 from sim_bridges.data import layout
 from sim_bridges.data.annotations import Annotation, read_annotations
-from sim_bridges.data.captions import read_captions
+from sim_bridges.data.captions import holds_captions, read_captions
 from sim_bridges.data.graphs import read_graph
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class DataFolder:
         self.path = Path(path)
         if not self.path.is_dir():
             raise InputError(f"{path}: not a folder; `edgenavi data fetch DIR` downloads R2R into one")
-        self._graph_files = layout.graph_files(self.path)
+        self._graph_files: dict[str, list[Path]] = {}
         self._kept: dict[Hashable, tuple[object, Any]] = {}
         self._lock = threading.RLock()
 
@@ -35,21 +35,20 @@ class DataFolder:
         return layout.split_names(self.path)
 
     def scans(self) -> list[str]:
-        """The houses that have a graph."""
+        """The houses that have a graph. There is at least one."""
+        self._graph_files = layout.graph_files(self.path)
+        if not self._graph_files:
+            raise InputError(
+                f"{self.path}: has no graphs; expected connectivity/<scan>_connectivity.json "
+                "or waypoints/<scan>.json"
+            )
         return sorted(self._graph_files)
 
     def annotation_file(self, split: str) -> Path:
         return layout.annotation_file(self.path, split)
 
     def graph_file(self, scan: str) -> Path:
-        if scan not in self._graph_files:
-            self._graph_files = layout.graph_files(self.path)
-        if not self._graph_files:
-            raise InputError(
-                f"{self.path}: has no graphs; expected connectivity/<scan>_connectivity.json "
-                "or waypoints/<scan>.json"
-            )
-        if scan not in self._graph_files:
+        if scan not in self._graph_files and scan not in self.scans():
             raise InputError(f"{self.path}: has no graph of {scan!r}; {did_you_mean(scan, self.scans())}")
         return layout.only(self._graph_files[scan], f"the graph of {scan}")
 
@@ -58,17 +57,22 @@ class DataFolder:
         file = self.graph_file(scan)
         return self._keep(("graph", scan), file_stamp(file), lambda: read_graph(file, scan))
 
+    def has_captions(self, scan: str) -> bool:
+        return scan in layout.caption_files(self.path) or holds_captions(self.graph_file(scan))
+
     def captions(self, scan: str) -> Mapping[str, list[str]]:
         """For every viewpoint of the house. They are read anew each time: callers keep features instead."""
         graph = self.graph(scan)
-        files = layout.caption_files(self.path).get(graph.scan)
-        file = layout.only(files, f"the captions of {scan}") if files else self.graph_file(graph.scan)
-        captions = read_captions(file)
-        if not captions and not files:
+        files = layout.caption_files(self.path).get(graph.scan, [])
+        if holds_captions(self.graph_file(graph.scan)):
+            files.append(self.graph_file(graph.scan))
+        if not files:
             raise InputError(
                 f"{self.path}: has no captions of {scan}; add captions/{scan}.json, "
                 "or use --features FILE or --features none"
             )
+        file = layout.only(files, f"the captions of {scan}")
+        captions = read_captions(file)
         missing = (viewpoint for viewpoint in graph.viewpoints if viewpoint not in captions)
         Problems(
             f"{file}: viewpoint {viewpoint}: has no list of captions" for viewpoint in missing
@@ -89,17 +93,18 @@ class DataFolder:
     ) -> list[Episode]:
         """Like `episodes`, but what is wrong with the others is added to `problems`."""
         file = self.annotation_file(split)
-        annotations, unread = self._keep(("annotations", file), file_stamp(file), lambda: self._read(file))
+        known = self.scans()
+        only_scan = known[0] if len(known) == 1 else None
+        stamp = file_stamp(file), only_scan
+        annotations, unread = self._keep(
+            ("annotations", file), stamp, lambda: read_annotations(file, only_scan)
+        )
         problems.extend(unread)
         if languages := list(languages):
             annotations = _in_languages(annotations, languages, file)
         if wanted := {self.graph(scan).scan for scan in scans}:
             annotations = [annotation for annotation in annotations if annotation.episode.scan in wanted]
         return self._walkable(annotations, file, problems)
-
-    def _read(self, file: Path) -> tuple[list[Annotation], Problems]:
-        scans, problems = self.scans(), Problems()
-        return read_annotations(file, scans[0] if len(scans) == 1 else None, problems), problems
 
     def _walkable(self, annotations: list[Annotation], file: Path, problems: Problems) -> list[Episode]:
         graphs: dict[str, Graph | None] = {}
@@ -109,8 +114,9 @@ class DataFolder:
             if episode.scan not in graphs:
                 graphs[episode.scan] = None
                 with problems:
-                    if self._graph_files and episode.scan not in self._graph_files:
-                        problems.append(f"{file}: {place}: its scan {episode.scan!r} is unknown")
+                    if episode.scan not in self._graph_files:
+                        advice = did_you_mean(episode.scan, self._graph_files)
+                        raise InputError(f"{file}: {place}, scan: {episode.scan!r} has no graph; {advice}")
                     graphs[episode.scan] = self.graph(episode.scan)
             if (graph := graphs[episode.scan]) is None:
                 continue
@@ -129,7 +135,7 @@ class DataFolder:
 
 
 def _in_languages(annotations: list[Annotation], languages: list[str], file: Path) -> list[Annotation]:
-    """ "en" takes in en-US and en-IN. An instruction without a tag counts as English, as R2R's are."""
+    """`en` takes in en-US and en-IN. An instruction without a tag counts as English, as R2R's are."""
     tags = {annotation.episode.language for annotation in annotations}
     kept = set()
     for language in languages:

@@ -1,0 +1,1 @@
+"""Work on a whole data folder: fetch it, check it, describe it."""
