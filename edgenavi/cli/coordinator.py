@@ -1,3 +1,148 @@
+"""`edgenavi coordinator init|serve|status|pause|resume|stop|extend`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
+
+from edgenavi.cli import settings_options as flags
+from edgenavi.cli.access import AllowAnonymous, TlsCert, TlsKey
+from edgenavi.cli.options import CredentialsFile, Json
+from edgenavi.cli.output import show_logs
+from edgenavi.cli.signals import stop_on_signals
+from edgenavi.cli.status_view import print_status, print_summary, watch_status
 
 app = typer.Typer()
+
+Run = Annotated[Path, Argument(metavar="RUN", help="The run's folder.")]
+
+
+@app.command(epilog="Example: edgenavi coordinator init run --rounds 50 --min-clients 3")
+def init(
+    run: Run,
+    preset: flags.Preset = None,
+    method: flags.Method = None,
+    features: flags.Features = None,
+    rounds: flags.Rounds = None,
+    per_round: flags.PerRound = None,
+    min_clients: flags.MinClients = None,
+    seed: flags.Seed = None,
+    config: flags.Config = None,
+    assignments: flags.Set = None,
+    source: Annotated[
+        Path | None, Option("--from", metavar="WEIGHTS", help="Start from a safetensors file or another run.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Create a run: its settings and its first model."""
+    from edgenavi.new_run import start_run
+
+    show_logs()
+    settings = flags.settings_from_flags(
+        preset=preset,
+        method=method,
+        features=features,
+        rounds=rounds,
+        per_round=per_round,
+        min_clients=min_clients,
+        seed=seed,
+        config=config,
+        assignments=assignments,
+    )
+    start_run(run, settings, source)
+    print_summary(run, json)
+
+
+@app.command(epilog="Example: edgenavi coordinator serve run --listen 127.0.0.1:1883")
+def serve(
+    run: Run,
+    broker: Annotated[
+        str | None, Option(metavar="URL", help="Use this broker, not the embedded one.")
+    ] = None,
+    listen: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Of the embedded broker (default: 127.0.0.1:1883).")
+    ] = None,
+    fleet: Annotated[
+        str | None, Option(metavar="NAME", help="Tells apart fleets that share a broker.")
+    ] = None,
+    credentials: CredentialsFile = None,
+    allow_anonymous: AllowAnonymous = False,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    stay: Annotated[
+        bool, Option("--stay", help="Keep serving when the run is done, for latecomers and for `extend`.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Run the rounds, from where the run stands, until the robots present have the final model."""
+    stop = stop_on_signals()
+    from coordinator.access.serving import open_broker
+    from coordinator.run import read_settings
+    from coordinator.serve import serve as serve_run
+
+    show_logs()
+    read_settings(run)  # No broker is started for a folder that is not a run.
+    with open_broker(
+        run,
+        url=broker,
+        listen=listen,
+        credentials_file=credentials,
+        fleet=fleet,
+        allow_anonymous=allow_anonymous,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+    ) as (address, account, fleet):
+        serve_run(run, address, account, fleet=fleet, stop=stop, stay=stay)
+    print_summary(run, json)
+
+
+@app.command(epilog="Example: edgenavi coordinator status run --watch")
+def status(
+    run: Run,
+    watch: Annotated[bool, Option("--watch", help="Keep showing it until the run is done.")] = False,
+    json: Json = False,
+) -> None:
+    """Show rounds, bytes and each robot, with the reason when one is not contributing."""
+    if watch:
+        watch_status(run, json, stop_on_signals())
+    else:
+        print_status(run, json)
+
+
+@app.command(epilog="Example: edgenavi coordinator pause run")
+def pause(run: Run, json: Json = False) -> None:
+    """Let the open round finish, and open no other."""
+    from coordinator.run import pause_run
+
+    pause_run(run)
+    print_summary(run, json)
+
+
+@app.command(epilog="Example: edgenavi coordinator resume run")
+def resume(run: Run, json: Json = False) -> None:
+    """Go on after a pause."""
+    from coordinator.run import resume_run
+
+    resume_run(run)
+    print_summary(run, json)
+
+
+@app.command(epilog="Example: edgenavi coordinator stop run")
+def stop(run: Run, json: Json = False) -> None:
+    """End the run now, with the current model as the final one."""
+    from coordinator.run import stop_run
+
+    stop_run(run)
+    print_summary(run, json)
+
+
+@app.command(epilog="Example: edgenavi coordinator extend run --rounds 20")
+def extend(
+    run: Run, rounds: Annotated[int, Option(metavar="N", help="How many rounds to add.")], json: Json = False
+) -> None:
+    """Add rounds to a run, even to one that is done."""
+    from coordinator.run import extend_run
+
+    extend_run(run, rounds)
+    print_summary(run, json)

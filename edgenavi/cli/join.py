@@ -1,3 +1,90 @@
+"""`edgenavi join`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Option
+
+from edge_client.layers import LAYERS
+from edgenavi.cli.options import CredentialsFile, Data, Device, Json, Language, split_commas
+from edgenavi.cli.output import print_json, show_logs
+from edgenavi.cli.signals import stop_on_signals
+from shared.errors import InputError, did_you_mean
 
 app = typer.Typer()
+
+
+@app.command(epilog="Example: edgenavi join --broker mqtt://127.0.0.1:1883 --data my-house --state robot")
+def join(
+    broker: Annotated[str, Option(metavar="URL", help="mqtt://host:port or mqtts://host:port.")],
+    data: Data,
+    state: Annotated[Path, Option(metavar="DIR", help="Where the robot keeps its model between turns.")],
+    scan: Annotated[str | None, Option(metavar="ID", help="The house, if the folder holds several.")] = None,
+    name: Annotated[str | None, Option(help="The robot's name (default: as enrolled, or its scan).")] = None,
+    fleet: Annotated[
+        str | None, Option(metavar="NAME", help="Tells apart fleets that share a broker.")
+    ] = None,
+    features: Annotated[
+        Path | None, Option(metavar="FILE", help="Image features, if the run uses them.")
+    ] = None,
+    language: Language = None,
+    credentials: CredentialsFile = None,
+    pin: Annotated[
+        list[str] | None,
+        Option(metavar="LAYER", help="Never send this layer, now or later; may be repeated."),
+    ] = None,
+    device: Device = "cpu",
+    json: Json = False,
+) -> None:
+    """Take part in a run as one robot, until the run is done."""
+    stop, pinned = stop_on_signals(), _known_layers(pin or [])
+    from edge_client.federation.join import join as take_part
+    from edge_client.federation.store import is_client, read_client
+    from edgenavi.robot import Demonstrations, RobotLearner, choose_scan
+    from shared.mqtt.address import Address
+    from shared.mqtt.credentials import load_credentials
+    from sim_bridges.data.folder import DataFolder
+
+    show_logs()
+    address, account = Address.parse(broker), load_credentials(credentials)
+    name, fleet = account.identity(name, fleet)
+    folder, languages = DataFolder(data), split_commas(language)
+    scan = choose_scan(folder, scan, languages)
+    source = Demonstrations(folder, [scan], languages=languages, feature_file=_readable_features(features))
+    source.episodes()  # A mistake should show now, not when the robot is first drawn.
+    name, learner = name or scan, RobotLearner(source, device)
+    done = take_part(
+        address, account, fleet=fleet, name=name, state=state, learner=learner, pinned=pinned, stop=stop
+    )
+
+    own = read_client(state).private if is_client(state) else None
+    turns, personal = (own.turns, own.personal) if own else (0, ())
+    if json:
+        print_json({"name": name, "done": done, "turns": turns, "personal_layers": personal})
+    elif done:
+        typer.echo(f"{name} is done after {turns} turns. Next: edgenavi export {state} --out BUNDLE")
+    else:
+        typer.echo(f"{name} stopped after {turns} turns; the same command goes on from there.")
+    if not done:
+        sys.stdout.flush()
+        os._exit(0)  # A turn may still be computing, and torch aborts if Python shuts down under it.
+
+
+def _known_layers(pins: list[str]) -> list[str]:
+    layers = [layer for pin in pins for layer in split_commas(pin)]
+    for layer in layers:
+        if layer not in LAYERS:
+            raise InputError(f"--pin {layer}: there is no such layer; {did_you_mean(layer, LAYERS)}")
+    return layers
+
+
+def _readable_features(file: Path | None) -> Path | None:
+    """Converting a TSV or HDF5 file takes minutes, which a round should not wait for."""
+    from sim_bridges.features.conversion import open_features
+
+    if file is not None:
+        open_features(file)
+    return file

@@ -1,0 +1,57 @@
+"""Who takes part in a round, and when the round may close."""
+
+import math
+from collections.abc import Collection, Iterable
+
+from coordinator.records import Verdict
+from shared.seeds import stable_hash
+from shared.settings.schema import Settings
+
+
+def draw(settings: Settings, round: int, clients: Iterable[str]) -> tuple[str, ...]:
+    """A uniform sample, sorted by name. Whether one client is there changes at most one other's lot."""
+    return tuple(sorted(_shuffled(settings, round, clients)[: settings.federation.per_round]))
+
+
+def _shuffled(settings: Settings, round: int, clients: Iterable[str]) -> list[str]:
+    return sorted(clients, key=lambda name: (stable_hash("cohort", settings.seed, round, name), name))
+
+
+class OpenRound:
+    def __init__(
+        self, number: int, cohort: Iterable[str], verdicts: dict[str, Verdict], now: float, seconds: float
+    ) -> None:
+        self.number, self.cohort, self.verdicts = number, frozenset(cohort), verdicts
+        self.awaited = set(self.cohort - verdicts.keys())
+        self.opened_at, self.deadline, self._seconds = now, now + seconds, seconds
+        self.redraw_at: float | None = None  # set while the quorum is missed
+        self._misses = 0
+
+    @property
+    def delivered(self) -> list[str]:
+        return [name for name, verdict in self.verdicts.items() if verdict.offer]
+
+    def settle(self, client: str, verdict: Verdict) -> None:
+        self.verdicts[client] = verdict
+        self.awaited.discard(client)
+
+    def is_due(self, now: float) -> bool:
+        return not self.awaited or now >= self.deadline
+
+    def has_quorum(self, share: float) -> bool:
+        # The epsilon keeps 0.7 of 10 at 7.
+        return len(self.delivered) >= max(1, math.ceil(share * len(self.cohort) - 1e-9))
+
+    def miss_quorum(self, now: float) -> None:
+        """The pause grows, so that a fleet whose updates are all refused does not spin."""
+        self.redraw_at = now + min(2.0 ** min(self._misses, 32), self._seconds)
+        self._misses += 1
+
+    def redraw(self, settings: Settings, present: Collection[str], now: float) -> None:
+        """Keep those who delivered; then prefer new clients, then stragglers, then those refused."""
+        others = _shuffled(settings, self.number, set(present).difference(self.delivered))
+        others.sort(key=lambda name: (name in self.verdicts, name in self.awaited))
+        self.cohort = frozenset([*self.delivered, *others][: settings.federation.per_round])
+        self.awaited = set(self.cohort.difference(self.delivered))
+        self.verdicts = {name: verdict for name, verdict in self.verdicts.items() if name not in self.awaited}
+        self.deadline, self.redraw_at = now + self._seconds, None

@@ -1,0 +1,98 @@
+"""Paces transfers, so that neither the broker's queues nor our memory grow with the cohort."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shared.protocol.messages import MAX_WANTED, Chunk, Offer
+from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, Window
+
+MAX_FETCHERS = 16
+_MOST_IN_FLIGHT = 64
+
+
+class Calls:
+    """Lets a few clients at a time fetch the model. A silent or slow one soon gives up its place."""
+
+    def __init__(self) -> None:
+        self._queue: OrderedDict[str, None] = OrderedDict()
+        self._places: dict[str, float] = {}  # when each lapses
+
+    def enqueue(self, *clients: str) -> None:
+        self._queue.update(dict.fromkeys(clients))
+
+    def admit(self, client: str, now: float) -> bool:
+        """Give the client a place, or else put it in the queue."""
+        if client not in self._places and len(self._places) >= MAX_FETCHERS:
+            self.enqueue(client)
+            return False
+        self.hold(client, now)
+        return True
+
+    def hold(self, client: str, now: float) -> None:
+        self._queue.pop(client, None)
+        self._places[client] = now + LEAST_PATIENCE_SECONDS
+
+    def release(self, client: str) -> None:
+        self._queue.pop(client, None)
+        self._places.pop(client, None)
+
+    def take_lapsed(self, now: float) -> list[str]:
+        lapsed = [client for client, until in self._places.items() if now >= until]
+        for client in lapsed:
+            del self._places[client]
+        return lapsed
+
+    def take_next(self) -> str | None:
+        """The first in the queue, if there is a place for it."""
+        if self._queue and len(self._places) < MAX_FETCHERS:
+            return self._queue.popitem(last=False)[0]
+        return None
+
+
+@dataclass
+class _Upload:
+    offer: Offer
+    window: Window
+
+
+class Uploads:
+    """All uploads share one budget of chunks in flight: it grows with each arrival and halves at a loss."""
+
+    def __init__(self) -> None:
+        self._uploads: dict[str, _Upload] = {}
+        self._budget = 2.0 * MAX_WANTED
+
+    def begin(self, client: str, offer: Offer) -> None:
+        """An offer that is repeated keeps the chunks it has."""
+        if client not in self._uploads or self._uploads[client].offer != offer:
+            self._uploads[client] = _Upload(offer, Window(offer.update))
+
+    def renew(self, client: str) -> None:
+        if upload := self._uploads.get(client):
+            upload.window.probe_at_once()
+
+    def drop(self, client: str) -> None:
+        self._uploads.pop(client, None)
+
+    def accept(self, client: str, chunk: Chunk, now: float) -> bool:
+        if client not in self._uploads:
+            return False
+        window = self._uploads[client].window
+        losses = window.losses
+        if not window.accept(chunk, now):
+            return False
+        self._budget = self._budget / 2 if window.losses > losses else self._budget + 0.25
+        self._budget = min(max(self._budget, MAX_WANTED), _MOST_IN_FLIGHT)
+        return True
+
+    def take_complete(self, client: str) -> Offer | None:
+        return self._uploads.pop(client).offer if self._uploads[client].window.is_complete else None
+
+    def wants(self, now: float) -> Iterator[tuple[str, Offer, tuple[int, ...]]]:
+        room = int(self._budget) - sum(upload.window.in_flight for upload in self._uploads.values())
+        for client, upload in self._uploads.items():
+            before = upload.window.in_flight
+            if indices := upload.window.ask(now, room):
+                yield client, upload.offer, indices
+            room -= upload.window.in_flight - before

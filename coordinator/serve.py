@@ -1,0 +1,100 @@
+"""Serves a run on a broker."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from coordinator.access.roster import Roster
+from coordinator.records import RoundRecord as RoundRecord
+from coordinator.rounds.machine import Rounds
+from coordinator.service import GRACE_SECONDS, Service
+from coordinator.store.database import open_database
+from coordinator.store.ledger import Ledger
+from shared.mqtt.address import Address
+from shared.mqtt.credentials import Credentials
+from shared.mqtt.link import Connected, Disconnected, Link, Received
+from shared.mqtt.topics import DEFAULT_FLEET, Topics
+from shared.protocol.codec import decode
+from shared.storage import lock_folder
+from shared.weights import Weights
+
+_WAKE_SECONDS = 0.2
+_MOST_EVENTS_A_TICK = 2000
+_LEAST_SECONDS_FOR_LAST_TURNS = 120.0
+
+_log = logging.getLogger(__name__)
+
+
+def serve(
+    folder: Path,
+    address: Address,
+    credentials: Credentials,
+    *,
+    fleet: str = DEFAULT_FLEET,
+    stop: threading.Event | None = None,
+    on_round: Callable[[RoundRecord, Weights], None] | None = None,
+    stay: bool = False,
+) -> None:
+    """Returns when `stop` is set or, unless it is to `stay`, when the clients present have the final model.
+
+    `on_round` gets each round's record and G once they are committed. The next round waits for it.
+    """
+    topics, stop = Topics(fleet), stop or threading.Event()
+    link = Link(address, credentials, name="coordinator", subscriptions=[topics.from_any_client])
+
+    def publish(client: str | None, payload: bytes) -> None:
+        topic = topics.announcement if client is None else topics.to_client(client)
+        link.publish(topic, payload, retain=client is None)
+
+    def after_round(record: RoundRecord, snapshot: bytes) -> None:
+        if on_round:
+            on_round(record, decode(snapshot))
+        link.wake()  # The next round opens at the next tick.
+
+    with open_database(folder) as database, lock_folder(folder):
+        ledger, is_revoked = Ledger(folder, database), Roster(folder).is_revoked
+        service = Service(ledger, publish, clock=time.monotonic, is_revoked=is_revoked, on_round=after_round)
+        ending, progress = _Ending(service.rounds), service.rounds.progress
+        _log.info("serving %s on %s, after round %d", folder, address, progress.closed)
+        with link:
+            while not stop.is_set() and (stay or not ending.has_come()):
+                _deliver_events(link, topics, service)
+                service.tick()
+        service.close()
+
+
+def _deliver_events(link: Link, topics: Topics, service: Service) -> None:
+    """All that is waiting goes before the tick, so that our own delay costs no client its deadline."""
+    for count in range(_MOST_EVENTS_A_TICK):
+        match link.receive(0 if count else _WAKE_SECONDS):
+            case None:
+                return
+            case Connected():
+                service.connect()
+            case Disconnected():
+                service.disconnect()
+            case Received(topic, payload):
+                if client := topics.sender(topic):
+                    service.receive(client, payload)
+
+
+class _Ending:
+    """When a run that is done needs no more serving."""
+
+    def __init__(self, rounds: Rounds) -> None:
+        self._rounds = rounds
+        self._done_at: float | None = None
+        # A finished run that is served again is served for latecomers, who need time to find the broker.
+        is_for_latecomers = rounds.progress.is_done and not rounds.attendance.expected
+        self._not_before = time.monotonic() + (GRACE_SECONDS if is_for_latecomers else 0)
+
+    def has_come(self) -> bool:
+        now, progress = time.monotonic(), self._rounds.progress
+        if not progress.is_done:
+            self._done_at = None
+            return False
+        self._done_at = self._done_at or now
+        limit = max(progress.settings.federation.deadline_seconds, _LEAST_SECONDS_FOR_LAST_TURNS)
+        return now >= self._not_before and (self._rounds.is_deserted or now > self._done_at + limit)

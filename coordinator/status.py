@@ -1,0 +1,90 @@
+"""How a run and each of its clients are doing, in an operator's terms."""
+
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from coordinator.records import Client, Progress, Verdict
+from coordinator.store.database import open_database
+
+SERVED_WITHIN_SECONDS = 30.0
+_ABSENCES = {
+    "lost": "its connection is lost",
+    "left": "it has left",
+    "finished": "it left after its last turn",
+    "revoked": "its access was revoked",
+}
+
+
+class ClientStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    activity: str
+    in_cohort: bool
+    included: int  # rounds
+    bytes_up: int
+    bytes_down: int
+    seen_at: float  # seconds since 1970
+    reason: str  # why it is not contributing; empty if it is
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    state: str  # "waiting", "running", "paused" or "done"
+    reason: str  # why no round is closing; empty if they are
+    round: int  # rounds closed
+    rounds: int
+    model_sha256: str
+    run: str
+    serving: bool
+    bytes_up: int
+    bytes_down: int
+    clients: list[ClientStatus]
+
+
+def read_status(folder: Path) -> Status:
+    with open_database(folder) as database, database.snapshot():
+        progress, verdicts, clients = database.progress(), database.verdicts(), database.clients()
+        serving = time.time() - database.served_at() < SERVED_WITHIN_SECONDS
+    obstacle = _obstacle(progress, verdicts, clients, serving) if progress.state == "running" else ""
+    cohort = frozenset(() if progress.is_done else progress.cohort)
+    return Status(
+        state="waiting" if obstacle else progress.state,
+        reason=obstacle,
+        round=progress.closed,
+        rounds=progress.settings.federation.rounds,
+        model_sha256=progress.model.sha256,
+        run=progress.run,
+        serving=serving,
+        bytes_up=sum(client.bytes_up for client in clients),
+        bytes_down=sum(client.bytes_down for client in clients),
+        clients=[_describe(client, client.name in cohort, progress.is_done) for client in clients],
+    )
+
+
+def _obstacle(progress: Progress, verdicts: dict[str, Verdict], clients: list[Client], serving: bool) -> str:
+    present = sum(client.activity not in _ABSENCES for client in clients)
+    needed = progress.settings.federation.min_clients
+    too_few = f"{present} of the {needed} clients needed are present" if present < needed else ""
+    if not serving:
+        return "no coordinator is serving the run"
+    if progress.lacks_quorum:
+        delivered = sum(verdict.offer is not None for verdict in verdicts.values())
+        lack = (
+            f"round {progress.current_round} has no quorum: {delivered} of {len(progress.cohort)} delivered"
+        )
+        return f"{lack}, and {too_few}" if too_few else lack
+    return "" if progress.cohort else too_few
+
+
+def _describe(client: Client, in_cohort: bool, is_done: bool) -> ClientStatus:
+    absence = "" if is_done and client.activity == "finished" else _ABSENCES.get(client.activity, "")
+    return ClientStatus(
+        name=client.name,
+        activity=client.activity,
+        in_cohort=in_cohort,
+        included=client.included,
+        bytes_up=client.bytes_up,
+        bytes_down=client.bytes_down,
+        seen_at=client.seen_at,
+        reason=absence if client.activity == "revoked" else client.reason or absence,
+    )

@@ -1,0 +1,138 @@
+"""`run.sqlite`: where a run is committed. The operator's commands may use it while the run is served."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from coordinator.records import Client, Progress, RoundRecord, Verdict
+from shared.errors import InputError, StorageError
+from shared.tensor_files import check_version, damaged
+
+FILE_NAME = "run.sqlite"
+FORMAT_VERSION = 1
+
+# Each row holds one record as JSON, so that a later release can add fields.
+_SCHEMA = f"""
+CREATE TABLE run (key TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE verdicts (key TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE clients (key TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE rounds (key INTEGER PRIMARY KEY, record TEXT NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA journal_mode = WAL;
+"""
+_REMEDY = "restore it, or start a new run from the newest model in models/ with `coordinator init --from`"
+
+Record = TypeVar("Record")
+
+
+class Database:
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self._path, self._connection = path, connection
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        """One that is not durable may be lost in a power cut, but never half applied."""
+        self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        self._connection.execute("BEGIN IMMEDIATE")
+        with self._connection:
+            yield
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Several reads see one moment."""
+        self._connection.execute("BEGIN")
+        with self._connection:
+            yield
+
+    def progress(self) -> Progress:
+        for _, progress in self._read("run", Progress, "WHERE key = 'progress'"):
+            return progress
+        raise damaged(self._path, "it holds no run", _REMEDY)
+
+    def put_progress(self, progress: Progress) -> None:
+        self._write("run", [("progress", progress)])
+
+    def served_at(self) -> float:
+        """When a coordinator last showed that it is alive; 0 after it has ended."""
+        return next((at for _, at in self._read("run", float, "WHERE key = 'served_at'")), 0.0)
+
+    def put_served_at(self, at: float) -> None:
+        self._write("run", [("served_at", at)])
+
+    def verdicts(self) -> dict[str, Verdict]:
+        return dict(self._read("verdicts", Verdict))
+
+    def put_verdict(self, client: str, verdict: Verdict) -> None:
+        self._write("verdicts", [(client, verdict)])
+
+    def replace_verdicts(self, verdicts: Mapping[str, Verdict]) -> None:
+        self._connection.execute("DELETE FROM verdicts")
+        self._write("verdicts", verdicts.items())
+
+    def clients(self) -> list[Client]:
+        return [client for _, client in self._read("clients", Client, "ORDER BY key")]
+
+    def put_clients(self, clients: Iterable[Client]) -> None:
+        self._write("clients", [(client.name, client) for client in clients])
+
+    def rounds(self) -> list[RoundRecord]:
+        return [record for _, record in self._read("rounds", RoundRecord, "ORDER BY key")]
+
+    def bytes_in_rounds(self) -> tuple[int, int]:
+        """Up and down, over all closed rounds."""
+        sums = "total(json_extract(record, '$.bytes_up')), total(json_extract(record, '$.bytes_down'))"
+        up, down = self._connection.execute(f"SELECT {sums} FROM rounds").fetchone()
+        return int(up), int(down)
+
+    def put_round(self, record: RoundRecord) -> None:
+        self._write("rounds", [(record.round, record)])
+
+    def _read(self, table: str, kind: type[Record], clause: str = "") -> list[tuple[str, Record]]:
+        rows = self._connection.execute(f"SELECT key, record FROM {table} {clause}")
+        try:
+            return [(key, msgspec.json.decode(record, type=kind)) for key, record in rows]
+        except (msgspec.DecodeError, TypeError) as error:
+            raise damaged(self._path, f"a record of {table}: {error}", _REMEDY) from None
+
+    def _write(self, table: str, records: Iterable[tuple[str | int, object]]) -> None:
+        rows = [(key, msgspec.json.encode(record).decode()) for key, record in records]
+        self._connection.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", rows)
+
+
+@contextmanager
+def open_database(folder: Path) -> Iterator[Database]:
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise InputError(f"{folder}: is not a run; `edgenavi coordinator init` makes one")
+    with _connect(path) as connection:
+        check_version(path, connection.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)
+        yield Database(path, connection)
+
+
+def create_database(folder: Path, progress: Progress) -> None:
+    """It appears whole or not at all, so a folder with a database is a run."""
+    draft = folder / f".{FILE_NAME}.partial"
+    for leftover in folder.glob(f"{draft.name}*"):
+        leftover.unlink()
+    with _connect(draft) as connection:
+        connection.executescript(_SCHEMA)
+        database = Database(draft, connection)
+        with database.transaction():
+            database.put_progress(progress)
+    draft.replace(folder / FILE_NAME)
+
+
+@contextmanager
+def _connect(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as connection:
+            yield connection
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+            raise damaged(path, str(error), _REMEDY) from None
+        raise StorageError(f"{path}: cannot be used: {error}; what was stored before is kept") from None

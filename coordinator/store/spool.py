@@ -1,0 +1,51 @@
+"""`spool/`: the open round's updates, one file a client, written as their chunks arrive."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from shared.protocol.messages import Blob
+from shared.protocol.transfer import describe
+from shared.storage import cannot_write, sync_folder
+
+
+class Spool:
+    def __init__(self, run: Path) -> None:
+        self._folder = run / "spool"
+        self._folder.mkdir(exist_ok=True)
+
+    def path(self, client: str) -> Path:
+        # Hashed, since two names may differ only in case.
+        return self._folder / hashlib.sha256(client.encode()).hexdigest()[:32]
+
+    def write(self, client: str, offset: int, data: bytes) -> None:
+        with self._open(client) as file:
+            file.seek(offset)
+            file.write(data)
+
+    def make_durable(self, client: str) -> None:
+        with self._open(client) as file:
+            os.fsync(file.fileno())
+            sync_folder(self._folder)
+
+    def read(self, client: str, update: Blob) -> bytes | None:
+        """None unless the bytes are those that were offered."""
+        with self._open(client) as file:
+            payload = file.read(update.size)
+        return payload if describe(payload) == update else None
+
+    def clear(self) -> None:
+        for path in self._folder.iterdir():
+            path.unlink()
+
+    @contextmanager
+    def _open(self, client: str) -> Iterator[BinaryIO]:
+        path = self.path(client)
+        try:
+            with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+                yield file
+        except OSError as error:
+            raise cannot_write(path, error) from None

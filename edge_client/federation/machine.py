@@ -1,0 +1,199 @@
+"""A client's state machine. It logs, but touches no network, disk or clock.
+
+    idle --invite--> fetching --whole and checked--> training --committed--> uploading --receipt--> idle
+    idle --invite to the turn that is stored--> uploading
+    training --diverged--> declined --receipt--> idle
+    training --the last turn is committed--> finished --receipt, or silence--> over
+
+The client reports each step, and repeats the report until it is answered. Each step has a new ticket, and an
+answer to any other ticket is stale.
+"""
+
+import logging
+from collections import deque
+from typing import NamedTuple
+
+from shared.protocol.framing import quoted
+from shared.protocol.messages import (
+    HEARTBEAT_SECONDS,
+    Activity,
+    Answer,
+    Chunk,
+    FromCoordinator,
+    Invite,
+    Message,
+    Offer,
+    Receipt,
+    Report,
+    Want,
+)
+from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, Window, chunks_for, describe
+
+_RECEIPT_SECONDS = 5.0  # between reports while a receipt is awaited, in case it was lost
+_FAREWELL_SECONDS = 5.0
+
+_log = logging.getLogger(__name__)
+
+
+class Send(NamedTuple):
+    message: Message
+
+
+class Recall(NamedTuple):
+    """Answer with `offer` or `finish` if this turn is stored already, and else with `fetch`."""
+
+    invite: Invite
+
+
+class TakeTurn(NamedTuple):
+    """Answer, whenever training ends, with `offer`, `finish` or `decline`."""
+
+    invite: Invite
+    snapshot: bytes
+
+
+class LogReceipt(NamedTuple):
+    invite: Invite
+    refusal: str
+
+
+Action = Send | Recall | TakeTurn | LogReceipt
+
+
+class Participant:
+    def __init__(self, first_ticket: int) -> None:
+        """A process must not use its predecessor's tickets, so the first should be random."""
+        self.actions: deque[Action] = deque()
+        self.activity: Activity = "idle"
+        self.is_over = False
+        self._ticket = first_ticket
+        self._invite: Invite | None = None
+        self._window: Window | None = None
+        self._chunks: dict[int, bytes] = {}
+        self._offer: Offer | None = None
+        self._payload = b""
+        self._problem = ""
+        self._report_at = self._give_up_at = float("inf")
+        self._patience = LEAST_PATIENCE_SECONDS
+
+    def connect(self, now: float) -> None:
+        self._patience = LEAST_PATIENCE_SECONDS
+        self._report(now)
+        if self._window:
+            self._window.probe_at_once()
+
+    def receive(self, message: FromCoordinator, now: float) -> None:
+        if isinstance(message, Answer):
+            if message.ticket == self._ticket:
+                self._on_answer(message, now)
+        elif isinstance(message, Chunk):
+            self._on_chunk(message, now)
+        elif isinstance(message, Want):
+            if self._offer and message.sha256 == self._offer.update.sha256:
+                self.actions.extend(map(Send, chunks_for(message, self._payload)))
+        else:  # a poll or an announcement
+            self._patience = LEAST_PATIENCE_SECONDS
+            self._report(now)
+
+    def tick(self, now: float) -> None:
+        if now >= self._give_up_at:
+            self.is_over = True
+        if now >= self._report_at:
+            self._report(now)
+        if self._window and self._invite and (indices := self._window.ask(now)):
+            run, number, sha256 = self._invite.run, self._invite.round, self._invite.model.sha256
+            self.actions.append(Send(Want(run=run, round=number, sha256=sha256, indices=indices)))
+
+    def fetch(self, invite: Invite, now: float) -> None:
+        self._become("fetching")  # The first `Want` says so.
+        self._window, self._report_at = Window(invite.model), now + HEARTBEAT_SECONDS
+
+    def offer(self, payload: bytes, episodes: int, now: float) -> None:
+        self._become("uploading")
+        self._payload, self._offer = payload, Offer(describe(payload), episodes)
+        self._report(now)
+
+    def decline(self, problem: str, now: float) -> None:
+        self._become("declined")
+        self._problem = problem
+        self._report(now)
+
+    def finish(self, now: float) -> None:
+        self._become("finished")
+        self._give_up_at = now + _FAREWELL_SECONDS
+        self._report(now)
+
+    def leave(self, problem: str, now: float) -> None:
+        self._become("left")
+        self._problem = problem
+        self._report(now)
+
+    def _on_answer(self, answer: Answer, now: float) -> None:
+        awaits_receipt = self.activity in ("uploading", "declined", "finished")
+        self._patience = LEAST_PATIENCE_SECONDS
+        self._report_at = now + (_RECEIPT_SECONDS if awaits_receipt else HEARTBEAT_SECONDS)
+        if isinstance(answer, Receipt) and awaits_receipt:
+            self._on_receipt(answer, now)
+        elif isinstance(answer, Invite) and self.activity in ("idle", "fetching"):
+            if self.activity == "idle" or not self._is_fetching(answer):
+                self._invite = answer
+                self.actions.append(Recall(answer))
+        elif self.activity == "fetching":  # The round has closed without us.
+            self._rest(now)
+
+    def _on_receipt(self, receipt: Receipt, now: float) -> None:
+        if self.activity == "finished" and not receipt.refusal:
+            self.is_over = True
+            return
+        if self._invite and self.activity == "uploading":
+            if receipt.refusal:
+                _log.warning(
+                    "round %d: the update was refused: %s", self._invite.round, quoted(receipt.refusal)
+                )
+            self.actions.append(LogReceipt(self._invite, receipt.refusal))
+        self._rest(now)
+
+    def _on_chunk(self, chunk: Chunk, now: float) -> None:
+        if not (self._invite and self._window and self._window.accept(chunk, now)):
+            return
+        self._chunks[chunk.index] = chunk.data
+        if not self._window.is_complete:
+            return
+        snapshot = b"".join(self._chunks[index] for index in sorted(self._chunks))
+        if describe(snapshot) != self._invite.model:
+            _log.warning("round %d: the model does not match its hash, so it is dropped", self._invite.round)
+            self._become("idle")
+            self._report_at = now + LEAST_PATIENCE_SECONDS
+            return
+        self._become("training")
+        self._report(now)
+        self.actions.append(TakeTurn(self._invite, snapshot))
+
+    def _is_fetching(self, invite: Invite) -> bool:
+        ours = self._invite
+        return ours is not None and all(
+            getattr(ours, part) == getattr(invite, part) for part in ("run", "round", "model", "settings")
+        )
+
+    def _rest(self, now: float) -> None:
+        self._become("idle")
+        self._report(now)
+
+    def _become(self, activity: Activity) -> None:
+        self.activity, self._ticket, self._patience = activity, self._ticket + 1, LEAST_PATIENCE_SECONDS
+        self._window, self._chunks, self._offer, self._payload, self._problem = None, {}, None, b"", ""
+        self._give_up_at = float("inf")
+
+    def _report(self, now: float) -> None:
+        run, number = (self._invite.run, self._invite.round) if self._invite else ("", 0)
+        report = Report(
+            run=run,
+            round=number,
+            ticket=self._ticket,
+            activity=self.activity,
+            offer=self._offer,
+            problem=self._problem,
+        )
+        self.actions.append(Send(report))
+        self._report_at = now + self._patience
+        self._patience = min(2 * self._patience, HEARTBEAT_SECONDS)

@@ -1,0 +1,115 @@
+"""Hosts a client's state machine: gives it messages, and carries out its actions on the store and a link."""
+
+import logging
+from collections.abc import Callable
+
+from edge_client.federation.machine import Action, LogReceipt, Participant, Recall, Send, TakeTurn
+from edge_client.federation.store import ClientStore, Stored, TurnRecord
+from shared.errors import BrokerError
+from shared.protocol.framing import MalformedError
+from shared.protocol.messages import Answer, Dismissal, Invite, encode_message, parse_from_coordinator
+from shared.protocol.transfer import describe
+from shared.weights import layers_of
+
+_log = logging.getLogger(__name__)
+
+
+class Service:
+    """`start_turn` must see to it that `end_turn` is called once the turn is committed or dropped."""
+
+    def __init__(
+        self,
+        store: ClientStore,
+        pinned: frozenset[str],
+        participant: Participant,
+        *,
+        clock: Callable[[], float],
+        publish: Callable[[bytes], None],
+        start_turn: Callable[[TakeTurn], None],
+    ) -> None:
+        self.participant = participant
+        self.was_answered = False
+        self._store, self._pinned, self._clock = store, pinned, clock
+        self._publish, self._start_turn = publish, start_turn
+        self._complaint = ""
+
+    def connect(self) -> None:
+        self.participant.connect(self._clock())
+        self.tick()
+
+    def receive(self, payload: bytes) -> None:
+        try:
+            message = parse_from_coordinator(payload)
+        except MalformedError as error:
+            if str(error) != self._complaint:  # A repeat would only flood the log.
+                _log.warning("a message from the coordinator was refused: %s", error)
+            self._complaint = str(error)
+            return
+        if isinstance(message, Dismissal):
+            raise BrokerError("the coordinator says that this robot's access was revoked")
+        self.was_answered |= isinstance(message, Answer)
+        self.participant.receive(message, self._clock())
+        self.tick()
+
+    def end_turn(self, stored: Stored | None) -> None:
+        if stored is None:
+            self.participant.decline("diverged", self._clock())
+        else:
+            self._hand_in(stored)
+        self.tick()
+
+    def leave(self, problem: str = "") -> None:
+        self.participant.actions.clear()
+        self.participant.leave(problem, self._clock())
+        self.tick()
+
+    def tick(self) -> None:
+        self._run_actions()
+        self.participant.tick(self._clock())
+        self._run_actions()
+
+    def _run_actions(self) -> None:
+        while self.participant.actions:
+            self._run(self.participant.actions.popleft())
+
+    def _run(self, action: Action) -> None:
+        match action:
+            case Send(message):
+                self._publish(encode_message(message))
+            case Recall(invite):
+                if self._can_hand_in(self._store.latest, invite) and (stored := self._store.load(invite.run)):
+                    self._hand_in(stored)
+                else:
+                    self.participant.fetch(invite, self._clock())
+            case TakeTurn():
+                self._start_turn(action)
+            case LogReceipt(invite, refusal):
+                outcome = {"event": "refused", "reason": refusal} if refusal else {"event": "acknowledged"}
+                self._store.log_sent(run=invite.run, round=invite.round, **outcome)
+
+    def _can_hand_in(self, record: TurnRecord | None, invite: Invite) -> bool:
+        """Not if the stored upload holds a layer that has been pinned since."""
+        return (
+            record is not None
+            and (record.run, record.round, record.is_last) == (invite.run, invite.round, invite.is_last)
+            and record.model_sha256 == invite.model.sha256
+            and self._pinned.isdisjoint(record.layers)
+        )
+
+    def _hand_in(self, stored: Stored) -> None:
+        record = stored.record
+        if record.is_last:
+            self.participant.finish(self._clock())
+            return
+        update = describe(stored.payload)
+        self._store.log_sent(
+            run=record.run,
+            round=record.round,
+            event="offered",
+            layers=record.layers,
+            withheld=[layer for layer in layers_of(stored.private.weights) if layer not in record.layers],
+            episodes=record.episodes,
+            bytes=update.size,
+            sha256=update.sha256,
+        )
+        self.participant.offer(stored.payload, record.episodes, self._clock())

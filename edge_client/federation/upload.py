@@ -1,0 +1,38 @@
+"""The one function that decides what leaves a robot."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_client.turn import Private
+from shared.protocol.codec import Bits, Encoded, encode
+from shared.weights import Weights, layer_of
+
+
+class Upload(NamedTuple):
+    payload: bytes
+    residual_if_included: Weights  # what quantization lost, to be added to the next upload
+    residual_otherwise: Weights
+
+
+def build_upload(
+    private: Private, global_weights: Weights, residual: Weights, pinned: Collection[str], bits: Bits
+) -> Upload:
+    """`L - G` plus the carried residual, for the layers that are neither personal nor pinned.
+
+    Pins are applied here whatever the learner says. A withheld layer loses its residual, which would
+    otherwise surface when the layer turns shared.
+    """
+    withheld = {*private.personal, *pinned}
+    shared = [name for name in global_weights if layer_of(name) not in withheld]
+    carried = {name: residual[name] for name in shared if name in residual}
+    delta = {name: np.asarray(private.weights[name] - global_weights[name], np.float32) for name in shared}
+    for name, error in carried.items():
+        delta[name] += error
+    payload = encode(delta, bits)
+    if bits == 32:
+        return Upload(payload, {}, carried)
+    for name, sent in Encoded(payload).items():
+        delta[name] -= sent
+    return Upload(payload, delta, carried)

@@ -1,0 +1,96 @@
+"""Shows a run's status."""
+
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from edgenavi.cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    from coordinator.status import Status
+
+_WATCH_SECONDS = 1.0
+
+
+def print_summary(run: Path, json: bool) -> None:
+    from coordinator.status import read_status
+
+    status = read_status(run)
+    if json:
+        _print_json(status)
+    else:
+        typer.echo(_headline(run, status))
+
+
+def print_status(run: Path, json: bool) -> None:
+    from coordinator.status import read_status
+
+    status = read_status(run)
+    if json:
+        _print_json(status)
+    else:
+        _print_page(run, status)
+
+
+def watch_status(run: Path, json: bool, stop: threading.Event) -> None:
+    """Prints each change: over the last one on a terminal, and as JSON one object a line."""
+    from coordinator.status import read_status
+
+    shown = None
+    while not stop.is_set():
+        status = read_status(run)
+        if status != shown and json:
+            _print_json(status)
+        elif status != shown:
+            typer.clear()
+            _print_page(run, status)
+        if status.state == "done":
+            return
+        shown = status
+        time.sleep(_WATCH_SECONDS)
+
+
+def _print_json(status: "Status") -> None:
+    import msgspec
+
+    print_json(msgspec.to_builtins(status))
+
+
+def _headline(run: Path, status: "Status") -> str:
+    state = f"{status.state} ({status.reason})" if status.reason else status.state
+    return f"{run}: {status.round} of {status.rounds} rounds closed, {state}"
+
+
+def _print_page(run: Path, status: "Status") -> None:
+    from rich.filesize import decimal as size
+
+    typer.echo(_headline(run, status))
+    typer.echo(f"model {status.model_sha256}\n{size(status.bytes_up)} up, {size(status.bytes_down)} down")
+    rows = [
+        (
+            client.name,
+            client.activity,
+            "yes" if client.in_cohort else "",
+            client.included,
+            size(client.bytes_up),
+            size(client.bytes_down),
+            time.strftime("%b %d %H:%M:%S", time.localtime(client.seen_at)),
+            client.reason,
+        )
+        for client in status.clients
+    ]
+    if rows:
+        header = [
+            "robot",
+            "activity",
+            "in cohort",
+            "rounds",
+            "up",
+            "down",
+            "last heard",
+            "not contributing as",
+        ]
+        print_table("", header, rows)

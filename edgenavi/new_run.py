@@ -1,0 +1,35 @@
+"""Starts a run of the navigation model. The coordinator takes any tensors, so they are checked here."""
+
+from pathlib import Path
+
+from coordinator.run import create_run, is_run, read_settings, read_weights
+from edge_client.methods import METHODS
+from edge_client.model.tensors import initial_weights, tensor_shapes
+from shared.errors import InputError, did_you_mean
+from shared.settings.schema import Settings
+from shared.weights import Weights
+
+
+def start_run(folder: Path, settings: Settings, source: Path | None = None) -> None:
+    """`source` is a safetensors file or a run whose model is the first one."""
+    if settings.method not in METHODS:
+        advice = did_you_mean(settings.method, METHODS)
+        raise InputError(f"robots do not take part in the method {settings.method!r}; {advice}")
+    create_run(folder, settings, _weights_from(source, settings) if source else initial_weights(settings))
+
+
+def _weights_from(source: Path, settings: Settings) -> Weights:
+    weights, wanted = read_weights(source), tensor_shapes(settings)
+    advice = "give the settings that these weights were trained with"
+    for name in sorted({*weights, *wanted}):
+        if name not in wanted:
+            raise InputError(f"{source}: holds {name!r}, which this model does not have; {advice}")
+        if name not in weights:
+            raise InputError(f"{source}: lacks {name}; {advice}")
+        if weights[name].shape != wanted[name]:
+            raise InputError(
+                f"{source}: {name} has shape {weights[name].shape}, not {wanted[name]}; {advice}"
+            )
+    if is_run(source) and (features := read_settings(source).features) != settings.features:
+        raise InputError(f"{source}: was trained on other features ({features.kind}); {advice}")
+    return weights

@@ -1,0 +1,102 @@
+"""Puts a robot together: its demonstrations, its house and a learner."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from edge_client.federation.turns import UnfitError
+from edge_client.methods import METHODS
+from edge_client.turn import Learner, Private, Trained, Turn
+from shared.errors import InputError, did_you_mean, require_extra
+from shared.navigation.episode import Episode
+from shared.settings.schema import FeatureSettings, Settings
+from sim_bridges.data.folder import DataFolder
+from sim_bridges.features.source import load_house
+from sim_bridges.house import House
+
+_log = logging.getLogger(__name__)
+
+
+class Demonstrations:
+    """A learner's source: the train split of some houses, as it is at each turn.
+
+    Once it has been read, an edit that breaks the folder is logged and the last good data is used.
+    """
+
+    def __init__(
+        self,
+        folder: DataFolder,
+        scans: Sequence[str],
+        *,
+        languages: Sequence[str] = (),
+        feature_file: Path | None = None,
+    ) -> None:
+        self._folder, self._scans, self._languages, self._feature_file = (
+            folder,
+            scans,
+            languages,
+            feature_file,
+        )
+        self._features: FeatureSettings | None = None
+        self._episodes: Sequence[Episode] = ()
+        self._houses: dict[str, House] = {}
+
+    def __call__(self, settings: Settings) -> tuple[Sequence[Episode], Mapping[str, House]]:
+        if settings.features != self._features:
+            self._features, self._episodes, self._houses = settings.features, (), {}
+        try:
+            episodes = self.episodes()
+            houses = {scan: self._house(scan, settings.features) for scan in self._scans}
+        except (InputError, OSError) as error:
+            if not self._episodes:
+                raise
+            _log.warning("%s; training on the data as it was before", error)
+        else:
+            self._episodes, self._houses = episodes, houses
+        return self._episodes, self._houses
+
+    def episodes(self) -> list[Episode]:
+        if episodes := self._folder.episodes("train", self._scans, self._languages):
+            return episodes
+        raise InputError(
+            f"{self._folder.annotation_file('train')}: has no episode in {', '.join(self._scans)}"
+        )
+
+    def _house(self, scan: str, features: FeatureSettings) -> House:
+        """The same object while its graph's file is unchanged: the learner caches by identity."""
+        graph = self._folder.graph(scan)
+        if scan in self._houses and self._houses[scan].graph is graph:
+            return self._houses[scan]
+        try:
+            return load_house(self._folder, scan, features, self._feature_file)
+        except InputError as error:
+            raise UnfitError(str(error), "features") from None
+
+
+class RobotLearner:
+    """The learner of `join`: it takes part only in the methods that keep personal layers on the robot."""
+
+    def __init__(self, source: Demonstrations, device: str = "cpu") -> None:
+        require_extra("train", "torch")
+        from edge_client.learning.learner import HouseLearner
+
+        self._learner: Learner = HouseLearner(source, device)
+
+    def take_turn(self, turn: Turn, private: Private) -> Trained:
+        if (method := turn.settings.method) not in METHODS:
+            raise UnfitError(f"the run's method is {method!r}; a robot knows {', '.join(METHODS)}", "method")
+        return self._learner.take_turn(turn, private)
+
+
+def choose_scan(folder: DataFolder, scan: str | None, languages: Sequence[str] = ()) -> str:
+    """The house that was named, or else the only one with demonstrations."""
+    if scan is not None:
+        return folder.graph(scan).scan
+    scans = sorted({episode.scan for episode in folder.episodes("train", languages=languages)})
+    if not scans:
+        raise InputError(f"{folder.annotation_file('train')}: has no episodes")
+    if len(scans) > 1:
+        raise InputError(
+            f"{folder.path}: holds {len(scans)} houses, so give --scan; {did_you_mean('', scans)}"
+        )
+    return scans[0]

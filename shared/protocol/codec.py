@@ -1,0 +1,136 @@
+"""Named tensors as bytes, in 4, 8, 16 or 32 bits a value. The same tensors always give the same bytes.
+
+The header lists the tensors by name. Below 32 bits, each is padded with zeros to whole blocks and stored as
+one float32 scale a block, then one signed integer a value; a value is its integer times its block's scale.
+At 4 bits the first half of a tensor lies in the low halves of the bytes, and the second half in the high.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+from shared.protocol.framing import MalformedError, join_frame, parse_header, split_frame
+from shared.weights import Floats, Weights
+
+BLOCK = 256
+MAX_MAGNITUDE = 1e12  # Far above any weight, and low enough that sums of squares stay finite in float32.
+_MIN_SCALE = 1e-30  # Smaller blocks count as zero: dividing by a subnormal scale would overflow the integers.
+_MAX_HEADER_BYTES = 2**20
+
+Bits = Literal[4, 8, 16, 32]
+Shapes = Mapping[str, tuple[int, ...]]
+_Shape = Annotated[tuple[Annotated[int, Meta(ge=1, le=2**31)], ...], Meta(max_length=8)]
+
+
+class _Header(Struct):
+    bits: Bits
+    tensors: dict[Annotated[str, Meta(min_length=1, max_length=200)], _Shape]
+
+
+_HEADER = msgspec.json.Decoder(_Header)
+
+
+def is_encodable(tensor: Floats) -> bool:
+    """False for NaN and infinity too."""
+    return bool(tensor.min(initial=0) >= -MAX_MAGNITUDE and tensor.max(initial=0) <= MAX_MAGNITUDE)
+
+
+def encode(weights: Mapping[str, Floats], bits: Bits) -> bytes:
+    """Every tensor must be encodable."""
+    names = sorted(weights)
+    parts = [part.data for name in names for part in _quantize(weights[name], bits)]
+    return join_frame(_Header(bits, {name: weights[name].shape for name in names}), b"", *parts)
+
+
+def decode(payload: bytes) -> Weights:
+    return dict(Encoded(payload))
+
+
+def encoded_size(shapes: Shapes, bits: Bits) -> int:
+    header = join_frame(_Header(bits, dict(shapes)), b"")
+    return len(header) + sum(_size(shape, bits) for shape in shapes.values())
+
+
+class Encoded(Mapping[str, Floats]):
+    """A checked payload that decodes one tensor at a time. No claimed size is ever allocated."""
+
+    def __init__(self, payload: bytes) -> None:
+        line, body = split_frame(payload, _MAX_HEADER_BYTES)
+        header = parse_header(_HEADER, line)
+        self.shapes: Shapes = header.tensors
+        self._bits = header.bits
+        sizes = {name: _size(shape, header.bits) for name, shape in header.tensors.items()}
+        if sum(sizes.values()) != len(body):
+            raise MalformedError("its length does not match the shapes that it lists")
+        self._parts: dict[str, memoryview] = {}
+        for name, size in sizes.items():
+            self._parts[name], body = body[:size], body[size:]
+        if not all(map(self._is_in_range, self._parts)):
+            raise MalformedError("it holds values that are not finite, or are absurdly large")
+
+    def __getitem__(self, name: str) -> Floats:
+        shape, floats = self.shapes[name], self._floats(name)
+        if self._bits == 32:
+            return floats.astype(np.float32).reshape(shape)
+        values = _integers(self._parts[name][floats.nbytes :], self._bits).astype(np.float32)
+        values.reshape(-1, BLOCK)[...] *= floats[:, None]
+        return values[: math.prod(shape)].reshape(shape)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.shapes)
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def _floats(self, name: str) -> Floats:
+        """The scales, or at 32 bits the values themselves."""
+        count = -1 if self._bits == 32 else _blocks(self.shapes[name])
+        return np.frombuffer(self._parts[name], "<f4", count)
+
+    def _is_in_range(self, name: str) -> bool:
+        # The margin of 2 lets through whatever `encode` made of an encodable tensor.
+        limit = MAX_MAGNITUDE if self._bits == 32 else 2 * MAX_MAGNITUDE / _levels(self._bits)
+        floats = self._floats(name)
+        return bool(floats.min() >= -limit and floats.max() <= limit)
+
+
+def _levels(bits: int) -> int:
+    return (1 << bits - 1) - 1
+
+
+def _blocks(shape: tuple[int, ...]) -> int:
+    return -(-math.prod(shape) // BLOCK)
+
+
+def _size(shape: tuple[int, ...], bits: int) -> int:
+    return 4 * math.prod(shape) if bits == 32 else _blocks(shape) * (4 + BLOCK * bits // 8)
+
+
+def _quantize(tensor: Floats, bits: int) -> list[NDArray[np.generic]]:
+    values = np.ascontiguousarray(tensor, "<f4").reshape(-1)
+    if bits == 32:
+        return [values]
+    if padding := -len(values) % BLOCK:
+        values = np.concatenate([values, np.zeros(padding, np.float32)])
+    blocks = values.reshape(-1, BLOCK)
+    work = np.abs(blocks)
+    # Non-negative floats sort like their bits, and integers are compared several times faster.
+    scales = work.view(np.int32).max(axis=1).view(np.float32) / np.float32(_levels(bits))
+    scales[scales < _MIN_SCALE] = 0
+    np.divide(blocks, np.where(scales > 0, scales, np.float32(1))[:, None], out=work)
+    integers = np.rint(work, out=work).reshape(-1).astype("<i2" if bits == 16 else np.int8)
+    if bits == 4:
+        low, high = integers.view(np.uint8).reshape(2, -1)
+        integers = (low & 15) | (high * 16)
+    return [scales.astype("<f4", copy=False), integers]
+
+
+def _integers(packed: memoryview, bits: int) -> NDArray[np.signedinteger]:
+    integers = np.frombuffer(packed, "<i2" if bits == 16 else np.int8)
+    # The shifts are arithmetic, so they extend each half's sign.
+    return np.concatenate([(integers * 16) >> 4, integers >> 4]) if bits == 4 else integers

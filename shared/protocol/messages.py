@@ -1,0 +1,153 @@
+"""Every message. `docs/protocol.md` shows them in order.
+
+A client reports what it is doing, and repeats the report until the coordinator answers. An answer carries
+the report's ticket, so a late or repeated one is recognised. To be asked, the coordinator sends a poll.
+"""
+
+import zlib
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from shared.protocol.framing import MalformedError, join_frame, parse_header, split_frame
+from shared.settings.schema import Settings
+
+PROTOCOL_VERSION = 1
+MAX_MESSAGE_BYTES = 127_000  # With its topic, a message fits a broker's limit of 128 KB.
+MAX_WANTED = 8
+HEARTBEAT_SECONDS = 30.0
+_MAX_HEADER_BYTES = 16_384
+
+RunId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z|\A\Z")]  # empty until a client knows the run
+Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Whole = Annotated[int, Meta(ge=0, le=2**53)]
+Activity = Literal["idle", "fetching", "training", "uploading", "declined", "finished", "left"]
+
+
+class Blob(Struct, frozen=True):
+    """Names bytes that travel in chunks."""
+
+    sha256: Sha256
+    size: Annotated[int, Meta(ge=1, le=2**53)]
+
+
+class Offer(Struct, frozen=True):
+    update: Blob
+    episodes: int
+
+
+class Message(Struct, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
+    protocol: int = PROTOCOL_VERSION
+    run: RunId = ""
+    round: Whole = 0
+
+
+class Announcement(Message, frozen=True, kw_only=True):
+    """The coordinator has connected, or the run's state changed. Every client reports."""
+
+    state: str
+
+
+class Poll(Message, frozen=True, kw_only=True):
+    """Asks one client to report."""
+
+
+class Report(Message, frozen=True, kw_only=True):
+    ticket: Whole
+    activity: Activity
+    offer: Offer | None = None
+    problem: Annotated[str, Meta(max_length=40)] = ""  # a key of `problems.PROBLEMS`
+
+
+class Will(Message, frozen=True, kw_only=True):
+    """Published for a client whose connection ended."""
+
+
+class Answer(Message, frozen=True, kw_only=True):
+    ticket: Whole
+
+
+class Standby(Answer, frozen=True, kw_only=True):
+    """The report was heard, and there is nothing new to do."""
+
+
+class Invite(Answer, frozen=True, kw_only=True):
+    """Take a turn from this model."""
+
+    settings: Settings
+    model: Blob
+    included: Whole  # the latest round that included this client's update, or 0
+
+    @property
+    def is_last(self) -> bool:
+        return self.round > self.settings.federation.rounds
+
+
+class Receipt(Answer, frozen=True, kw_only=True):
+    """Ends a turn. An update that is not refused is on the coordinator's disk."""
+
+    refusal: str = ""
+
+
+class Dismissal(Answer, frozen=True, kw_only=True):
+    """The client's access was revoked."""
+
+
+class Want(Message, frozen=True, kw_only=True):
+    """The receiver of a blob grants a window: these chunks, in this order."""
+
+    sha256: Sha256
+    indices: Annotated[tuple[Whole, ...], Meta(max_length=MAX_WANTED)]
+
+
+class Chunk(Message, frozen=True, kw_only=True):
+    sha256: Sha256
+    index: Whole
+    data: bytes = b""  # travels after the header, whose `crc32` covers it
+    crc32: Whole = 0
+
+
+FromClient = Report | Will | Want | Chunk
+FromCoordinator = Announcement | Poll | Standby | Invite | Receipt | Dismissal | Want | Chunk
+
+
+class _Versioned(Struct):
+    protocol: int
+
+
+_Parsed = TypeVar("_Parsed", bound=Message)
+_VERSIONED = msgspec.json.Decoder(_Versioned)
+_FROM_CLIENT: msgspec.json.Decoder[FromClient] = msgspec.json.Decoder(FromClient)
+_FROM_COORDINATOR: msgspec.json.Decoder[FromCoordinator] = msgspec.json.Decoder(FromCoordinator)
+
+
+def encode_message(message: Message) -> bytes:
+    if not isinstance(message, Chunk):
+        return join_frame(message)
+    header = msgspec.structs.replace(message, data=b"", crc32=zlib.crc32(message.data))
+    fields = msgspec.to_builtins(header)
+    del fields["data"]
+    return join_frame(fields, message.data)
+
+
+def parse_from_client(payload: bytes) -> FromClient:
+    return _parse(_FROM_CLIENT, payload)
+
+
+def parse_from_coordinator(payload: bytes) -> FromCoordinator:
+    return _parse(_FROM_COORDINATOR, payload)
+
+
+def _parse(decoder: msgspec.json.Decoder[_Parsed], payload: bytes) -> _Parsed:
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise MalformedError(f"it has {len(payload)} bytes, over the limit of {MAX_MESSAGE_BYTES}")
+    line, body = split_frame(payload, _MAX_HEADER_BYTES)
+    if (version := parse_header(_VERSIONED, line).protocol) != PROTOCOL_VERSION:
+        raise MalformedError(f"it is of protocol {version}, and this release speaks {PROTOCOL_VERSION}")
+    message = parse_header(decoder, line)
+    if not isinstance(message, Chunk):
+        return message
+    if zlib.crc32(body) != message.crc32:
+        raise MalformedError("a chunk does not match its checksum")
+    return msgspec.structs.replace(message, data=bytes(body))

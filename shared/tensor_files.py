@@ -1,0 +1,64 @@
+"""Stored state as safetensors files, with a format version, a JSON header and a checksum over all of it."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from shared.errors import StorageError
+from shared.storage import write_atomically
+
+FORMAT_VERSION = 1
+
+Tensors = dict[str, NDArray[Any]]
+
+
+def write_tensors(
+    path: Path, tensors: Mapping[str, NDArray[Any]], header: str = "{}", *, mode: int = 0o666
+) -> None:
+    arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    metadata = {"version": str(FORMAT_VERSION), "header": header, "crc32": _checksum(arrays, header)}
+    write_atomically(path, safetensors.numpy.save(arrays, metadata), mode=mode)
+
+
+def read_tensors(path: Path, remedy: str) -> tuple[Tensors, str]:
+    """The tensors, sorted by name, and the header. `remedy` says what to do about a damaged file."""
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            check_version(path, int(metadata["version"]), FORMAT_VERSION)
+            tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
+        if metadata["crc32"] == _checksum(tensors, metadata["header"]):
+            return tensors, metadata["header"]
+        cause = "it does not match its checksum"
+    except FileNotFoundError:
+        cause = "it is missing"
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        cause = f"it cannot be read: {error}"
+    raise damaged(path, cause, remedy)
+
+
+def damaged(path: Path, cause: str, remedy: str) -> StorageError:
+    return StorageError(f"{path}: is damaged ({cause}); {remedy}")
+
+
+def check_version(path: Path, found: int, known: int) -> None:
+    if found > known:
+        raise StorageError(
+            f"{path}: is of format version {found}, and this release reads up to {known}; upgrade edgenavi"
+        )
+
+
+def _checksum(tensors: Tensors, header: str) -> str:
+    names = sorted(tensors)
+    layout = [(name, tensors[name].dtype.str, tensors[name].shape) for name in names]
+    crc = zlib.crc32(json.dumps([header, layout]).encode())
+    for name in names:
+        crc = zlib.crc32(tensors[name].data, crc)
+    return f"{crc:08x}"
