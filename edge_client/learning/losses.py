@@ -45,8 +45,12 @@ def rollout_loss(
     led = len(lessons) if recipe.teacher_weight else 0
     free = len(lessons) if recipe.student_weight or recipe.a2c_weight or not led else 0
     limit = agent.settings.model.max_steps
-    # A2C values an unfinished walk by the critic's view from one step past the limit.
-    steps = _walk(agent, world, lessons, led, free, limit + bool(recipe.a2c_weight), random)
+    if recipe.a2c_weight:
+        # A2C values an unfinished walk by the critic's view from one step past the limit.
+        allowed = [limit + 1] * len(lessons)
+    else:
+        allowed = [min(limit, len(lesson.episode.path) + recipe.student_slack) for lesson in lessons]
+    steps = _walk(agent, world, lessons, led, np.array([limit] * led + allowed[:free]), random)
     weights = np.where(steps.agents < led, recipe.teacher_weight, recipe.student_weight) * (
         steps.times < limit
     )
@@ -63,26 +67,26 @@ def _walk(
     world: World,
     lessons: Sequence[Lesson],
     led: int,
-    free: int,
-    limit: int,
+    allowed: Ints,
     random: np.random.Generator,
 ) -> Steps:
-    copies = (led + free) // len(lessons)
+    """Agent n takes at most `allowed[n]` steps."""
+    copies = len(allowed) // len(lessons)
     rollout = Rollout(
         agent, world, [each.episode for each in lessons], [each.text for each in lessons], copies
     )
     teacher = Teacher([lesson.route for lesson in lessons] * copies)
     facts, logits, thoughts = [], [], []
-    for time in range(limit):
+    for time in range(allowed.max()):
         agents, decision = rollout.walking, rollout.decide()
         advice = teacher.advise(agents, rollout.around)
         taken = advice.actions
-        if free:
+        if led < len(allowed):
             taken = np.where(agents < led, taken, sample_actions(decision.logits, random))
         facts.append((np.full(len(agents), time), agents, advice.actions, taken, advice.to_go))
         logits.append(decision.logits)
         thoughts.append(decision.thought)
-        rollout.act(taken)
+        rollout.act(np.where(time + 1 < allowed[agents], taken, STOP))
         if len(rollout.walking) == 0:
             break
     widest = max(each.shape[1] for each in logits)
@@ -115,7 +119,7 @@ def _a2c_loss(agent: Agent, steps: Steps, led: int, recipe: TrainingSettings) ->
 def discounted_returns(
     times: Ints, agents: Ints, taken: Ints, to_go: Floats, values: Floats, limit: int, discount: float
 ) -> Floats:
-    """A move earns 1 if it shortens the way to go and loses 1 if not. A stop earns 2 near the end, or loses 2."""
+    """A move earns 1 if it shortens the way to go, and a stop 2 near the end. Otherwise they lose as much."""
     returns = np.empty_like(values)
     later_return, later_to_go = np.zeros((2, agents.max() + 1), np.float32)
     for time in range(times.max(), -1, -1):

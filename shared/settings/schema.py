@@ -52,6 +52,7 @@ class TrainingSettings(Struct, frozen=True, kw_only=True):
     feature_dropout: Dropout = 0.0
     teacher_weight: Rate = 1.0
     student_weight: Rate = 1.0
+    student_slack: Steps = 0  # steps beyond the reference path's that student forcing takes
     a2c_weight: Rate = 0.0
     discount: Share = 0.9
     entropy_weight: Rate = 0.01
