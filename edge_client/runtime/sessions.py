@@ -1,0 +1,23 @@
+"""The one place that imports ONNX Runtime."""
+
+import os
+from typing import Any
+
+from shared.errors import StorageError
+
+
+def open_session(graph: bytes, threads: int = 1) -> Any:
+    """An `InferenceSession` on the CPU. With 0 threads it uses every core."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when the library loads
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # failures arrive as exceptions
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its exceptions share no other base
+        raise StorageError(
+            f"ONNX Runtime {onnxruntime.__version__} cannot load a graph of this bundle ({error}); "
+            "upgrade onnxruntime"
+        ) from None

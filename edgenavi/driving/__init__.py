@@ -1,0 +1,1 @@
+"""What `export`, `run` and `policy serve` do."""

@@ -1,0 +1,74 @@
+"""Runs a bundle in the chosen simulator, on a split or on one instruction."""
+
+import importlib
+import math
+import unicodedata
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from edge_client.runtime.drive import Outcome, drive, follow
+from edge_client.runtime.policy import Decision, Policy
+from shared.errors import InputError, did_you_mean
+from shared.navigation.episode import Episode
+from shared.navigation.observation import Observation
+from sim_bridges.data.folder import DataFolder
+from sim_bridges.simulator import Setup, Simulator
+
+BRIDGES = {
+    "graph": "sim_bridges.simulator",
+    "mattersim": "sim_bridges.mattersim.bridge",
+    "habitat": "sim_bridges.habitat.bridge",
+}
+
+
+class Runner:
+    def __init__(
+        self,
+        bundle: Path,
+        data: Path,
+        simulator: str = "graph",
+        feature_file: Path | None = None,
+        scenes: Path | None = None,
+    ) -> None:
+        if simulator not in BRIDGES:
+            raise InputError(f"--sim {simulator}: no such simulator; {did_you_mean(simulator, BRIDGES)}")
+        if scenes and simulator != "habitat":
+            raise InputError("--scenes is only for --sim habitat")
+        self._policy = Policy(bundle)
+        self._bridge = importlib.import_module(BRIDGES[simulator])
+        sight = self._policy.sight
+        encode = sight.encode if sight.has_encoder else None
+        self._setup = Setup(DataFolder(data), self._policy.settings.features, feature_file, scenes, encode)
+
+    def episodes(self, split: str, scans: Sequence[str] = (), languages: Sequence[str] = ()) -> list[Episode]:
+        episodes: list[Episode] = self._bridge.read_episodes(self._setup, split, scans, languages)
+        if not episodes:
+            where = f" in {', '.join(scans)}" if scans else ""
+            raise InputError(f"{self._setup.folder.path}: {split} has no episodes{where}")
+        return episodes
+
+    def run(self, episodes: Sequence[Episode], on_episode: Callable[[], None] = lambda: None) -> Outcome:
+        with self._open(episodes) as simulator:
+            return drive(self._policy, simulator, episodes, on_episode)
+
+    def try_instruction(
+        self, instruction: str, scans: Sequence[str], start: str, heading: float
+    ) -> list[tuple[Observation, Decision]]:
+        folder = self._setup.folder
+        scans = scans or folder.scans()
+        if len(scans) != 1:
+            raise InputError(f"--instruction needs one house of {folder.path}: give --scan ID")
+        graph, start = folder.graph(scans[0]), unicodedata.normalize("NFC", start)
+        if start not in graph.index:
+            advice = did_you_mean(start, graph.viewpoints)
+            raise InputError(f"--start {start}: {graph.scan} has no such viewpoint; {advice}")
+        if not math.isfinite(heading):
+            raise InputError(f"--heading {heading}: give an angle in radians")
+        episode = Episode("instruction", "instruction", graph.scan, instruction, (start,), heading)
+        with self._open([episode]) as simulator:
+            return list(follow(self._policy, simulator, episode))
+
+    def _open(self, episodes: Sequence[Episode]) -> AbstractContextManager[Simulator]:
+        opened: AbstractContextManager[Simulator] = self._bridge.open_simulator(self._setup, episodes)
+        return opened

@@ -1,0 +1,90 @@
+"""What a policy needs from a simulator, and the built-in one, which walks a house's graph.
+
+A bridge to another simulator is a module with its own `read_episodes` and `open_simulator`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from numpy.typing import ArrayLike
+
+from shared.navigation.episode import Episode
+from shared.navigation.metrics import score_episode
+from shared.navigation.observation import Observation
+from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
+from shared.settings.schema import FeatureSettings
+from shared.weights import Floats
+from sim_bridges.data.folder import DataFolder
+from sim_bridges.features.source import load_house
+from sim_bridges.house import House
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a simulator is opened with."""
+
+    folder: DataFolder
+    features: FeatureSettings  # what the policy takes
+    feature_file: Path | None = None
+    scenes: Path | None = None
+    encode: Callable[[ArrayLike], Floats] | None = None  # 36 pictures to views, where the bundle can
+
+    def house(self, scan: str) -> House:
+        return load_house(self.folder, scan, self.features, self.feature_file)
+
+
+class Simulator(Protocol):
+    """One agent in one episode at a time. Episodes come house by house."""
+
+    def reset(self, episode: Episode) -> Observation:
+        """Stand at the start, with the heading snapped to a view."""
+
+    def move(self, viewpoint: str) -> Observation:
+        """Walk to one of the last observation's candidates, and face the view that it lay in."""
+
+    def score(self, episode: Episode, viewpoints: Sequence[str]) -> dict[str, float]:
+        """The metrics of the episode that just ended, in which these viewpoints were visited."""
+
+
+class GraphSimulator:
+    """It keeps one house in memory at a time."""
+
+    def __init__(self, house_of: Callable[[str], House]) -> None:
+        self._house_of = house_of
+        self._scan: str | None = None
+
+    def reset(self, episode: Episode) -> Observation:
+        if episode.scan != self._scan:
+            self._house, self._scan = self._house_of(episode.scan), episode.scan
+        return self._stand(episode.path[0], episode.heading, 0.0)
+
+    def move(self, viewpoint: str) -> Observation:
+        target = {each.viewpoint: each for each in self._seen.candidates}[viewpoint]
+        return self._stand(viewpoint, target.heading, target.elevation)
+
+    def score(self, episode: Episode, viewpoints: Sequence[str]) -> dict[str, float]:
+        return score_episode(self._house.graph, episode, viewpoints)
+
+    def _stand(self, viewpoint: str, heading: float, elevation: float) -> Observation:
+        graph, view = self._house.graph, int(view_index(heading, elevation))
+        self._seen = Observation(
+            viewpoint,
+            VIEW_HEADINGS.item(view),
+            VIEW_ELEVATIONS.item(view),
+            graph.candidates(viewpoint),
+            self._house.views[graph.index[viewpoint]],
+        )
+        return self._seen
+
+
+def read_episodes(setup: Setup, split: str, scans: Sequence[str], languages: Sequence[str]) -> list[Episode]:
+    """No scans or no languages means all of them."""
+    return setup.folder.episodes(split, scans, languages)
+
+
+@contextmanager
+def open_simulator(setup: Setup, episodes: Sequence[Episode]) -> Iterator[Simulator]:
+    yield GraphSimulator(setup.house)
