@@ -1,5 +1,6 @@
 """JSON records, whether a file holds one array of them or one a line, and their typed fields."""
 
+import difflib
 import json
 import math
 import re
@@ -64,6 +65,15 @@ class Record:
         if self.value.get(key) is None:
             raise self.error(f"{key!r} is missing")
         return Record(self.file, f"{self.place}, {key}", self.value[key])
+
+    def optional(self, key: str) -> "Record | None":
+        """Unknown keys are ignored, so one that is a slip for this key must not pass for its absence."""
+        if self.has(key):
+            return self.field(key)
+        for other in self.value if isinstance(self.value, dict) else ():
+            if other != key and difflib.get_close_matches(other[:50].lower(), [key], cutoff=0.85):
+                raise self.error(f"there is no key {other!r}; did you mean {key!r}?")
+        return None
 
     def items(self) -> list["Record"]:
         return [Record(self.file, f"{self.place}[{n}]", item) for n, item in enumerate(self.as_list())]
@@ -152,13 +162,23 @@ def _decode(path: Path, text: str, line: int) -> Iterator[tuple[int, Any]]:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             place = f"line {first_line + error.lineno - 1}, column {error.colno}"
-            cause = error.msg.removesuffix(" at").removesuffix(" starting")
-            raise InputError(f"{path}: {place}: not valid JSON: {cause[0].lower()}{cause[1:]}") from None
+            raise InputError(f"{path}: {place}: not valid JSON: {_cause(error)}") from None
         except RecursionError:
             raise InputError(f"{path}: line {line}: nested hundreds of levels deep") from None
         except ValueError as error:
             raise InputError(f"{path}: from line {line}: {str(error).partition(';')[0]}") from None
         yield line, value
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[max(error.pos - 200, 0) : error.pos], error.doc[error.pos : error.pos + 20]
+    if not rest or (error.msg.startswith("Unterminated") and '"' not in error.doc[error.pos + 1 :]):
+        return "it is cut short"
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if rest[0] in "]}" and before.rstrip().endswith(","):
+        return f"a comma stands before {rest[0]!r}"
+    return f"{error.msg[0].lower()}{error.msg[1:].removesuffix(' at')} at {rest!r}"
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

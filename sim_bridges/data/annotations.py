@@ -1,5 +1,6 @@
 """Reads episodes from R2R, R4R, RxR and a robot's own demonstrations. The format is told from the content."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, islice
@@ -58,11 +59,19 @@ def _episodes(
     published = record.has("path_id")
     # A hash of the path keeps a demonstration's id, and so what is held out, as others come and go.
     path_id = record.field("path_id").as_name() if published else f"{stable_hash(scan, *path):016x}"
-    heading = record.field("heading").as_number() if published or record.has("heading") else 0.0
+    heading = record.field("heading").as_number() if published else _own_heading(record)
     language = record.field("language").as_text().strip() if record.has("language") else ""
     for instr_id, instruction in _instructions(record, path_id, numbered):
         with problems:
             yield Episode(instr_id, path_id, scan, _instruction(instruction), path, heading, language)
+
+
+def _own_heading(record: Record) -> float:
+    if (heading := record.optional("heading")) is None:
+        return 0.0
+    if abs(radians := heading.as_number()) > math.tau + 0.1:
+        raise heading.error(f"{radians:g} is more than a full turn; give radians, not degrees")
+    return radians
 
 
 def _instructions(record: Record, path_id: str, numbered: Counter[str]) -> list[tuple[str, Record]]:

@@ -61,7 +61,8 @@ def _from_waypoints(scan: str, records: list[Record]) -> Graph:
                 raise position.error("expected [x, y] or [x, y, z], in metres")
             positions.append([*map(_metres, position.items()), 0.0][:3])
         with problems:
-            for link in record.field("links").items() if record.has("links") else ():
+            listed = record.optional("links")
+            for link in listed.items() if listed else ():
                 with problems:
                     if (name := link.as_name()) not in index:
                         raise link.error(f"there is no waypoint {name!r}; {did_you_mean(name, index)}")

@@ -58,6 +58,8 @@ class StoreWriter:
         with np.errstate(over="ignore"):
             values = np.ascontiguousarray(views, "<f4")
         place = f"scan {scan}, viewpoint {viewpoint}"
+        if not scan or not viewpoint:
+            raise InputError("the scan or the viewpoint has no name")
         if values.ndim != 2 or len(values) != VIEWS or not 0 < values.shape[1] <= MAX_WIDTH:
             raise InputError(f"{place}: the shape is {values.shape}, not ({VIEWS}, 1 to {MAX_WIDTH})")
         if self.width and values.shape[1] != self.width:
