@@ -17,18 +17,22 @@ from shared.errors import InputError, StorageError
 from shared.navigation.lexicon import DIRECTIONS, LANDMARKS
 from shared.settings.schema import FeatureSettings, ModelSettings, Settings
 from shared.storage import lock_folder, remove_partial_files, write_atomically
-from shared.tensor_files import check_version, damaged
+from shared.tensor_files import check_version
 
 FORMAT, VERSION = "edgenavi bundle", 1
 MANIFEST = "manifest.json"
 ENCODE, STEP, IMAGE = "encode", "step", "image"  # the graphs; the last is optional
 
 _GRAPH_FILE = re.compile(r"^[a-z_]+-[0-9a-f]{12}\.onnx\Z")
-_REMEDY = "copy or export the bundle again"
 _WORDS = {
     "landmarks": " ".join(map("/".join, LANDMARKS)),
     "directions": " ".join(map("/".join, DIRECTIONS)),
 }
+
+
+class DamagedBundleError(StorageError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path}: is damaged ({cause}); copy or export the bundle again")
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def read_bundle(folder: Path) -> Bundle:
         try:
             graphs = {role: _read_graph(folder, entry) for role, entry in manifest.graphs.items()}
             return Bundle(Settings(features=manifest.features, model=manifest.model), graphs, manifest.int8)
-        except StorageError:
+        except DamagedBundleError:
             # A writer may have swapped the bundle since the manifest was read.
             earlier, manifest = manifest, _read_manifest(folder)
             if manifest == earlier:
@@ -104,9 +108,9 @@ def _read_manifest(folder: Path) -> _Manifest:
         check_version(path, msgspec.json.decode(text, type=_Header).version, VERSION)
         manifest = msgspec.json.decode(text, type=_Manifest)
     except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise damaged(path, str(error), _REMEDY) from None
+        raise DamagedBundleError(path, str(error)) from None
     if not {ENCODE, STEP} <= manifest.graphs.keys():
-        raise damaged(path, f"it does not name the graphs {ENCODE!r} and {STEP!r}", _REMEDY)
+        raise DamagedBundleError(path, f"it does not name the graphs {ENCODE!r} and {STEP!r}")
     if any(manifest.words.get(name) != words for name, words in _WORDS.items()):
         raise StorageError(f"{path}: its word list is not this release's; upgrade edgenavi")
     return manifest
@@ -126,7 +130,7 @@ def _read_graph(folder: Path, entry: _GraphFile) -> bytes:
     try:
         graph = path.read_bytes()
     except OSError as error:
-        raise damaged(path, f"it cannot be read: {error.strerror}", _REMEDY) from None
+        raise DamagedBundleError(path, f"it cannot be read: {error.strerror}") from None
     if hashlib.sha256(graph).hexdigest() != entry.sha256:
-        raise damaged(path, "it does not match its checksum", _REMEDY)
+        raise DamagedBundleError(path, "it does not match its checksum")
     return graph

@@ -1,16 +1,21 @@
-"""The one place that imports ONNX Runtime."""
+"""Opens graphs in ONNX Runtime, with its telemetry off."""
 
+import importlib
 import os
+from types import ModuleType
 from typing import Any
 
 from shared.errors import StorageError
 
 
+def import_onnxruntime() -> ModuleType:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when the library loads
+    return importlib.import_module("onnxruntime")
+
+
 def open_session(graph: bytes, threads: int = 1) -> Any:
     """An `InferenceSession` on the CPU. With 0 threads it uses every core."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when the library loads
-    import onnxruntime
-
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # failures arrive as exceptions

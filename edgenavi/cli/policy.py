@@ -89,8 +89,8 @@ def run(
     elif split is not None:
         episodes = runner.episodes(split, split_commas(scan), split_commas(language))
         with progress_bars() as bars:
-            task = bars.add_task("Episodes", total=len(episodes))
-            outcome = runner.run(episodes, lambda: bars.advance(task))
+            task = bars.add_task("Episodes", total=len(episodes), visible=False)
+            outcome = runner.run(episodes, lambda: bars.update(task, advance=1, visible=True))
         if out:
             write_results(out, outcome.trajectories)
         if "sr" not in outcome.metrics:

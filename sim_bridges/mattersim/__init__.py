@@ -1,0 +1,1 @@
+"""The bridge to Matterport3DSimulator (MatterSim), in both generations of its API."""
