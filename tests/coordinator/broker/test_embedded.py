@@ -6,6 +6,7 @@ import pytest
 from paho.mqtt import publish
 
 from coordinator.broker.embedded import embedded_broker
+from coordinator.broker.gate import Gate
 from shared.errors import BrokerError, InputError
 from shared.mqtt.link import Received
 from tests.links import connected, next_event
@@ -40,6 +41,14 @@ def address():
 def test_it_refuses_to_listen_beyond_loopback_without_accounts():
     with pytest.raises(InputError, match=r"enroll.*--allow-anonymous"), embedded_broker("0.0.0.0"):
         pass
+
+
+@pytest.mark.parametrize("leave", [{"allow_anonymous": True}, {"gate": Gate()}])
+def test_it_listens_beyond_loopback_with_accounts_or_when_told_to(monkeypatch, leave):
+    asked, stand_in = [], socket.create_server(("127.0.0.1", 0))
+    monkeypatch.setattr(socket, "create_server", lambda place, **_: asked.append(place) or stand_in)
+    with embedded_broker("0.0.0.0", **leave):
+        assert asked == [("0.0.0.0", 0)]
 
 
 def test_a_port_in_use_is_a_clear_error(address):
