@@ -39,6 +39,8 @@ class Course:
     def train(self, optimizer: Optimizer) -> float:
         """Change the optimizer's weights in place, and return the mean loss."""
         recipe, losses = self.settings.training, []
+        if not self.lessons:
+            return 0.0
         for _ in range(recipe.epochs):
             for batch in epoch(self.lessons, recipe.batch, self.random):
                 agent = TapedAgent(self.settings, optimizer.weights, self.random)

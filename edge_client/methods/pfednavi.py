@@ -17,10 +17,20 @@ from shared.settings.schema import PersonalSettings
 from shared.weights import layer_of, layers_of
 
 Gradients = Callable[[Tensors], Tensors]  # of the imitation loss, at the given weights
+Choice = tuple[frozenset[str], dict[str, float]]  # the personal layers, and each layer's a
 UNDECIDED = 0.5
 
 
 def start(now: Situation) -> Start:
+    def choose(gradients: Gradients) -> Choice:
+        mixing = learn_mixing(now.shared, now.own, gradients, now.course.settings.personal)
+        return select_layers(mixing, now.turn.pinned, now.course.settings.personal), mixing
+
+    return personalize(now, choose)
+
+
+def personalize(now: Situation, choose: Callable[[Gradients], Choice]) -> Start:
+    """Fuse the layers that `choose` picks. Newcomers, and all robots while warming up, keep only their pins."""
     settings, turn, turns = now.course.settings.personal, now.turn, now.private.turns
     # A robot judged on lessons that it has just learnt always prefers its own layers, and if all robots
     # withhold them the global model decays. So each turn leaves out a fold, for the next turn to judge on.
@@ -28,10 +38,7 @@ def start(now: Situation) -> Start:
     kept, _ = hold_out(now.course.lessons, turns, settings.folds)
     gradients = replace(now.course, lessons=judged).imitation_gradients
     warming_up = turn.round <= settings.warmup_share * turn.settings.federation.rounds
-    mixing: dict[str, float] = {}
-    if turns and not warming_up:
-        mixing = learn_mixing(now.shared, now.own, gradients, settings)
-    personal = select_layers(mixing, turn.pinned, settings)
+    personal, mixing = choose(gradients) if turns and not warming_up else (turn.pinned, {})
     weights, fusion = fuse(now, personal if turns else (), gradients)
     course = now.course if turn.is_last or warming_up else replace(now.course, lessons=kept)
     return Start(weights, course, personal, fusion, mixing)

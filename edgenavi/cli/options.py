@@ -11,6 +11,8 @@ Split = Annotated[str, Option(help="Name of the annotations, such as val_seen.")
 Language = Annotated[
     str | None, Option(metavar="A,B", help="Keep only instructions in these languages, such as en or hi-IN.")
 ]
+Scans = Annotated[str | None, Option(metavar="A,B", help="Train in these houses only.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask scheduler.")]
 Device = Annotated[str, Option(help="Where to train: cpu, cuda or cuda:N.")]
 Fleet = Annotated[str, Option(metavar="NAME", help="Tells apart fleets that share a broker.")]
 CredentialsFile = Annotated[

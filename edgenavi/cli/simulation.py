@@ -1,3 +1,127 @@
+"""`edgenavi demo` and `simulate`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from typer import Option
+
+from edgenavi.cli import settings_options as flags
+from edgenavi.cli.options import Cluster, CredentialsFile, Data, Device, Json, Language, Scans, split_commas
+from edgenavi.cli.output import print_json, print_metrics, print_table, progress_bars
+from shared.errors import require_extra
+
+if TYPE_CHECKING:
+    from edgenavi.simulation.summary import Metrics, Summary
 
 app = typer.Typer()
+
+
+@app.command(epilog="Example: edgenavi demo --out runs/demo")
+def demo(
+    out: Annotated[Path, Option(metavar="RUN", help="Where to keep the run.")] = Path("runs/demo"),
+    json: Json = False,
+) -> None:
+    """Train six robots in generated houses, export their policies and run them."""
+    require_extra("train", "torch", "onnx")
+    from edgenavi.simulation.demo import SETTINGS, run_demo
+
+    with round_bar("Rounds", SETTINGS.federation.rounds) as on_progress:
+        summary, onnx, random = run_demo(out, on_progress)
+    if json:
+        kept = {scan: house.last_kept for scan, house in summary.houses.items()}
+        extra = {"onnx": {"val_seen": onnx}, "random": {"val_seen": random}, "personal_layers": kept}
+        print_json(summary.headline() | extra)
+        return
+    rows = (
+        (scan, house.personal["sr"], house.global_["sr"], ", ".join(house.last_kept) or "none")
+        for scan, house in summary.houses.items()
+    )
+    print_table("Robots", ("house", "own SR", "global SR", "layers kept on the robot"), rows)
+    _print_summary(out, summary, {"ONNX bundles, val_seen": onnx, "random agent, val_seen": random})
+
+
+@app.command(epilog="Example: edgenavi simulate --data r2r --out runs/pfednavi")
+def simulate(
+    data: Data,
+    out: Annotated[Path, Option(metavar="RUN", help="Where to keep the run. One that was cut off goes on.")],
+    preset: flags.Preset = None,
+    method: flags.Method = None,
+    features: flags.Features = None,
+    rounds: flags.Rounds = None,
+    per_round: flags.PerRound = None,
+    min_clients: flags.MinClients = None,
+    seed: flags.Seed = None,
+    config: flags.Config = None,
+    assignments: flags.Set = None,
+    scans: Scans = None,
+    language: Language = None,
+    broker: Annotated[str | None, Option(metavar="URL", help="Use this broker, not an embedded one.")] = None,
+    credentials: CredentialsFile = None,
+    cluster: Cluster = None,
+    device: Device = "cpu",
+    json: Json = False,
+) -> None:
+    """Train a fleet with a client for each house, and score it."""
+    require_extra("train", "torch")
+    settings = flags.settings_from_flags(
+        preset=preset,
+        method=method,
+        features=features,
+        rounds=rounds,
+        per_round=per_round,
+        min_clients=min_clients,
+        seed=seed,
+        config=config,
+        assignments=assignments,
+    )
+    from edgenavi.simulation.fleet import simulate as run_fleet
+    from edgenavi.simulation.plan import Plan, absolute
+
+    plan = Plan(
+        data=str(data.absolute()),
+        out=str(out.absolute()),
+        settings=settings,
+        scans=tuple(split_commas(scans)),
+        languages=tuple(split_commas(language)),
+        feature_file=absolute(flags.feature_file(features)),
+        device=device,
+        broker=broker,
+        credentials_file=absolute(credentials),
+    )
+    with round_bar("Rounds", settings.federation.rounds) as on_progress:
+        summary = run_fleet(plan, cluster, on_progress)
+    if json:
+        print_json(summary.headline())
+    else:
+        _print_summary(out, summary, {})
+
+
+@contextmanager
+def round_bar(title: str, rounds: int) -> Iterator[Callable[[int, str], None]]:
+    """A bar on a terminal. In a log, a line whenever there is news."""
+    with progress_bars() as bars:
+        task, said = bars.add_task(title, total=rounds), ""
+
+        def show(closed: int, note: str) -> None:
+            nonlocal said
+            bars.update(task, completed=closed, description=f"{title}: {note}" if note else title)
+            if note and note != said and not bars.console.is_terminal:
+                typer.echo(f"{title} {closed}/{rounds}: {note}", err=True)
+            said = note
+
+        yield show
+
+
+def _print_summary(out: Path, summary: "Summary", more: "dict[str, Metrics]") -> None:
+    models = {"personal": summary.personal, "global": summary.global_}
+    rows = {f"{model}, {split}": row for model, splits in models.items() for split, row in splits.items()}
+    if rows := {label: row for label, row in (rows | more).items() if row["episodes"]}:
+        print_metrics("Held-out episodes", rows)
+    typer.echo(
+        f"{summary.rounds} rounds, {summary.parameters:,} parameters, {summary.bytes_up / 1e6:.1f} MB up, "
+        f"{summary.bytes_down / 1e6:.1f} MB down. Model {summary.model_sha256[:12]}.\n"
+        f"Next: edgenavi report {out} --out report.html"
+    )

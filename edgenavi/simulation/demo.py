@@ -1,0 +1,69 @@
+"""The whole product in a minute: generate houses, federate, export each robot's policy and run it."""
+
+import math
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from edgenavi.driving.exporting import export_model
+from edgenavi.driving.running import Runner
+from edgenavi.simulation.fleet import OnProgress, simulate
+from edgenavi.simulation.host import state_folder
+from edgenavi.simulation.plan import Plan
+from edgenavi.simulation.summary import Metrics, Summary
+from shared.navigation.episode import Episode
+from shared.navigation.graph import Graph
+from shared.navigation.metrics import score_episode, summarize
+from shared.settings.choices import changed
+from shared.settings.schema import Settings
+from sim_bridges.data.folder import DataFolder
+from sim_bridges.generated.folder import write_houses
+
+SETTINGS = changed(
+    Settings(), {"federation.rounds": 15, "federation.per_round": 4, "federation.server_momentum": 0.5}
+)
+_RANDOM_TRIES = 20
+
+
+class Demo(NamedTuple):
+    summary: Summary
+    onnx: Metrics  # val_seen, each house with its own bundle
+    random: Metrics
+
+
+def run_demo(out: Path, on_progress: OnProgress) -> Demo:
+    data = out / "data"
+    write_houses(data, houses=6, unseen=2, paths=50, seed=0)
+    summary = simulate(
+        Plan(data=str(data.absolute()), out=str(out.absolute()), settings=SETTINGS), None, on_progress
+    )
+    on_progress(summary.rounds, "exporting")
+    folder, scores = DataFolder(data), []
+    for scan in summary.houses:
+        export_model(state_folder(out, scan), out / "bundles" / scan)
+        runner = Runner(out / "bundles" / scan, data)
+        episodes = runner.episodes("val_seen", [scan])
+        walked = runner.run(episodes).trajectories
+        scores += [
+            score_episode(folder.graph(scan), e, [v for v, *_ in walked[e.instr_id]]) for e in episodes
+        ]
+    return Demo(summary, summarize(scores), _random_agent(folder))
+
+
+def _random_agent(folder: DataFolder) -> Metrics:
+    """It knows how many steps a path usually has, and never walks straight back."""
+    episodes, random = folder.episodes("val_seen"), Random(0)
+    steps = math.ceil(sum(len(episode.path) - 1 for episode in episodes) / len(episodes))
+    return summarize(
+        score_episode(graph, episode, _wander(graph, episode, steps, random))
+        for episode in episodes
+        for graph in [folder.graph(episode.scan)] * _RANDOM_TRIES
+    ) | {"episodes": len(episodes)}
+
+
+def _wander(graph: Graph, episode: Episode, steps: int, random: Random) -> list[str]:
+    walk = [graph.index[episode.path[0]]]
+    for _ in range(steps):
+        if onward := [other for other in graph.neighbours[walk[-1]] if other not in walk[-2:]]:
+            walk.append(random.choice(onward))
+    return [graph.viewpoints[number] for number in walk]

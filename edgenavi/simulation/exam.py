@@ -1,0 +1,74 @@
+"""Scores models on held-out episodes. Nothing here flows back into training."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
+
+from msgspec import Struct
+
+from edge_client.learning.rollout import navigate
+from edge_client.model.agent import Agent, as_tensors
+from edgenavi.simulation.plan import Plan
+from edgenavi.simulation.summary import Metrics
+from shared.navigation.episode import Episode
+from shared.navigation.graph import Graph
+from shared.navigation.metrics import score_episode, summarize
+from shared.navigation.observation import Candidate
+from shared.navigation.results import Pose
+from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
+from shared.weights import Weights
+from sim_bridges.data.folder import DataFolder
+from sim_bridges.graph_sim import World
+from sim_bridges.house import House
+
+
+class Answer(Struct, frozen=True):
+    instr_id: str
+    scan: str
+    trajectory: list[Pose]
+    scores: dict[str, float]
+
+
+class Exam:
+    def __init__(self, plan: Plan, episodes: Sequence[Episode], house: Callable[[str], House]) -> None:
+        self._plan, self._episodes = plan, episodes
+        self._houses = {scan: house(scan) for scan in sorted({episode.scan for episode in episodes})}
+        self._world = World(self._houses) if episodes else None
+
+    def sit(self, weights: Weights) -> list[Answer]:
+        if self._world is None:
+            return []
+        agent = Agent(self._plan.settings, as_tensors(weights, self._plan.device))
+        answers = []
+        for episode, path in zip(self._episodes, navigate(agent, self._world, self._episodes), strict=True):
+            graph = self._houses[episode.scan].graph
+            poses, scores = _poses(graph, episode, path), score_episode(graph, episode, path)
+            answers.append(Answer(episode.instr_id, episode.scan, poses, scores))
+        return answers
+
+
+def held_out(folder: DataFolder, plan: Plan, split: str, scans: Iterable[str] = ()) -> list[Episode]:
+    """None where the folder lacks the split, as a robot's own building may."""
+    return folder.episodes(split, scans, plan.languages) if split in folder.splits() else []
+
+
+def metrics_of(answers: Iterable[Answer]) -> Metrics:
+    scores = [answer.scores for answer in sorted(answers, key=lambda answer: answer.instr_id)]
+    return summarize(scores) if scores else {"episodes": 0}
+
+
+def by_house(answers: Iterable[Answer]) -> Mapping[str, list[Answer]]:
+    houses: dict[str, list[Answer]] = {}
+    for answer in answers:
+        houses.setdefault(answer.scan, []).append(answer)
+    return houses
+
+
+def successes(answers: Iterable[Answer]) -> dict[str, int]:
+    return {scan: sum(a.scores["sr"] > 0 for a in each) for scan, each in by_house(answers).items()}
+
+
+def _poses(graph: Graph, episode: Episode, path: Sequence[str]) -> list[Pose]:
+    steps = [(graph.positions[graph.index[b]] - graph.positions[graph.index[a]]) for a, b in pairwise(path)]
+    moves = [Candidate.at_offset("", *step.tolist()) for step in steps]
+    views = view_index([episode.heading, *(m.heading for m in moves)], [0, *(m.elevation for m in moves)])
+    return list(zip(path, VIEW_HEADINGS[views].tolist(), VIEW_ELEVATIONS[views].tolist(), strict=True))

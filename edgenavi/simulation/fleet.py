@@ -1,0 +1,124 @@
+"""Runs a simulation: the coordinator in this process, the clients in a pool's."""
+
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from functools import partial
+
+import msgspec
+
+from coordinator.broker.embedded import embedded_broker
+from coordinator.records import RoundRecord
+from coordinator.run import read_global, read_status
+from coordinator.serve import serve
+from edgenavi.simulation import journal
+from edgenavi.simulation.exam import Exam, held_out, metrics_of, successes
+from edgenavi.simulation.host import ClientReport, Share
+from edgenavi.simulation.plan import Plan
+from edgenavi.simulation.pools import Pool, open_pool
+from edgenavi.simulation.setup import Fleet, form_fleet, open_run
+from edgenavi.simulation.summarizing import summarize_run
+from edgenavi.simulation.summary import CURVE_EVERY, Summary
+from edgenavi.simulation.worker import result_of
+from shared.errors import InputError
+from shared.mqtt.address import Address
+from shared.mqtt.credentials import load_credentials
+from shared.storage import lock_folder
+from shared.weights import Weights
+from sim_bridges.data.folder import DataFolder
+from sim_bridges.features.source import load_house
+
+OnProgress = Callable[[int, str], None]  # rounds closed, and a few words on where things stand
+
+
+def simulate(plan: Plan, cluster: str | None = None, on_progress: OnProgress = lambda *_: None) -> Summary:
+    """Run the plan to its end, from wherever an earlier try stopped."""
+    if cluster and not plan.broker:
+        raise InputError("--cluster needs --broker: the embedded broker is for this machine alone")
+    folder = DataFolder(plan.data)
+    fleet = form_fleet(plan, folder)
+    plan = fleet.plan
+    house = partial(load_house, folder, features=plan.settings.features, file=plan.features)
+    seen = Exam(plan, held_out(folder, plan, "val_seen", fleet.train_episodes), house)
+    unseen = Exam(plan, held_out(folder, plan, "val_unseen"), house)
+    house(next(iter(fleet.train_episodes)))  # Wrong features should show before a run is made for them.
+    with lock_folder(plan.run / "clients"), open_pool(cluster) as pool:
+        open_run(fleet)
+        with _curve(plan, seen, on_progress) as on_round:
+            reports = _federate(fleet, pool, on_round)
+        on_progress(read_status(plan.run).round, "scoring")
+        final = read_global(plan.run)
+        return summarize_run(fleet, reports, {"val_seen": seen.sit(final), "val_unseen": unseen.sit(final)})
+
+
+def _federate(
+    fleet: Fleet, pool: Pool, on_round: Callable[[RoundRecord, Weights], None]
+) -> list[ClientReport]:
+    plan, stop = fleet.plan, threading.Event()
+    name = f"simulation-{secrets.token_hex(4)}"  # Simulations can share a broker.
+    credentials, is_done = load_credentials(plan.credentials), read_status(plan.run).state == "done"
+    with _broker(plan) as address, ThreadPoolExecutor(1) as coordinator:
+        shares = [
+            Share(plan=plan, clients=clients, broker=str(address), fleet=name, is_done=is_done)
+            for clients in _deal(fleet, pool.size)
+        ]
+        hosts = pool.start("host", [msgspec.json.encode(share) for share in shares])
+        serving = coordinator.submit(
+            serve, plan.run, address, credentials, fleet=name, stop=stop, on_round=on_round, stay=True
+        )
+        try:
+            return _collect(hosts, serving)
+        finally:
+            stop.set()
+
+
+def _collect(hosts: list[Future[bytes]], serving: Future[None]) -> list[ClientReport]:
+    """The coordinator serves until it is stopped, so it ends first only by an error."""
+    reports: list[ClientReport] = []
+    ending = as_completed([*hosts, serving])  # type: ignore[list-item]
+    for _ in hosts:
+        reports += result_of(next(ending).result(), list[ClientReport])
+    return reports
+
+
+def _deal(fleet: Fleet, hosts: int) -> list[dict[str, tuple[str, ...]]]:
+    """The largest clients first, each to the next host in turn."""
+    by_size = sorted(fleet.clients, key=lambda name: -fleet.train_episodes[fleet.clients[name][0]])
+    hosts = min(hosts, len(by_size))
+    return [{name: fleet.clients[name] for name in by_size[host::hosts]} for host in range(hosts)]
+
+
+@contextmanager
+def _broker(plan: Plan) -> Iterator[Address]:
+    if plan.broker:
+        yield Address.parse(plan.broker)
+    else:
+        with embedded_broker() as address:
+            yield address
+
+
+@contextmanager
+def _curve(
+    plan: Plan, exam: Exam, on_progress: OnProgress
+) -> Iterator[Callable[[RoundRecord, Weights], None]]:
+    """Yields what to call after each round. G is scored on a thread, so that no round waits for it."""
+    note, scoring = "", []
+
+    def score(number: int, weights: Weights) -> None:
+        nonlocal note
+        if answers := exam.sit(weights):
+            journal.append(plan.run, journal.Entry(round=number, successes=successes(answers)))
+            note = f"global val_seen SR {metrics_of(answers)['sr']:.1f}"
+
+    def on_round(record: RoundRecord, weights: Weights) -> None:
+        if record.round % CURVE_EVERY == 0:
+            scoring.append(scorer.submit(score, record.round, weights))
+        on_progress(record.round, "last turns" if record.round >= plan.settings.federation.rounds else note)
+
+    on_progress(read_status(plan.run).round, "starting clients")
+    with ThreadPoolExecutor(1) as scorer:
+        yield on_round
+    for each in scoring:
+        each.result()

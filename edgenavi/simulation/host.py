@@ -1,0 +1,101 @@
+"""Hosts some of a simulation's clients in one process, each on a thread with its own connection."""
+
+import threading
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from pathlib import Path
+
+from msgspec import Struct
+
+from edge_client.federation.join import join
+from edge_client.federation.store import PREVIOUS_FILE, is_client, read_client
+from edge_client.learning.learner import HouseLearner
+from edge_client.turn import Private, Trained, Turn
+from edgenavi.robot import Demonstrations
+from edgenavi.simulation import journal
+from edgenavi.simulation.exam import Answer, Exam, held_out, successes
+from edgenavi.simulation.methods import load_method
+from edgenavi.simulation.plan import Plan
+from shared.mqtt.address import Address
+from shared.mqtt.credentials import load_credentials
+from shared.mqtt.topics import quote_name
+from sim_bridges.data.folder import DataFolder
+
+
+class Share(Struct, frozen=True, kw_only=True):
+    plan: Plan
+    clients: dict[str, tuple[str, ...]]  # each one's houses, by name
+    broker: str
+    fleet: str
+    is_done: bool = False  # the run has ended, so a client that has its last turn need not connect
+
+
+class ClientReport(Struct, frozen=True):
+    name: str
+    answers: list[Answer]  # val_seen, with its final model
+    journal: list[journal.Entry]
+
+
+def state_folder(run: Path, name: str) -> Path:
+    return run / "clients" / quote_name(name)
+
+
+def host(share: Share) -> list[ClientReport]:
+    """Returns when every client has taken its last turn. The first client's error is raised at once."""
+    folder = DataFolder(share.plan.data)
+    # Threads that train together only slow each other. A second may wait for the disk meanwhile.
+    computing, in_memory = threading.Lock(), threading.Semaphore(2)
+    clients = [_Client(share, folder, name, computing) for name in share.clients]
+    pool = ThreadPoolExecutor(len(clients))
+    running = [pool.submit(client.take_part, in_memory) for client in clients]
+    for ended in wait(running, return_when=FIRST_EXCEPTION).done:
+        ended.result()
+    return [client.report() for client in clients]
+
+
+class _Client:
+    def __init__(self, share: Share, folder: DataFolder, name: str, computing: threading.Lock) -> None:
+        plan, scans = share.plan, share.clients[name]
+        self._share, self._name, self._computing = share, name, computing
+        self._state, self._method = state_folder(plan.run, name), load_method(plan.settings.method)
+        source = Demonstrations(folder, scans, languages=plan.languages, feature_file=plan.features)
+        self._learner = HouseLearner(source, plan.device, self._method.start)
+        _, houses = source(plan.settings)
+        self._exam = Exam(plan, held_out(folder, plan, "val_seen", scans), houses.__getitem__)
+
+    def take_part(self, gate: threading.Semaphore) -> None:
+        share = self._share
+        with gate:
+            if share.is_done and is_client(self._state) and self._has_last_turn():
+                return
+        join(
+            Address.parse(share.broker),
+            load_credentials(share.plan.credentials),
+            fleet=share.fleet,
+            name=self._name,
+            state=self._state,
+            learner=self,
+            on_turn=self._note,
+            gate=gate,
+        )
+
+    def take_turn(self, turn: Turn, private: Private) -> Trained:
+        with self._computing:
+            return self._learner.take_turn(turn, private)
+
+    def report(self) -> ClientReport:
+        (self._state / PREVIOUS_FILE).unlink(missing_ok=True)
+        answers = self._exam.sit(read_client(self._state).private.weights)
+        return ClientReport(self._name, answers, journal.read(self._state))
+
+    def _has_last_turn(self) -> bool:
+        return read_client(self._state).round > self._share.plan.settings.federation.rounds
+
+    def _note(self, turn: Turn, trained: Trained) -> None:
+        # A pooled client's model is the global one, which has its own curve.
+        is_on_a_curve = not (turn.is_last or self._method.pooled)
+        with self._computing:
+            answers = self._exam.sit(trained.private.weights) if is_on_a_curve else []
+        entry = journal.Entry(
+            round=turn.round, successes=successes(answers), personal=trained.private.personal
+        )
+        journal.append(self._state, entry)
