@@ -61,6 +61,7 @@ class Connection:
             client.will_set(*login.will)
         client.on_socket_open = self._on_socket_open
         client.on_log = self._on_log
+        client.on_socket_close = self._on_socket_close
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_message = self._on_message
@@ -120,12 +121,22 @@ class Connection:
 
     def _on_log(self, _client: Client, _data: None, level: int, text: str) -> None:
         # TLS 1.3 rejects a client's certificate after the handshake, and paho only logs that.
-        if level == MQTT_LOG_ERR and "alert" in text:
-            alert = text.partition("alert")[2].partition("(")[0].strip()
+        if level == MQTT_LOG_ERR:
+            self._end_on_alert(text)
+
+    def _on_socket_close(self, _client: Client, _data: None, stream: Any) -> None:
+        # If the broker hung up before CONNECT was written, its alert is still unread.
+        try:
+            stream.recv(1)
+        except OSError as error:
+            self._end_on_alert(str(error))
+
+    def _end_on_alert(self, error: str) -> None:
+        if alert := error.partition(" alert ")[2].partition("(")[0].strip():
             self._end(Disconnected(f"it wants a client certificate that it trusts ({alert})", "tls"))
 
     def _on_connect(self, client: Client, _data: None, _flags: object, code: ReasonCode, _: object) -> None:
-        client.on_log = None
+        client.on_log = client.on_socket_close = None
         if code in ("Bad user name or password", "Not authorized"):
             username = self._login.credentials.username
             whom = f"the password of {username!r}, or that account" if username else "anonymous clients"

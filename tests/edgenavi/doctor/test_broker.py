@@ -1,5 +1,6 @@
 import json
 import socket
+import time
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from coordinator.access.serving import open_broker
 from coordinator.broker.embedded import embedded_broker
 from edgenavi.doctor.broker import check_broker
 from shared.mqtt.address import Address
+from shared.mqtt.connection import Connection
 from shared.mqtt.credentials import Credentials, load_credentials
 from shared.mqtt.link import Received
 from tests.brokers import Mosquitto, enrolled_config, free_port
@@ -57,7 +59,10 @@ def test_an_unknown_authority_and_a_wrong_host_name_are_tls_faults(site):
     )
 
 
-def test_a_missing_or_foreign_client_certificate_is_a_tls_fault(tmp_path):
+@pytest.mark.parametrize("pause", [0, 0.3])
+def test_a_missing_or_foreign_client_certificate_is_a_tls_fault(tmp_path, monkeypatch, pause):
+    # With the pause, the broker has hung up before we write our first packet.
+    monkeypatch.setattr(Connection, "_on_socket_open", lambda *_: time.sleep(pause))
     authority = Authority(tmp_path)
     anonymous = Credentials(ca_file=str(authority.cert))
     cert, key = Authority(tmp_path / "foreign").issue("robot")
