@@ -119,7 +119,7 @@ class Record:
         return flag
 
     def _is_not(self, expected: str) -> InputError:
-        kinds = {list: "a list", dict: "an object"}
+        kinds: dict[type, str] = {list: "a list", dict: "an object"}
         found = kinds.get(type(self.value)) or json.dumps(self.value)
         return self.error(f"expected {expected}, found {found[:60]}{'...' * (len(found) > 60)}")
 

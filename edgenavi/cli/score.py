@@ -26,11 +26,9 @@ def score(
     folder = DataFolder(data)
     episodes = folder.episodes(split, languages=split_commas(language))
     metrics, missing, extra = score_results(results, episodes, folder.graph)
-    for ids, what in ((missing, f"of {split} are missing from"), (extra, f"are extra, not in {split}, in")):
+    for ids, what in ((missing, "missing from the file"), (extra, f"extra, not in {split}")):
         if ids:
-            typer.echo(
-                f"warning: {len(ids):,} episodes {what} {results} (first: {ids[0]}); not scored", err=True
-            )
+            typer.echo(f"warning: episodes {what}, and not scored: {len(ids):,}, such as {ids[0]}", err=True)
     if as_json:
         print_json({**metrics, "missing": len(missing), "extra": len(extra)})
     else:

@@ -108,7 +108,7 @@ class DataFolder:
 
     def _walkable(self, annotations: list[Annotation], file: Path, problems: Problems) -> list[Episode]:
         graphs: dict[str, Graph | None] = {}
-        faults: dict[str, list[str]] = {}  # by place, as a record's instructions share a path
+        faults: dict[tuple[object, ...], list[str]] = {}  # a record's instructions share one path
         episodes = []
         for episode, place in annotations:
             if episode.scan not in graphs:
@@ -120,10 +120,10 @@ class DataFolder:
                     graphs[episode.scan] = self.graph(episode.scan)
             if (graph := graphs[episode.scan]) is None:
                 continue
-            if place not in faults:
-                faults[place] = walk_faults(graph, episode.path)
-                problems.extend(f"{file}: {place}, path: {fault}" for fault in faults[place])
-            if not faults[place]:
+            if (walk := (place, episode.scan, episode.path)) not in faults:
+                faults[walk] = walk_faults(graph, episode.path)
+                problems.extend(f"{file}: {place}, path: {fault}" for fault in faults[walk])
+            if not faults[walk]:
                 episodes.append(episode)
         return episodes
 

@@ -53,13 +53,16 @@ def _from_connectivity(scan: str, records: list[Record]) -> Graph:
 
 def _from_waypoints(scan: str, records: list[Record]) -> Graph:
     index = {name: number for number, name in enumerate(_names(records, "id"))}
-    positions, links, problems = [], [], Problems()
+    positions: list[list[float]] = []
+    links, problems = [], Problems()
     for number, record in enumerate(records):
         with problems:
             position = record.field("position")
             if len(position.as_list()) not in (2, 3):
                 raise position.error("expected [x, y] or [x, y, z], in metres")
-            positions.append([*map(_metres, position.items()), 0.0][:3])
+            if positions and len(position.value) != len(positions[0]):
+                raise position.error("give z for every waypoint or for none")
+            positions.append([_metres(coordinate) for coordinate in position.items()])
         with problems:
             listed = record.optional("links")
             for link in listed.items() if listed else ():
@@ -70,7 +73,7 @@ def _from_waypoints(scan: str, records: list[Record]) -> Graph:
     problems.raise_any()
     if len(records) > 1 and not links:
         raise records[0].error("no waypoint has 'links', so there is nowhere to go")
-    return Graph(scan, list(index), positions, links)
+    return Graph(scan, list(index), [[*position, 0.0][:3] for position in positions], links)
 
 
 def _names(records: list[Record], key: str) -> list[str]:

@@ -61,8 +61,13 @@ def _convert(path: Path, cache: Path, source: str, hdf5: bool) -> FeatureStore:
             return store
         log.info("converting %s, once, into %s", path, cache)
         remove_unfinished(cache)
-        with write_store(cache, source=source) as writer:
-            (copy_hdf5 if hdf5 else copy_tsv)(path, writer)
-            if not writer.count:
-                raise InputError(f"{path}: holds no features")
+        try:
+            with write_store(cache, source=source) as writer:
+                (copy_hdf5 if hdf5 else copy_tsv)(path, writer)
+                if not writer.count:
+                    raise InputError(f"{path}: holds no features")
+        except InputError:
+            # Leave nothing beside a wrong file. Whoever waits for this lock will fail in the same way.
+            Path(lock.name).unlink(missing_ok=True)
+            raise
         return FeatureStore(cache, origin=path)

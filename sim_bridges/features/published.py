@@ -36,6 +36,8 @@ def copy_tsv(path: Path, store: StoreWriter) -> None:
                     columns = _copy_row(cells, columns, store)
             except InputError as error:
                 problems.append(f"{path}: line {number}: {error}")
+    if problems and not store.count:
+        raise InputError(f"{problems[0]}; a feature file is TSV, HDF5 or what `features extract` writes")
     problems.raise_any()
 
 

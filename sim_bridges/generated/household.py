@@ -12,13 +12,15 @@ _TURNS = (  # straight on, right, around, left
     ("go straight", "turn right", "turn around", "turn left"),
     ("keep going forward", "take a right", "go back", "take a left"),
     ("head straight ahead", "veer right", "face behind you", "veer left"),
-    ("hold your course", "turn to starboard", "come about", "turn to port"),
 )
 _ENTER = ("enter", "walk into", "go into", "step inside", "make for")
 _STOP = ("stop", "wait", "stand", "stay")
 _NEAR = ("by", "next to", "near", "in front of")
-# Every house draws from these few, so one word means another room next door. No shared model can know which.
+# Every house gives these few words meanings of its own: four ways to turn, and names for rooms. So the same
+# word means something else next door, which is what personal layers are for.
+_CODE_WORDS = ("go sunwise", "go moonwise", "go starwise", "go windwise")
 _NICKNAMES = ("den", "snug", "nook", "annex", "burrow")
+_CODE_SHARE = 0.35  # of the sentences that lead through a door
 TERSE, PLAIN, DETAILED = range(3)
 
 
@@ -26,6 +28,7 @@ TERSE, PLAIN, DETAILED = range(3)
 class Household:
     detail: int
     turns: Sequence[str]
+    code_words: Sequence[str]
     enter: Sequence[str]
     stop: str
     near: str
@@ -36,7 +39,10 @@ class Household:
         sentences = []
         for here, door, there in zip(path[::2], path[1::2], path[2::2], strict=False):
             quarter_turns = round((bearing(here.point, door.point) - heading) / (math.tau / 4)) % 4
-            sentences.append(self._hop(random, self.turns[quarter_turns], plan.rooms[there.rooms[0]]))
+            if random.random() < _CODE_SHARE:
+                sentences.append(self.code_words[quarter_turns])
+            else:
+                sentences.append(self._hop(random, self.turns[quarter_turns], plan.rooms[there.rooms[0]]))
             heading = bearing(door.point, there.point)
         if mark := path[-1].landmark:
             colour = f"{mark.colour} " * (self.detail == DETAILED)
@@ -50,7 +56,7 @@ class Household:
         if self.detail == DETAILED and room.landmarks and random.random() < 0.6:
             enter += f" with the {random.choice(room.landmarks).name}"
         # Every other kind of room is the only one in its house, so its name alone shows the way.
-        if room.kind != HALLWAY and random.random() < (0.7, 0.35, 0.15)[self.detail]:
+        if room.kind != HALLWAY and random.random() < (0.5, 0.25, 0.1)[self.detail]:
             return enter
         return turn if self.detail == TERSE else f"{turn} and {enter}"
 
@@ -61,6 +67,7 @@ def draw_household(random: Random, plan: Plan, number: int) -> Household:
     return Household(
         detail=(PLAIN, TERSE, DETAILED)[number % 3],
         turns=random.choice(_TURNS),
+        code_words=random.sample(_CODE_WORDS, len(_CODE_WORDS)),
         enter=random.sample(_ENTER, 2),
         stop=random.choice(_STOP),
         near=random.choice(_NEAR),

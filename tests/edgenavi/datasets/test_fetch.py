@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from random import Random
@@ -104,6 +105,16 @@ def test_nothing_is_asked_for_until_the_terms_are_accepted(cli, tmp_path, server
     done = cli("data", "fetch", tmp_path / "r2r", "--mirror", server.url, input="", code=2)
     assert "--accept-terms" in done.stderr and fetching.TERMS in done.stderr
     assert not server.starts and not (tmp_path / "r2r").exists()
+
+
+@pytest.mark.parametrize(("answer", "code", "requests"), [(b"\n", 2, 0), (b"y\n", 1, 1)])
+def test_a_terminal_is_asked_and_only_yes_accepts(cli, tmp_path, server, answer, code, requests):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, answer)
+    done = cli("data", "fetch", tmp_path, "--mirror", server.url, stdin=terminal, code=code)
+    os.close(keyboard)
+    os.close(terminal)
+    assert "Do you accept" in done.stderr and len(server.starts) == requests
 
 
 def test_the_command_rebuilds_the_real_folder_from_a_mirror(cli, tmp_path, server, real_data):

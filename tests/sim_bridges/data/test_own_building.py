@@ -25,7 +25,7 @@ def test_appended_waypoints_and_demonstrations_are_picked_up_and_ids_stay(tmp_pa
     folder = DataFolder(own_building(tmp_path))
     before, graph = folder.episodes("train"), folder.graph("lab")
     assert folder.graph("lab") is graph
-    append(folder.path / "waypoints/lab.jsonl", {"id": 5, "position": [0, -2, 0], "links": ["dock"]})
+    append(folder.path / "waypoints/lab.jsonl", {"id": 5, "position": [0, -2], "links": ["dock"]})
     append(folder.path / "train.jsonl", {"instruction": "Back up.", "path": ["dock", "dock", 5]})
     append(folder.path / "train.jsonl", {"instruction": "To the kitchen.", "path": before[0].path})
     *old, new, retold = folder.episodes("train")
@@ -46,6 +46,7 @@ def test_a_half_written_demonstration_is_reported_and_the_rest_stay_usable(tmp_p
     [
         ("waypoints/lab", {"id": "w", "position": [1, 1], "links": ["hal"]}, "did you mean 'hall'"),
         ("waypoints/lab", {"id": "w", "position": [1, 1], "link": ["hall"]}, "did you mean 'links'"),
+        ("waypoints/lab", {"id": "w", "position": [1, 1, 1]}, "z for every waypoint or for none"),
         ("waypoints/lab", {"id": "w", "position": [1]}, r"expected \[x, y\] or"),
         (
             "waypoints/lab",

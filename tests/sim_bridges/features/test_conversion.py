@@ -68,6 +68,13 @@ def test_every_bad_line_of_a_tsv_is_named(tsv):
         open_features(tsv)
 
 
+def test_another_kind_of_file_gets_one_message_and_nothing_is_left_beside_it(tsv):
+    tsv.write_text("not features\n" * 1000)
+    with pytest.raises(InputError, match=r"line 1: .*a feature file is TSV, HDF5 or"):
+        open_features(tsv)
+    assert list(tsv.parent.iterdir()) == [tsv]
+
+
 def test_bad_hdf5_is_refused(tmp_path):
     path = tmp_path / "f.hdf5"
     with h5py.File(path, "w") as file:

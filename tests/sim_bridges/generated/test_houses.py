@@ -14,10 +14,10 @@ from sim_bridges.generated.layout import draw_plan
 from sim_bridges.generated.plan import CAMERA_HEIGHT, DOOR_WIDTH, LANDMARK_WIDTH
 
 QUARTER_TURNS = {
-    "straight|forward|course": 0,
-    "right|starboard": 1,
-    "around|back|behind|about": 2,
-    "left|port": 3,
+    "straight|forward": 0,
+    "right": 1,
+    "around|back|behind": 2,
+    "left": 3,
 }
 ROBOT_RADIUS = 0.2
 
@@ -65,14 +65,16 @@ def test_instructions_name_the_turns_taken_and_the_rooms_in_view(folder):
             quarters for words, quarters in QUARTER_TURNS.items() if re.search(rf"\b({words})\b", sentence)
         ]
         named = re.findall(r"the (\w+)", sentence)
-        assert turns or named
+        if code_word := re.search(r"\w+wise", sentence):
+            meanings[code_word[0]][scan].add(round(turn / math.tau * 4) % 4)
+        assert turns or named or code_word
         assert all(abs(math.remainder(turn - n * math.tau / 4, math.tau)) < math.radians(35) for n in turns)
         assert all(landmark in caption for landmark in named[1:])
         if named:
             meanings[named[0]][scan].add(re.search(r"a doorway to the (\w+)", caption)[1])
-    assert all(len(rooms) == 1 for by_house in meanings.values() for rooms in by_house.values())
-    # A word that means one room here and another next door is what personal layers can learn.
-    assert sum(len(set.union(*by_house.values())) > 1 for by_house in meanings.values()) >= 3
+    assert all(len(meant) == 1 for by_house in meanings.values() for meant in by_house.values())
+    # A word that means one thing here and another next door is what personal layers can learn.
+    assert sum(len(set.union(*by_house.values())) > 1 for by_house in meanings.values()) >= 7
 
 
 def test_houses_differ_in_size_and_detail(folder):
