@@ -15,7 +15,7 @@ Ints = NDArray[np.int64]
 
 
 class World:
-    """Houses as one set of tables. A node is a viewpoint's row: its house's first row plus its number there."""
+    """Houses as one set of tables. A viewpoint's node is its house's first row plus its number there."""
 
     def __init__(self, houses: Mapping[str, House]) -> None:
         self.houses = houses
@@ -61,7 +61,7 @@ class Walkers:
         )
 
     def move(self, agents: Ints, slots: Ints) -> None:
-        """These agents each walk to the candidate in their slot, and face its view. The others are dropped."""
+        """These agents each walk to the candidate in their slot and face its view. The rest are dropped."""
         world, nodes = self.world, self.nodes[agents]
         self.facing = world.candidate_views[nodes, slots]
         self.nodes = nodes - world.number[nodes] + world.neighbours[nodes, slots]

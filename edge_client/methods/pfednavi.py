@@ -30,7 +30,7 @@ def start(now: Situation) -> Start:
 
 
 def personalize(now: Situation, choose: Callable[[Gradients], Choice]) -> Start:
-    """Fuse the layers that `choose` picks. Newcomers, and all robots while warming up, keep only their pins."""
+    """Fuse the layers that `choose` picks. Newcomers, and all while warming up, keep only their pins."""
     settings, turn, turns = now.course.settings.personal, now.turn, now.private.turns
     # A robot judged on lessons that it has just learnt always prefers its own layers, and if all robots
     # withhold them the global model decays. So each turn leaves out a fold, for the next turn to judge on.
@@ -47,7 +47,7 @@ def personalize(now: Situation, choose: Callable[[Gradients], Choice]) -> Start:
 def learn_mixing(
     shared: Tensors, own: Tensors, gradients: Gradients, settings: PersonalSettings
 ) -> dict[str, float]:
-    """Each layer's a in (0, 1), by gradient descent on the loss of (1 - a) G + a L, with a = sigmoid(logit)."""
+    """Each layer's a = sigmoid(logit), by gradient descent on the loss of (1 - a) G + a L."""
     towards_own = {name: own[name] - shared[name] for name in shared}
     logits = {layer: torch.zeros(()) for layer in layers_of(shared)}
     for _ in range(settings.select_steps):

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import typer
@@ -41,6 +42,23 @@ def progress_bars() -> "Progress":
     from rich.progress import MofNCompleteColumn, Progress
 
     return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True))
+
+
+@contextmanager
+def round_bars(rounds: int) -> Iterator[Callable[[str, int, str], None]]:
+    """Yields what to call with a run's title, closed rounds and state. A log gets lines in place of bars."""
+    with progress_bars() as bars:
+        tasks, said = {}, {}
+
+        def show(title: str, closed: int, note: str) -> None:
+            if title not in tasks:
+                tasks[title] = bars.add_task(title, total=rounds)
+            bars.update(tasks[title], completed=closed, description=f"{title}: {note}" if note else title)
+            if note and note != said.get(title) and not bars.console.is_terminal:
+                typer.echo(f"{title} {closed}/{rounds}: {note}", err=True)
+            said[title] = note
+
+        yield show
 
 
 def show_logs(level: int = logging.INFO) -> None:

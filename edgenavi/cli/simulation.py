@@ -1,7 +1,6 @@
 """`edgenavi demo` and `simulate`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,11 +9,13 @@ from typer import Option
 
 from edgenavi.cli import settings_options as flags
 from edgenavi.cli.options import Cluster, CredentialsFile, Data, Device, Json, Language, Scans, split_commas
-from edgenavi.cli.output import print_json, print_metrics, print_table, progress_bars
+from edgenavi.cli.output import print_json, print_metrics, print_table, round_bars
 from shared.errors import require_extra
 
 if TYPE_CHECKING:
+    from edgenavi.simulation.plan import Plan
     from edgenavi.simulation.summary import Metrics, Summary
+    from shared.settings.schema import Settings
 
 app = typer.Typer()
 
@@ -28,8 +29,8 @@ def demo(
     require_extra("train", "torch", "onnx")
     from edgenavi.simulation.demo import SETTINGS, run_demo
 
-    with round_bar("Rounds", SETTINGS.federation.rounds) as on_progress:
-        summary, onnx, random = run_demo(out, on_progress)
+    with round_bars(SETTINGS.federation.rounds) as show:
+        summary, onnx, random = run_demo(out, partial(show, "Rounds"))
     if json:
         kept = {scan: house.last_kept for scan, house in summary.houses.items()}
         extra = {"onnx": {"val_seen": onnx}, "random": {"val_seen": random}, "personal_layers": kept}
@@ -78,41 +79,41 @@ def simulate(
         assignments=assignments,
     )
     from edgenavi.simulation.fleet import simulate as run_fleet
-    from edgenavi.simulation.plan import Plan, absolute
 
-    plan = Plan(
-        data=str(data.absolute()),
-        out=str(out.absolute()),
-        settings=settings,
-        scans=tuple(split_commas(scans)),
-        languages=tuple(split_commas(language)),
-        feature_file=absolute(flags.feature_file(features)),
-        device=device,
-        broker=broker,
-        credentials_file=absolute(credentials),
-    )
-    with round_bar("Rounds", settings.federation.rounds) as on_progress:
-        summary = run_fleet(plan, cluster, on_progress)
+    plan = plan_from_flags(data, out, settings, scans, language, features, device, broker, credentials)
+    with round_bars(settings.federation.rounds) as show:
+        summary = run_fleet(plan, cluster, partial(show, "Rounds"))
     if json:
         print_json(summary.headline())
     else:
         _print_summary(out, summary, {})
 
 
-@contextmanager
-def round_bar(title: str, rounds: int) -> Iterator[Callable[[int, str], None]]:
-    """A bar on a terminal. In a log, a line whenever there is news."""
-    with progress_bars() as bars:
-        task, said = bars.add_task(title, total=rounds), ""
+def plan_from_flags(
+    data: Path,
+    out: Path,
+    settings: "Settings",
+    scans: str | None,
+    language: str | None,
+    features: str | None,
+    device: str,
+    broker: str | None = None,
+    credentials: Path | None = None,
+) -> "Plan":
+    from edgenavi.simulation.plan import Plan
 
-        def show(closed: int, note: str) -> None:
-            nonlocal said
-            bars.update(task, completed=closed, description=f"{title}: {note}" if note else title)
-            if note and note != said and not bars.console.is_terminal:
-                typer.echo(f"{title} {closed}/{rounds}: {note}", err=True)
-            said = note
-
-        yield show
+    feature_file = flags.feature_file(features)
+    return Plan(
+        data=str(data.absolute()),
+        out=str(out.absolute()),
+        settings=settings,
+        scans=tuple(split_commas(scans)),
+        languages=tuple(split_commas(language)),
+        feature_file=str(feature_file.absolute()) if feature_file else None,
+        device=device,
+        broker=broker,
+        credentials_file=str(credentials.absolute()) if credentials else None,
+    )
 
 
 def _print_summary(out: Path, summary: "Summary", more: "dict[str, Metrics]") -> None:

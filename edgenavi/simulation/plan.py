@@ -31,7 +31,3 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def credentials(self) -> Path | None:
         return Path(self.credentials_file) if self.credentials_file else None
-
-
-def absolute(path: Path | None) -> str | None:
-    return None if path is None else str(path.absolute())

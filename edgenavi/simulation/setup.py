@@ -17,7 +17,7 @@ from shared.errors import InputError
 from shared.settings.choices import changed, flatten
 from shared.settings.schema import Settings
 from shared.storage import write_atomically
-from shared.tensor_files import check_version, damaged
+from shared.versioned import read_versioned
 from sim_bridges.data.folder import DataFolder
 
 _NO_DEADLINE = 1e7
@@ -34,7 +34,6 @@ class _Origin(Struct, frozen=True):
 
     version: int
     train_episodes: dict[str, int]
-    languages: tuple[str, ...]
 
 
 def form_fleet(plan: Plan, folder: DataFolder) -> Fleet:
@@ -55,17 +54,22 @@ def form_fleet(plan: Plan, folder: DataFolder) -> Fleet:
 
 def open_run(fleet: Fleet) -> None:
     run, settings = fleet.plan.run, fleet.plan.settings
-    path, origin = run / "simulation.json", _Origin(VERSION, fleet.train_episodes, fleet.plan.languages)
+    path, origin = run / "simulation.json", _Origin(VERSION, fleet.train_episodes)
     if not is_run(run):
         run.mkdir(parents=True, exist_ok=True)
         write_atomically(path, msgspec.json.encode(origin))
         create_run(run, settings, initial_weights(settings))
     elif not path.exists():
         raise InputError(f"{run}: holds a run of real robots; choose another --out")
-    elif _read_origin(path) != origin:
-        raise InputError(f"{run}: holds a run on other houses, episodes or languages; choose another --out")
     else:
+        stored = read_versioned(path, _Origin, VERSION, "restore it, or choose another --out")
+        check_origin(run, stored.train_episodes, fleet)
         check_same_settings(run, read_settings(run), settings)
+
+
+def check_origin(run: Path, train_episodes: dict[str, int], fleet: Fleet) -> None:
+    if train_episodes != fleet.train_episodes:
+        raise InputError(f"{run}: holds a run on other houses or episodes; choose another --out")
 
 
 def check_same_settings(run: Path, stored: Settings, wanted: Settings) -> None:
@@ -75,12 +79,3 @@ def check_same_settings(run: Path, stored: Settings, wanted: Settings) -> None:
             f"{run}: holds a run with other settings ({', '.join(differences)}); "
             "give those to go on with it, or choose another --out"
         )
-
-
-def _read_origin(path: Path) -> _Origin:
-    try:
-        origin = msgspec.json.decode(path.read_bytes(), type=_Origin)
-    except msgspec.DecodeError as error:
-        raise damaged(path, str(error), "restore it, or choose another --out") from None
-    check_version(path, origin.version, VERSION)
-    return origin

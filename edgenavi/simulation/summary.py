@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from shared.errors import InputError
 from shared.settings.schema import Settings
 from shared.storage import write_atomically
-from shared.tensor_files import check_version, damaged
+from shared.versioned import read_versioned
 
 FILE_NAME = "summary.json"
 VERSION = 1
@@ -72,17 +72,8 @@ def write_summary(run: Path, summary: Summary) -> None:
     write_atomically(run / FILE_NAME, msgspec.json.format(msgspec.json.encode(summary)))
 
 
-class _Versioned(Struct):
-    version: int
-
-
 def read_summary(run: Path) -> Summary:
     path = run / FILE_NAME
     if not path.exists():
         raise InputError(f"{run}: has no {FILE_NAME}, which `simulate` writes when it ends")
-    try:
-        text = path.read_bytes()
-        check_version(path, msgspec.json.decode(text, type=_Versioned).version, VERSION)
-        return msgspec.json.decode(text, type=Summary)
-    except msgspec.DecodeError as error:
-        raise damaged(path, str(error), "delete it, and run the same `simulate` again") from None
+    return read_versioned(path, Summary, VERSION, "delete it, and run the same `simulate` again")

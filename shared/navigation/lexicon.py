@@ -10,7 +10,8 @@ def _entries(text: str) -> tuple[tuple[str, ...], ...]:
 
 # What can be both seen and named in a building.
 LANDMARKS = _entries("""
-    bedroom bathroom/restroom/washroom/bath kitchen/kitchenette living/livingroom/lounge/sitting/seating/family
+    bedroom bathroom/restroom/washroom/bath kitchen/kitchenette
+    living/livingroom/lounge/sitting/seating/family
     dining/dinning/dinner hallway/hall/corridor/passage/walkway office/study closet/wardrobe laundry/utility
     garage gym/exercise/workout/fitness lobby/foyer/entryway patio/porch/deck/terrace/veranda balcony
     pantry library theater/theatre/cinema/movie spa/massage/sauna church/altar/pew/chapel

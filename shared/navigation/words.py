@@ -35,7 +35,7 @@ def tokenize(text: str, vocabulary: int, max_words: int) -> list[int]:
 
 
 def caption_column(word: str, width: int) -> int:
-    """The column of a caption feature that counts this word. Column 0 stands for words that cannot be seen."""
+    """The column of a caption feature that counts this word. Column 0 takes words that name no sight."""
     entry = _LISTED.get(word)
     if width == 1 or (entry is not None and entry >= len(LANDMARKS)):
         return 0

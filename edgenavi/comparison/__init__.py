@@ -1,0 +1,1 @@
+"""Methods by seeds: the paper's table, curves and ablation."""
