@@ -10,22 +10,31 @@ from edge_client.runtime.sessions import import_onnxruntime
 
 def quantize(graph: bytes) -> bytes:
     import_onnxruntime()
-    from onnxruntime.quantization import QuantType, quant_pre_process, quantize_dynamic
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+    from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
+    model = onnx.load_from_string(graph)
+    _constants_to_initializers(model.graph)
+    add_pre_process_metadata(model)  # nothing else needs preparing, and it warns without this mark
     with tempfile.TemporaryDirectory(prefix="edgenavi-") as folder:
-        traced, folded, out = (Path(folder, f"{name}.onnx") for name in ("traced", "folded", "int8"))
-        traced.write_bytes(graph)
-        quant_pre_process(traced, folded, skip_symbolic_shape=True)
-        # Unsigned on both sides: a signed product saturates on x86 processors without VNNI.
+        out = Path(folder, "int8.onnx")
         quantize_dynamic(
-            folded,
+            model,
             out,
             op_types_to_quantize=["MatMul", "LSTM", "Gather"],
-            nodes_to_exclude=_picks_from_inputs(onnx.load(folded).graph),
+            nodes_to_exclude=_picks_from_inputs(model.graph),
             per_channel=True,
-            weight_type=QuantType.QUInt8,
+            weight_type=QuantType.QUInt8,  # signed products saturate on x86 processors without VNNI
         )
         return out.read_bytes()
+
+
+def _constants_to_initializers(graph: onnx.GraphProto) -> None:
+    """Tracing leaves weights as nodes, where the quantizer does not look for them."""
+    for node in [node for node in graph.node if node.op_type == "Constant"]:
+        graph.initializer.append(node.attribute[0].t)
+        graph.initializer[-1].name = node.output[0]
+        graph.node.remove(node)
 
 
 def _picks_from_inputs(graph: onnx.GraphProto) -> list[str]:

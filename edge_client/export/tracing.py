@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from edge_client.export.specimens import made_up_text, made_up_walk
+from edge_client.export.unbatching import unbatch
 from edge_client.model.agent import Agent, Instruction, State
 from edge_client.runtime.bundle import ENCODE, STEP
 from edge_client.runtime.network import NEXT, PERCEPT_NAMES, TEXT_NAMES
@@ -46,7 +47,7 @@ def trace_graphs(agent: Agent) -> dict[str, bytes]:
     decision = ("logits", *(NEXT + name for name in _STATE_NAMES))
     return {
         ENCODE: _trace(encode, TEXT_NAMES, memory, sample, free),
-        STEP: _trace(step, memory + PERCEPT_NAMES, decision, sample, free),
+        STEP: unbatch(_trace(step, memory + PERCEPT_NAMES, decision, sample, free)),
     }
 
 
