@@ -5,6 +5,8 @@ from msgspec import Struct, field
 from shared.protocol.messages import Blob, Offer
 from shared.settings.schema import Settings
 
+DEPARTED = ("lost", "left", "finished", "revoked")
+
 
 class Progress(Struct, frozen=True, kw_only=True):
     run: str
@@ -39,7 +41,7 @@ class Verdict(Struct, frozen=True):
 
 class Client(Struct, kw_only=True):
     name: str
-    activity: str = "lost"  # as last reported, or "lost" or "revoked"
+    activity: str = "lost"  # as last reported, or "reconnecting", "lost" or "revoked"
     reason: str = ""  # why its latest turn did not count
     seen_at: float = 0.0  # seconds since 1970
     bytes_up: int = 0

@@ -67,7 +67,7 @@ def read_weights(source: Path) -> Weights:
 
 
 def pause_run(folder: Path) -> None:
-    """The open round may still close, but no other opens."""
+    """Updates are still taken, but no round opens or closes."""
     _steer(folder, lambda progress: replace(_unfinished(folder, progress), paused=True))
 
 

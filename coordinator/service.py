@@ -17,6 +17,7 @@ from coordinator.rounds.actions import (
     StoreCohort,
     StoreVerdict,
 )
+from coordinator.rounds.answers import Answers
 from coordinator.rounds.attendance import Attendance
 from coordinator.rounds.machine import Rounds
 from coordinator.store.ledger import Aggregate, Ledger
@@ -49,7 +50,8 @@ class Service:
         grace = min(GRACE_SECONDS, progress.settings.federation.deadline_seconds)
         self._attendance = Attendance(ledger.database.clients(), grace)
         snapshot, verdicts = ledger.models.snapshot(progress), ledger.recover_verdicts()
-        self.rounds = Rounds(progress, snapshot, verdicts, self._attendance, ledger.max_update_bytes, clock())
+        self.rounds = Rounds(progress, snapshot, verdicts, self._attendance, clock())
+        self._answers = Answers(self.rounds, ledger.max_update_bytes)
         self._bytes_in_closed_rounds = ledger.database.bytes_in_rounds()
         self._chores_at = self._status_at = 0.0
         self._run_actions()
@@ -59,7 +61,7 @@ class Service:
         self._run_actions()
 
     def disconnect(self) -> None:
-        self.rounds.disconnect(self._clock())
+        self.rounds.disconnect()
 
     def receive(self, client: str, payload: bytes) -> None:
         if not self._attendance.has_room_for(client):
@@ -72,9 +74,9 @@ class Service:
             _note_malformed(known, error)
             return
         if self._is_revoked(client):
-            self.rounds.dismiss(client, message)
+            self._answers.dismiss(client, message)
         else:
-            self.rounds.receive(client, message, self._clock())
+            self._answers.receive(client, message, self._clock())
         self._run_actions()
 
     def tick(self) -> None:
@@ -84,7 +86,7 @@ class Service:
             self.rounds.steer(self._ledger.database.progress())
         if now >= self._status_at:
             self._status_at = now + _STATUS_SECONDS
-            self._dismiss_revoked()
+            self._drop_revoked()
             self._ledger.store_clients(self._attendance.take_changed(), time.time())
         self._run_actions()
         self.rounds.tick(now)
@@ -93,13 +95,13 @@ class Service:
     def close(self) -> None:
         self._ledger.store_clients(self._attendance.take_changed(), served_at=0.0)
 
-    def _dismiss_revoked(self) -> bool:
+    def _drop_revoked(self) -> bool:
         """Whether there was anybody."""
         members = [*self.rounds.open.awaited, *self.rounds.open.delivered] if self.rounds.open else []
         active = {*self._attendance.present, *self._attendance.expected, *members}
         revoked = sorted(filter(self._is_revoked, active))
         for client in revoked:
-            self.rounds.dismiss(client)
+            self.rounds.revoke(client)
         return bool(revoked)
 
     def _run_actions(self) -> None:
@@ -126,7 +128,7 @@ class Service:
                 self._close_round(action)
 
     def _close_round(self, due: CloseRound) -> None:
-        if self._dismiss_revoked():
+        if self._drop_revoked():
             return  # The next tick judges the quorum again.
         offers = {client: verdict.offer for client, verdict in due.verdicts.items() if verdict.offer}
         aggregate = self._ledger.aggregate(self.rounds.progress, offers)

@@ -8,8 +8,9 @@ from msgspec import Struct
 from coordinator.records import Client, Progress, Verdict
 from coordinator.store.database import open_database
 
-SERVED_WITHIN_SECONDS = 30.0
+SERVED_WITHIN_SECONDS = 15.0
 _ABSENCES = {
+    "reconnecting": "its connection has just been lost",
     "lost": "its connection is lost",
     "left": "it has left",
     "finished": "it left after its last turn",

@@ -12,12 +12,12 @@ from shared.errors import StorageError
 _PARTIAL_SUFFIX = ".partial"
 
 
-def write_atomically(path: Path, data: bytes | bytearray | memoryview, *, mode: int = 0o666) -> None:
+def write_atomically(path: Path, *data: bytes | bytearray | memoryview, mode: int = 0o666) -> None:
     """After a crash or an error the file holds all of `data` or what it held before, never a mixture."""
     partial = path.with_name(f".{secrets.token_hex(8)}{_PARTIAL_SUFFIX}")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
+            file.writelines(data)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

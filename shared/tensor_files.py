@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 from numpy.typing import NDArray
 
 from shared.errors import StorageError
@@ -22,9 +21,21 @@ Tensors = dict[str, NDArray[Any]]
 def write_tensors(
     path: Path, tensors: Mapping[str, NDArray[Any]], header: str = "{}", *, mode: int = 0o666
 ) -> None:
-    arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    """The tensors hold floats or integers."""
+    arrays = {name: np.asarray(t, t.dtype.newbyteorder("<"), order="C") for name, t in tensors.items()}
     metadata = {"version": str(FORMAT_VERSION), "header": header, "crc32": _checksum(arrays, header)}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata), mode=mode)
+    # Written straight from the arrays: the library's copy of them would cost more than the write itself.
+    names = sorted(arrays, key=lambda name: -arrays[name].itemsize)  # Keeps every tensor aligned.
+    index: dict[str, object] = {"__metadata__": metadata}
+    offset = 0
+    for name in names:
+        array = arrays[name]
+        dtype, end = f"{array.dtype.kind.upper()}{8 * array.itemsize}", offset + array.nbytes
+        index[name], offset = {"dtype": dtype, "shape": array.shape, "data_offsets": [offset, end]}, end
+    text = json.dumps(index).encode()
+    text += b" " * (-len(text) % 8)
+    parts = [arrays[name].data for name in names]
+    write_atomically(path, len(text).to_bytes(8, "little"), text, *parts, mode=mode)
 
 
 def read_tensors(path: Path, remedy: str) -> tuple[Tensors, str]:

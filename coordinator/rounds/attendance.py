@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Iterable
 
-from coordinator.records import Client
+from coordinator.records import DEPARTED, Client
 from shared.protocol.messages import HEARTBEAT_SECONDS
 
 MAX_CLIENTS = 100_000
 SILENCE_SECONDS = 3.5 * HEARTBEAT_SECONDS
-DEPARTED = ("left", "finished", "revoked")
 
 _log = logging.getLogger(__name__)
 
@@ -21,6 +20,7 @@ class Attendance:
         self.grace_seconds = grace_seconds
         self.present: dict[str, float] = {}  # when each was last heard
         self.expected = {name: 0.0 for name, known in self.clients.items() if known.activity not in DEPARTED}
+        self.tickets: dict[str, int] = {}  # of each one's latest report
         self._changed: set[str] = set()
 
     def has_room_for(self, name: str) -> bool:
@@ -44,20 +44,22 @@ class Attendance:
 
     def depart(self, name: str, activity: str) -> None:
         if self.edit(name).activity != activity:
-            _log.info("%r: %s", name, activity)
+            _log.info("%r is %s", name, "gone" if activity == "left" else activity)
         self.edit(name).activity = activity
         self.present.pop(name, None)
         self.expected.pop(name, None)
 
     def vanish(self, name: str, now: float) -> None:
         if name in self.present:
-            self.depart(name, "lost")
+            self.depart(name, "reconnecting")
             self.expected[name] = now + self.grace_seconds
 
     def expect_all(self, now: float) -> None:
         """We were away ourselves, so nothing is known of anybody."""
         self.expected = dict.fromkeys([*self.present, *self.expected], now + self.grace_seconds)
         self.present.clear()
+        for name in self.expected:
+            self.edit(name).activity = "reconnecting"
 
     def expire(self, now: float) -> None:
         for name in [name for name, heard_at in self.present.items() if now - heard_at > SILENCE_SECONDS]:

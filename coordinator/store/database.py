@@ -1,5 +1,6 @@
 """`run.sqlite`: where a run is committed. The operator's commands may use it while the run is served."""
 
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -47,6 +48,10 @@ class Database:
         self._connection.execute("BEGIN")
         with self._connection:
             yield
+
+    def check(self) -> None:
+        if (finding := self._connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise damaged(self._path, " ".join(finding.split()), _REMEDY)
 
     def progress(self) -> Progress:
         for _, progress in self._read("run", Progress, "WHERE key = 'progress'"):
@@ -128,8 +133,11 @@ def create_database(folder: Path, progress: Progress) -> None:
 
 @contextmanager
 def _connect(path: Path) -> Iterator[sqlite3.Connection]:
+    # SQLite cannot read a database at rest in a folder where it may not create its log, unless told so.
+    is_frozen = not os.access(path.parent, os.W_OK) and not path.with_name(f"{path.name}-wal").exists()
+    uri = f"{path.absolute().as_uri()}?immutable={int(is_frozen)}"
     try:
-        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as connection:
+        with closing(sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None)) as connection:
             yield connection
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF

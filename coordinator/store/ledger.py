@@ -30,8 +30,9 @@ class Aggregate(NamedTuple):
 class Ledger:
     def __init__(self, folder: Path, database: Database) -> None:
         self.database, self.models, self.spool = database, Models(folder), Spool(folder)
+        # Damage should show at the start, and not after the fleet has trained.
+        database.check()
         progress = database.progress()
-        # Read now, so that damage shows at the start and not after the fleet has trained.
         self._shapes = {name: tensor.shape for name, tensor in self.models.master(progress.closed).items()}
         self.models.velocity(progress.closed)
         self.max_update_bytes = encoded_size(self._shapes, progress.settings.federation.upload_bits)
@@ -101,10 +102,10 @@ class Ledger:
         return Aggregate(snapshot, bounded)
 
     def commit_round(self, record: RoundRecord, snapshot: bytes, clients: list[Client]) -> Progress | None:
-        """None if the run was stopped meanwhile: the model that `stop` called final must stay so."""
+        """None if the run was paused or stopped meanwhile: both promise that the model stays as it is."""
         with self.database.transaction():
             progress = self.database.progress()
-            if progress.stopped:
+            if progress.stopped or progress.paused:
                 return None
             progress = replace(
                 progress, closed=record.round, model=describe(snapshot), cohort=(), lacks_quorum=False

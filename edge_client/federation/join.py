@@ -21,7 +21,7 @@ from shared.mqtt.topics import DEFAULT_FLEET, Topics, check_name
 from shared.protocol.messages import Will, encode_message
 from shared.storage import lock_folder
 
-FIRST_ANSWER_SECONDS = 40.0
+FIRST_ANSWER_SECONDS = 20.0
 _WAKE_SECONDS = 0.5
 
 _log = logging.getLogger(__name__)

@@ -112,7 +112,7 @@ def status(
 
 @app.command(epilog="Example: edgenavi coordinator pause run")
 def pause(run: Run, json: Json = False) -> None:
-    """Let the open round finish, and open no other."""
+    """Keep the model as it is: no round opens or closes until `resume`."""
     from coordinator.run import pause_run
 
     pause_run(run)

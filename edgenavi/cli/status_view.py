@@ -37,6 +37,8 @@ def print_status(run: Path, json: bool) -> None:
 
 def watch_status(run: Path, json: bool, stop: threading.Event) -> None:
     """Prints each change: over the last one on a terminal, and as JSON one object a line."""
+    from rich.console import Console
+
     from coordinator.status import read_status
 
     shown = None
@@ -45,7 +47,7 @@ def watch_status(run: Path, json: bool, stop: threading.Event) -> None:
         if status != shown and json:
             _print_json(status)
         elif status != shown:
-            typer.clear()
+            Console().clear()
             _print_page(run, status)
         if status.state == "done":
             return
@@ -91,6 +93,6 @@ def _print_page(run: Path, status: "Status") -> None:
             "up",
             "down",
             "last heard",
-            "not contributing as",
+            "why not contributing",
         ]
         print_table("", header, rows)

@@ -1,0 +1,160 @@
+"""What the coordinator says to each message of a client.
+
+Every report is answered from the present state alone. A lost message, or a restart on either side, is
+therefore repaired by the next report.
+"""
+
+from coordinator.records import Verdict
+from coordinator.rounds.actions import Inspect, Send, StoreChunk
+from coordinator.rounds.machine import Rounds
+from shared.protocol.messages import (
+    Chunk,
+    Dismissal,
+    FromClient,
+    Invite,
+    Message,
+    Offer,
+    Poll,
+    Receipt,
+    Report,
+    Standby,
+    Want,
+    Will,
+)
+from shared.protocol.problems import explain
+from shared.protocol.transfer import chunks_for
+
+
+class Answers:
+    def __init__(self, rounds: Rounds, max_update_bytes: int) -> None:
+        self._rounds, self._attendance, self._max_update_bytes = rounds, rounds.attendance, max_update_bytes
+
+    def receive(self, client: str, message: FromClient, now: float) -> None:
+        if isinstance(message, Report):
+            self._on_report(client, message, now)
+        elif client not in self._attendance.present:
+            return
+        elif isinstance(message, Will):
+            self._attendance.vanish(client, now)
+            self._rounds.send(client, Poll)  # The will may be that of a process that has a successor already.
+        elif isinstance(message, Want):
+            self._on_want(client, message, now)
+        else:
+            self._on_chunk(client, message, now)
+
+    def dismiss(self, client: str, message: FromClient) -> None:
+        self._rounds.revoke(client)
+        if isinstance(message, Report):
+            self._rounds.send(client, Dismissal, ticket=message.ticket)
+
+    def _on_report(self, client: str, report: Report, now: float) -> None:
+        rounds, attendance = self._rounds, self._attendance
+        if client not in attendance.present or attendance.tickets[client] != report.ticket:
+            rounds.uploads.renew(client)
+        attendance.tickets[client] = report.ticket
+        if report.activity not in ("idle", "fetching"):
+            rounds.calls.release(client)
+        if report.activity == "left":
+            self._on_leaving(client, report)
+        elif report.activity == "finished":
+            self._on_finishing(client, report, now)
+        else:
+            attendance.heard(client, report.activity, now)
+            if report.activity in ("uploading", "declined"):
+                self._on_outcome(client, report)
+            elif report.activity != "training" and self._may_fetch(client, report, now):
+                self._invite(client, report)
+            else:
+                rounds.send(client, Standby, ticket=report.ticket)
+
+    def _may_fetch(self, client: str, report: Report, now: float) -> bool:
+        is_under_way = report.activity == "fetching" and self._is_current(report)
+        return self._rounds.owes_turn(client) and (is_under_way or self._rounds.calls.admit(client, now))
+
+    def _invite(self, client: str, report: Report) -> None:
+        settings, model = self._rounds.progress.settings, self._rounds.progress.model
+        included = self._attendance.clients[client].included_round
+        self._rounds.send(
+            client, Invite, ticket=report.ticket, settings=settings, model=model, included=included
+        )
+
+    def _on_leaving(self, client: str, report: Report) -> None:
+        self._attendance.depart(client, "left")
+        # One that was stopped, or whose disk is full, may be back before the deadline.
+        if report.problem not in ("", "storage") and self._is_awaited(client, report):
+            self._rounds.settle(client, Verdict(refusal=explain(report.problem)))
+        elif report.problem:
+            self._rounds.note(client, explain(report.problem))
+
+    def _on_finishing(self, client: str, report: Report, now: float) -> None:
+        if self._rounds.progress.is_done and self._is_current(report):
+            self._attendance.depart(client, "finished")
+            self._rounds.send(client, Receipt, ticket=report.ticket)
+        else:
+            self._attendance.heard(client, "idle", now)
+            self._rounds.send(client, Receipt, ticket=report.ticket, refusal="the run goes on")
+
+    def _on_outcome(self, client: str, report: Report) -> None:
+        rounds = self._rounds
+        if not self._is_awaited(client, report):
+            rounds.send(client, Receipt, ticket=report.ticket, refusal=self._judge_unawaited(client, report))
+        elif report.activity == "declined" or report.offer is None:
+            rounds.settle(client, Verdict(refusal=explain(report.problem)))
+        elif refusal := self._judge_offer(report.offer):
+            rounds.settle(client, Verdict(refusal=refusal))
+        else:
+            rounds.uploads.begin(client, report.offer)
+            rounds.send(client, Standby, ticket=report.ticket)
+
+    def _judge_offer(self, offer: Offer) -> str:
+        if offer.update.size > self._max_update_bytes:
+            return f"its update has {offer.update.size} bytes, and a whole model {self._max_update_bytes}"
+        return "" if 1 <= offer.episodes <= 2**53 else "its episode count is absurd"
+
+    def _judge_unawaited(self, client: str, report: Report) -> str:
+        """The refusal, if any, of an update that is repeated, late or uninvited."""
+        open_round = self._rounds.open if self._is_current(report) else None
+        verdict = open_round.verdicts.get(client) if open_round else None
+        if verdict and (verdict.refusal or verdict.offer == report.offer):
+            return verdict.refusal
+        if report.run != self._rounds.progress.run:
+            refusal = "its update belongs to another run"
+        elif 0 < report.round == self._attendance.clients[client].included_round:
+            return ""
+        elif verdict:
+            refusal = "another update under its name came first"
+        elif open_round:
+            refusal = f"it is not in the cohort of round {report.round}"
+        else:
+            refusal = f"its update is for round {report.round}, which is not open"
+        self._rounds.note(client, refusal)
+        return refusal
+
+    def _on_want(self, client: str, want: Want, now: float) -> None:
+        rounds = self._rounds
+        if (
+            self._is_current(want)
+            and want.sha256 == rounds.progress.model.sha256
+            and rounds.owes_turn(client)
+        ):
+            self._attendance.heard(client, "fetching", now)
+            rounds.calls.hold(client, now)
+            rounds.actions.extend(Send(client, chunk) for chunk in chunks_for(want, rounds.snapshot))
+        else:
+            rounds.send(client, Poll)
+
+    def _on_chunk(self, client: str, chunk: Chunk, now: float) -> None:
+        rounds = self._rounds
+        if self._is_awaited(client, chunk) and rounds.uploads.accept(client, chunk, now):
+            self._attendance.heard(client, "uploading", now)
+            rounds.actions.append(StoreChunk(client, chunk))
+            if offer := rounds.uploads.take_complete(client):
+                rounds.actions.append(Inspect(client, offer))
+
+    def _is_current(self, message: Message) -> bool:
+        progress = self._rounds.progress
+        return (message.run, message.round) == (progress.run, progress.current_round)
+
+    def _is_awaited(self, client: str, message: Message) -> bool:
+        open_round = self._rounds.open
+        return open_round is not None and client in open_round.awaited and self._is_current(message)
