@@ -1,0 +1,161 @@
+"""Finds the panoramas in a folder of pictures, which has a folder for each house."""
+
+import logging
+import re
+import unicodedata
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_client.vision.panoramas import FACES, Equirectangular, Panorama, SeparateViews, Skybox
+from shared.errors import InputError, did_you_mean
+from shared.navigation.views import VIEWS
+from shared.records import Problems, read_records
+from sim_bridges.data.folder import DataFolder
+
+Album = dict[tuple[str, str], Panorama]  # by scan and viewpoint
+
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
+_SKYBOX_FOLDER = "matterport_skybox_images"
+_SKYBOX_FILE = re.compile(r"(?P<viewpoint>.+)_skybox(?P<face>[0-5]?)_(?P<copy>sami|small)")
+_VIEW_FILE = re.compile(r"(?:.*[^0-9])?(?P<view>[0-9]+)")
+_HEADINGS_FILE = "headings.json"
+
+_log = logging.getLogger(__name__)
+
+
+def find_panoramas(images: Path, data: DataFolder | None = None) -> Album:
+    """Every fault that shows without decoding is raised here, since encoding may take hours."""
+    if not images.is_dir():
+        raise InputError(f"{images}: not a folder")
+    if loose := _pictures(images):
+        raise InputError(f"{loose[0]}: belongs to no house; keep each house's pictures in {images}/<scan>/")
+    album: Album = {}
+    problems = Problems()
+    for folder in _folders(images):
+        with problems:
+            found = _house(folder, data, problems)
+            album |= {(_name(folder.name), viewpoint): panorama for viewpoint, panorama in found.items()}
+    for panorama in album.values():
+        with problems:
+            panorama.check()
+    problems.raise_any()
+    if not album:
+        raise InputError(
+            f"{images}: holds no panoramas; expected <scan>/<viewpoint>.jpg, "
+            f"<scan>/<viewpoint>/0.jpg to 35.jpg, or <scan>/{_SKYBOX_FOLDER}/"
+        )
+    if data:
+        _warn_of_gaps(album, data)
+    return album
+
+
+def _house(folder: Path, data: DataFolder | None, problems: Problems) -> dict[str, Panorama]:
+    # Matterport's archives unpack into a second folder that is named after the scan.
+    for place in (folder / _SKYBOX_FOLDER, folder / folder.name / _SKYBOX_FOLDER, folder):
+        if place.is_dir() and any(_SKYBOX_FILE.fullmatch(file.stem) for file in _pictures(place)):
+            return _skyboxes(place, _name(folder.name), data, problems)
+    found: dict[str, Panorama] = {}
+    headings = _centre_headings(folder)
+    for path in _pictures(folder) + _folders(folder):
+        with problems:
+            viewpoint = _name(path.name if path.is_dir() else path.stem)
+            if viewpoint in found:
+                raise InputError(f"{path}: is a second panorama of viewpoint {viewpoint}; keep only one")
+            heading = headings.get(viewpoint, 0.0)
+            found[viewpoint] = _separate_views(path) if path.is_dir() else Equirectangular(path, heading)
+    if not found:
+        _log.warning("%s holds no panoramas", folder)
+    return found
+
+
+def _separate_views(folder: Path) -> SeparateViews:
+    files = _pictures(folder)
+    numbered = {int(name["view"]): file for file in files if (name := _VIEW_FILE.fullmatch(file.stem))}
+    missing = [view for view in range(VIEWS) if view not in numbered]
+    if missing or len(files) != VIEWS:
+        fault = f"view {missing[0]} is missing" if missing else f"holds {len(files)} pictures"
+        raise InputError(f"{folder}: {fault}; a viewpoint's folder has {VIEWS}, numbered 0 to {VIEWS - 1}")
+    return SeparateViews(tuple(numbered[view] for view in range(VIEWS)))
+
+
+def _centre_headings(folder: Path) -> dict[str, float]:
+    file = folder / _HEADINGS_FILE
+    if not file.exists():
+        return {}
+    viewpoints = {_name(picture.stem) for picture in _pictures(folder)}
+    headings, problems = {}, Problems()
+    for record in read_records(file, problems):
+        if not isinstance(record.value, dict):
+            raise record.error('expected one object such as {"hall": 1.57}')
+        for key in record.value:
+            with problems:
+                if _name(key) not in viewpoints:
+                    raise record.error(
+                        f"{key!r} has no equirectangular panorama; {did_you_mean(key, viewpoints)}"
+                    )
+                headings[_name(key)] = record.field(key).as_number()
+    problems.raise_any()
+    return headings
+
+
+def _skyboxes(folder: Path, scan: str, data: DataFolder | None, problems: Problems) -> dict[str, Panorama]:
+    if data is None:
+        raise InputError(
+            f"{folder}: only a house's connectivity file says which way skyboxes face; give --data DIR"
+        )
+    rotations = _rotations(data.graph_file(scan))
+    copies: dict[str, dict[tuple[str, str], Path]] = defaultdict(dict)
+    for file in _pictures(folder):
+        if name := _SKYBOX_FILE.fullmatch(file.stem):
+            copies[_name(name["viewpoint"])][name["copy"], name["face"]] = file
+    # First the strip that MatterSim reads, then the faces as released, then their small copies.
+    choices = [[("small", "")], *([(copy, str(face)) for face in range(FACES)] for copy in ("sami", "small"))]
+    found: dict[str, Panorama] = {}
+    for viewpoint, files in copies.items():
+        complete = [keys for keys in choices if files.keys() >= set(keys)]
+        if viewpoint not in rotations:
+            _log.warning(
+                "%s: left out viewpoint %s, which the connectivity file does not list", folder, viewpoint
+            )
+        elif complete:
+            found[viewpoint] = Skybox(tuple(files[key] for key in complete[0]), rotations[viewpoint])
+        else:
+            problems.append(f"{folder}: viewpoint {viewpoint}: lacks some of its skybox's faces 0 to 5")
+    return found
+
+
+def _rotations(connectivity: Path) -> dict[str, NDArray[np.float64]]:
+    rotations, problems = {}, Problems()
+    for record in read_records(connectivity, problems):
+        pose = [cell.as_number() for cell in record.field("pose").items()]
+        rotation = np.reshape(pose, (4, 4))[:3, :3] if len(pose) == 16 else np.zeros((3, 3))
+        if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01):
+            raise record.error("the pose is not a 4 x 4 matrix with a rotation, which a skybox needs")
+        rotations[record.field("image_id").as_name()] = rotation
+    problems.raise_any()
+    return rotations
+
+
+def _warn_of_gaps(album: Album, data: DataFolder) -> None:
+    for scan in sorted({scan for scan, _ in album}):
+        if missing := [each for each in data.graph(scan).viewpoints if (scan, each) not in album]:
+            _log.warning("%s: %d viewpoints have no panorama (first: %s)", scan, len(missing), missing[0])
+
+
+def _pictures(folder: Path) -> list[Path]:
+    return [path for path in _entries(folder) if path.suffix.lower() in _SUFFIXES and not path.is_dir()]
+
+
+def _folders(folder: Path) -> list[Path]:
+    return [path for path in _entries(folder) if path.is_dir()]
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+
+
+def _name(text: str) -> str:
+    return unicodedata.normalize("NFC", text)

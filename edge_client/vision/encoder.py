@@ -1,0 +1,116 @@
+"""A pretrained image encoder in torch, and the fingerprint that ties its features to runs and bundles."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edge_client.learning.device import open_device
+from edge_client.vision.checkpoint import Checkpoint, find_checkpoint
+from edge_client.vision.preprocessing import MAX_SIZE, MIN_SIZE, read_preprocessing
+from shared.errors import InputError
+from shared.weights import Floats
+
+_PICTURES_AT_ONCE = 12
+
+
+class _Family(NamedTuple):
+    model_class: str
+    features: Callable[[Any], Tensor]  # from the model's output
+    load_options: Mapping[str, object] = {}
+    call_options: Mapping[str, object] = {}
+
+
+def _class_token(output: Any) -> Tensor:
+    token: Tensor = output.last_hidden_state[:, 0]
+    return token
+
+
+_PLAIN_ATTENTION = {"attn_implementation": "eager"}  # which exports on every version of torch
+_ANY_SIZE = {"interpolate_pos_encoding": True}
+_CLIP = _Family(
+    "CLIPVisionModelWithProjection", lambda output: output.image_embeds, _PLAIN_ATTENTION, _ANY_SIZE
+)
+_FAMILIES = {
+    "resnet": _Family("ResNetModel", lambda output: output.pooler_output.flatten(1)),
+    # A classifier's checkpoint has no weights for ViT's pooling layer, which would then be random.
+    "vit": _Family("ViTModel", _class_token, {**_PLAIN_ATTENTION, "add_pooling_layer": False}, _ANY_SIZE),
+    "dinov2": _Family("Dinov2Model", _class_token, _PLAIN_ATTENTION),
+    "clip": _CLIP,
+    "clip_vision_model": _CLIP,
+}
+
+
+class Encoder(torch.nn.Module):
+    def __init__(self, name: str, size: int | None = None, device: str = "cpu") -> None:
+        """`size` is the side of the model's input in pixels; by default the one that it was trained at."""
+        super().__init__()
+        if size is not None and not MIN_SIZE <= size <= MAX_SIZE:
+            raise InputError(f"the encoder's size must be {MIN_SIZE} to {MAX_SIZE} pixels, not {size}")
+        threads = torch.get_num_threads()
+        self._device = open_device(device)
+        torch.set_num_threads(threads)  # unlike a policy, an encoder gains from every core
+        checkpoint = find_checkpoint(name)
+        kind = checkpoint.config.field("model_type").as_text()
+        if kind not in _FAMILIES:
+            raise InputError(
+                f"--encoder {name}: is a {kind!r} model; the supported are {', '.join(_FAMILIES)}"
+            )
+        preprocessing = read_preprocessing(checkpoint.preprocessor)
+        self.name = name
+        self.preprocessing = preprocessing.at_size(size or preprocessing.size)
+        self.fingerprint = f"{checkpoint.digest()[:16]}@{self.preprocessing.size}"
+        self._family = _FAMILIES[kind]
+        self._model = _load(name, checkpoint, self._family).to(self._device)
+        self.eval()
+        blank = np.zeros((1, 3, self.preprocessing.size, self.preprocessing.size), np.float32)
+        try:
+            self.width = self.encode(blank).shape[1]
+        except (RuntimeError, ValueError) as error:
+            raise InputError(
+                f"--encoder {name}: cannot take {blank.shape[2]}-pixel RGB pictures: {error}"
+            ) from None
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """[N, width] from [N, 3, size, size] prepared pixels."""
+        return self._family.features(self._model(pixel_values=pixels, **self._family.call_options))
+
+    @torch.no_grad()
+    def encode(self, pixels: Floats) -> Floats:
+        batches = torch.from_numpy(pixels).split(_PICTURES_AT_ONCE)
+        return np.concatenate([self(batch.to(self._device)).cpu().numpy() for batch in batches])
+
+
+def size_in(fingerprint: str) -> int | None:
+    size = fingerprint.partition("@")[2]
+    return int(size) if size.isascii() and size.isdigit() else None
+
+
+def _load(name: str, checkpoint: Checkpoint, family: _Family) -> torch.nn.Module:
+    import transformers
+
+    # It would report each weight of a classifier or a text tower as unused.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    options = dict(family.load_options)
+    if checkpoint.config.has("projection_dim"):  # a whole CLIP keeps this outside its vision settings
+        options["projection_dim"] = checkpoint.config.value["projection_dim"]
+    try:
+        model, report = getattr(transformers, family.model_class).from_pretrained(
+            checkpoint.folder,
+            local_files_only=True,
+            use_safetensors=True,
+            output_loading_info=True,
+            **options,
+        )
+    except Exception as error:  # transformers raises many kinds for damaged or mismatched files
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"--encoder {name}: its files are damaged or do not fit each other: {cause}"
+        ) from None
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"--encoder {name}: its weights lack {len(missing)} tensors, such as {missing[0]}")
+    loaded: torch.nn.Module = model.float()
+    return loaded

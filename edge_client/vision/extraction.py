@@ -1,0 +1,43 @@
+"""Encodes panoramas into a feature file."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from edge_client.vision.album import Album
+from edge_client.vision.encoder import Encoder
+from edge_client.vision.panoramas import Panorama
+from edge_client.vision.preprocessing import Preprocessing
+from shared.weights import Floats
+from sim_bridges.features.store import write_store
+
+_MAX_READERS = 16
+
+
+def extract_features(
+    album: Album, encoder: Encoder, out: Path, on_panorama: Callable[[], None] = lambda: None
+) -> None:
+    with write_store(out, encoder=encoder.fingerprint, encoder_name=encoder.name) as store:
+        for (scan, viewpoint), pixels in zip(
+            album, _prepared(album.values(), encoder.preprocessing), strict=True
+        ):
+            store.add(scan, viewpoint, encoder.encode(pixels))
+            on_panorama()
+
+
+def _prepared(panoramas: Iterable[Panorama], preprocessing: Preprocessing) -> Iterator[Floats]:
+    """Threads decode and project a few panoramas ahead, which on a GPU takes longer than encoding them."""
+
+    def prepare(panorama: Panorama) -> Floats:
+        return preprocessing.apply(panorama.views(preprocessing.resized))
+
+    readers = min(os.cpu_count() or 1, _MAX_READERS)
+    ahead: deque[Future[Floats]] = deque()
+    with ThreadPoolExecutor(readers) as pool:
+        for panorama in panoramas:
+            ahead.append(pool.submit(prepare, panorama))
+            if len(ahead) > readers:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
