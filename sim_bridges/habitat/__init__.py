@@ -1,0 +1,1 @@
+"""Runs policies in habitat-sim, on houses' meshes."""

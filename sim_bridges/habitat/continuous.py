@@ -1,0 +1,100 @@
+"""Reads R2R-CE episodes (Krantz et al., 2020), which give coordinates, and finds the viewpoints there."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from shared.navigation.episode import Episode
+from shared.navigation.graph import Graph
+from shared.navigation.words import split_words
+from shared.records import Problems, Record, read_records
+from sim_bridges.camera import USUAL_METRES_UP
+from sim_bridges.data.folder import DataFolder
+from sim_bridges.habitat.coordinates import Point, from_habitat, heading_of
+
+_MAX_START_OFFSET = 2.0  # metres from the nearest viewpoint
+
+
+@dataclass(frozen=True, slots=True)
+class ContinuousEpisode(Episode):
+    """Its `path` holds the viewpoints nearest to its route, which need not be linked."""
+
+    route: tuple[Point, ...] = ()  # on the floor, from the start to the goal; only the start in a test split
+
+
+def read_continuous_episodes(
+    folder: DataFolder, split: str, scans: Sequence[str] = (), languages: Sequence[str] = ()
+) -> list[ContinuousEpisode]:
+    """No scans or no languages means all of them."""
+    file, problems = folder.annotation_file(split), Problems()
+    wanted = {folder.graph(scan).scan for scan in scans}
+    episodes: dict[str, ContinuousEpisode] = {}
+    for record in _records(file, problems):
+        with problems:
+            scan = PurePosixPath(record.field("scene_id").as_text()).stem
+            if wanted and scan not in wanted:
+                continue
+            episode = _episode(record, folder.graph(scan))
+            if episodes.setdefault(episode.instr_id, episode) is not episode:
+                raise record.error(f"duplicate id {episode.instr_id!r}")
+    Problems(dict.fromkeys(problems)).raise_any()  # a missing graph is one problem, not one an episode
+    return [episode for episode in episodes.values() if not languages or _is_in(episode.language, languages)]
+
+
+def _records(file: Path, problems: Problems) -> Iterator[Record]:
+    for record in read_records(file, problems):
+        yield from record.field("episodes").items() if record.has("episodes") else [record]
+
+
+def _episode(record: Record, graph: Graph) -> ContinuousEpisode:
+    instruction = record.field("instruction")
+    text = instruction.field("instruction_text").as_text()
+    if not split_words(text):
+        raise instruction.error("the instruction is empty")
+    route = _route(record)
+    nearest = [_nearest_viewpoint(graph, point) for point in route]
+    if (offset := nearest[0][1]) > _MAX_START_OFFSET:
+        raise record.error(
+            f"starts {offset:.1f} m from the nearest viewpoint; is the graph of {graph.scan} right?"
+        )
+    x, y, z, w = _numbers(record.field("start_rotation"), 4)
+    instr_id = record.field("episode_id").as_name()
+    return ContinuousEpisode(
+        instr_id=instr_id,
+        path_id=record.field("trajectory_id").as_name() if record.has("trajectory_id") else instr_id,
+        scan=graph.scan,
+        instruction=text,
+        path=tuple(viewpoint for viewpoint, _ in nearest),
+        heading=heading_of((x, y, z, w)),
+        language=instruction.field("language").as_text() if instruction.has("language") else "",
+        route=route,
+    )
+
+
+def _route(record: Record) -> tuple[Point, ...]:
+    between = record.field("reference_path").items()[1:-1] if record.has("reference_path") else []
+    goals = (
+        [goal.field("position") for goal in record.field("goals").items()[:1]] if record.has("goals") else []
+    )
+    points = [record.field("start_position"), *(between + goals if goals else [])]
+    return tuple((x, y, z) for x, y, z in (_numbers(point, 3) for point in points))
+
+
+def _nearest_viewpoint(graph: Graph, floor: Point) -> tuple[str, float]:
+    offsets = graph.positions - from_habitat(floor) - (0, 0, USUAL_METRES_UP)
+    # Cameras stood at many heights, so height tells only storeys apart.
+    offsets[:, 2] = np.maximum(abs(offsets[:, 2]) - 0.5, 0)
+    distances = np.linalg.norm(offsets, axis=1)
+    return graph.viewpoints[distances.argmin()], float(distances.min())
+
+
+def _numbers(values: Record, count: int) -> list[float]:
+    if len(values.as_list()) != count:
+        raise values.error(f"expected {count} numbers, found {len(values.value)}")
+    return [value.as_number() for value in values.items()]
+
+
+def _is_in(tag: str, languages: Sequence[str]) -> bool:
+    return any(f"{tag or 'en'}-".lower().startswith(f"{language}-".lower()) for language in languages)
