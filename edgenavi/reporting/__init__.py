@@ -1,0 +1,1 @@
+"""Pages, pictures and TensorBoard events of runs and comparisons."""
