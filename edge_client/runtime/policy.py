@@ -131,6 +131,8 @@ class Trip:
 def _slots(viewpoint: str, candidates: Sequence[Candidate]) -> dict[str, int]:
     slots: dict[str, int] = {}
     for each in candidates:
+        if not isinstance(each, Candidate):
+            raise InputError(f"each candidate must be a Candidate, not {each!r:.60}")
         if each.viewpoint in slots or each.viewpoint == viewpoint:
             cause = "is where the robot stands" if each.viewpoint == viewpoint else "is given twice"
             raise InputError(f"candidate {each.viewpoint!r} {cause}")
