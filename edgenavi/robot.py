@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edge_client.federation.turns import UnfitError
 from edge_client.methods import METHODS
-from edge_client.turn import Learner, Private, Trained, Turn
+from edge_client.turn import Private, Trained, Turn
 from shared.errors import InputError, did_you_mean, require_extra
 from shared.navigation.episode import Episode
 from shared.settings.schema import FeatureSettings, Settings
@@ -73,19 +73,31 @@ class Demonstrations:
             raise UnfitError(str(error), "features") from None
 
 
-class RobotLearner:
-    """The learner of `join`: it takes part only in the methods that keep personal layers on the robot."""
+class Robot:
+    """The learner of `join`. With an `export` folder it also keeps a bundle current there."""
 
-    def __init__(self, source: Demonstrations, device: str = "cpu") -> None:
+    def __init__(
+        self, demonstrations: Demonstrations, device: str = "cpu", export: Path | None = None
+    ) -> None:
         require_extra("train", "torch")
         from edge_client.learning.learner import HouseLearner
 
-        self._learner: Learner = HouseLearner(source, device)
+        self._keeper = None
+        if export is not None:
+            require_extra("train", "onnx")
+            from edge_client.export.keeper import BundleKeeper
+
+            self._keeper = BundleKeeper(export, demonstrations)
+        self._learner = HouseLearner(self._keeper.training_data if self._keeper else demonstrations, device)
 
     def take_turn(self, turn: Turn, private: Private) -> Trained:
         if (method := turn.settings.method) not in METHODS:
             raise UnfitError(f"the run's method is {method!r}; a robot knows {', '.join(METHODS)}", "method")
         return self._learner.take_turn(turn, private)
+
+    def export(self, settings: Settings, private: Private) -> None:
+        if self._keeper:
+            self._keeper.offer(settings, private.weights)
 
 
 def choose_scan(folder: DataFolder, scan: str | None, languages: Sequence[str] = ()) -> str:

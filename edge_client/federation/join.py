@@ -82,11 +82,14 @@ def join(
             name,
             ", ".join(sorted(pins)) or "no layer",
         )
+        had_finished = store.latest is not None and store.latest.is_last
         with link:
             try:
-                return _take_part(link, service, trainer, stop, bool(store.latest and store.latest.is_last))
+                return _take_part(link, service, trainer, stop, had_finished)
             except Exception as error:
                 service.leave(problem_of(error))
+                trainer.cancel()
+                trainer.wait()  # Torch would abort, and hide the error, if Python shut down under a turn.
                 raise
             finally:
                 trainer.cancel()

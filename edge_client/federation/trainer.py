@@ -44,6 +44,10 @@ class Trainer:
         with self._committing:
             self._is_cancelled = True
 
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
     def _run(self, request: TakeTurn, before: threading.Thread | None) -> None:
         if before:
             before.join()  # It may still be in `on_turn`.

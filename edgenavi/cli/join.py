@@ -37,13 +37,19 @@ def join(
         Option(metavar="LAYER", help="Never send this layer, now or later; may be repeated."),
     ] = None,
     device: Device = "cpu",
+    export: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="Keep a current bundle here. A tenth of the paths is held out to judge it."
+        ),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Take part in a run as one robot, until the run is done."""
     stop, pinned = stop_on_signals(), _known_layers(pin or [])
     from edge_client.federation.join import join as take_part
     from edge_client.federation.store import is_client, read_client
-    from edgenavi.robot import Demonstrations, RobotLearner, choose_scan
+    from edgenavi.robot import Demonstrations, Robot, choose_scan
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
     from sim_bridges.data.folder import DataFolder
@@ -55,22 +61,34 @@ def join(
     scan = choose_scan(folder, scan, languages)
     source = Demonstrations(folder, [scan], languages=languages, feature_file=_readable_features(features))
     source.episodes()  # A mistake should show now, not when the robot is first drawn.
-    name, learner = name or scan, RobotLearner(source, device)
+    name, robot = name or scan, Robot(source, device, export)
     done = take_part(
-        address, account, fleet=fleet, name=name, state=state, learner=learner, pinned=pinned, stop=stop
+        address,
+        account,
+        fleet=fleet,
+        name=name,
+        state=state,
+        learner=robot,
+        pinned=pinned,
+        stop=stop,
+        on_turn=lambda turn, trained: robot.export(turn.settings, trained.private),
     )
-
-    own = read_client(state).private if is_client(state) else None
-    turns, personal = (own.turns, own.personal) if own else (0, ())
-    if json:
-        print_json({"name": name, "done": done, "turns": turns, "personal_layers": personal})
-    elif done:
-        typer.echo(f"{name} is done after {turns} turns. Next: edgenavi export {state} --out BUNDLE")
-    else:
-        typer.echo(f"{name} stopped after {turns} turns; the same command goes on from there.")
+    own = read_client(state) if is_client(state) else None
+    if done and own:
+        robot.export(own.settings, own.private)  # A crash may have come between the last turn and its export.
+    _print_outcome(name, done, own.private.turns if own else 0, json)
     if not done:
         sys.stdout.flush()
         os._exit(0)  # A turn may still be computing, and torch aborts if Python shuts down under it.
+
+
+def _print_outcome(name: str, done: bool, turns: int, json: bool) -> None:
+    if json:
+        print_json({"name": name, "done": done, "turns": turns})
+    elif done:
+        typer.echo(f"{name} is done after {turns} turns, and its state folder holds its final model")
+    else:
+        typer.echo(f"{name} stopped after {turns} turns; the same command goes on from there")
 
 
 def _known_layers(pins: list[str]) -> list[str]:

@@ -144,7 +144,7 @@ def test_a_damaged_spooled_update_is_sent_again_after_a_restart(virtual_fleet):
     fleet.run_for(10)
     for path in (fleet.run_folder / "spool").iterdir():
         path.write_bytes(b"x")
-    with pytest.raises(StorageError, match="is damaged.*serve the run again"):
+    with pytest.raises(StorageError, match=r"is damaged.*serve the run again"):
         fleet.finish()
     fleet.kill(COORDINATOR)
     fleet.start(COORDINATOR)

@@ -1,6 +1,8 @@
 """What an operator and a robot's owner can do to a live run, on the virtual clock."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +13,7 @@ from shared.errors import BrokerError
 from shared.protocol.messages import Chunk
 from tests.federation.reference import reference_run
 from tests.federation.standin import first_weights, run_settings
-from tests.federation.virtual import COORDINATOR
+from tests.federation.virtual import COORDINATOR, VirtualFleet
 
 NAMES = ("a", "b")
 
@@ -132,3 +134,15 @@ def test_old_rounds_are_pruned(virtual_fleet):
     assert not list((fleet.run_folder / "spool").iterdir())
     files = {path.name for path in (fleet.folder / "a").iterdir()}
     assert files == {"state.safetensors", "previous.safetensors", "sent.jsonl"}
+
+
+def test_a_run_and_robots_stored_in_format_1_go_on_from_the_middle_of_a_round(tmp_path):
+    samples, fleet = Path(__file__).parents[1] / "samples", VirtualFleet(tmp_path)
+    shutil.copytree(samples / "client-v1", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(samples / "run-v1", fleet.run_folder)
+    fleet.start(COORDINATOR, *NAMES)
+    fleet.finish()
+    fleet.kill(COORDINATOR)
+    assert [record.included for record in fleet.history()] == [NAMES, NAMES]
+    assert not fleet.messages(Chunk, "a")  # Its update was in the spool.
+    assert [read_client(tmp_path / name).private.turns for name in NAMES] == [3, 3]

@@ -1,4 +1,4 @@
-"""A whole fleet on a virtual clock and a link that misbehaves. The state machines and stores are the real ones."""
+"""A fleet on a virtual clock and a link that misbehaves. The state machines and stores are the real ones."""
 
 import contextlib
 import heapq

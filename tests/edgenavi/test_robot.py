@@ -1,0 +1,64 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from edge_client.federation.turns import problem_of
+from edge_client.turn import Private, Turn
+from edgenavi.robot import Demonstrations, Robot, choose_scan
+from shared.errors import InputError
+from shared.settings.choices import changed
+from shared.settings.schema import Settings
+from sim_bridges.data.folder import DataFolder
+from sim_bridges.generated.folder import write_houses
+
+
+@pytest.fixture
+def building(tmp_path):
+    return DataFolder(
+        shutil.copytree(Path(__file__).parents[1] / "samples/own-building-v1", tmp_path / "lab")
+    )
+
+
+def test_new_demonstrations_are_picked_up_and_a_bad_edit_leaves_the_last_good_ones(building, caplog):
+    source, file = Demonstrations(building, [choose_scan(building, None)]), building.path / "train.jsonl"
+    before, houses = source(Settings())
+    with file.open("a") as demonstrations:
+        print(
+            json.dumps({"instruction": "Go on.", "path": before[0].path, "heading": 0}), file=demonstrations
+        )
+    after, same_houses = source(Settings())
+    assert len(after) == len(before) + 1 and same_houses["lab"] is houses["lab"]
+
+    with file.open("a") as demonstrations:
+        demonstrations.write('{"instruction": "Half a li')
+    assert source(Settings()) == (after, same_houses)
+    assert "train.jsonl" in caplog.text and "as it was before" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"), [({"features.kind": "image"}, "features"), ({"method": "all-layers"}, "method")]
+)
+def test_a_run_that_does_not_fit_the_robot_gives_its_own_reason_code(building, change, problem):
+    pytest.importorskip("torch")
+    settings, source = changed(Settings(), change), Demonstrations(building, ["lab"])
+    with pytest.raises(InputError) as caught:
+        source(settings)
+        Robot(source).take_turn(Turn(settings, "lab", 1, {}), Private())
+    assert problem_of(caught.value) == problem
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ([], "holds 2 houses, so give --scan"),
+        (["--scan", "house03"], "has no episode in house03"),
+        (["--scan", "house01", "--pin", "critc"], "did you mean 'critic'?"),
+    ],
+)
+def test_join_refuses_a_mistake_before_it_connects(cli, tmp_path, flags, complaint):
+    write_houses(tmp_path / "data", houses=2, unseen=1, paths=4, seed=0)
+    places = "--broker", "mqtt://127.0.0.1", "--data", tmp_path / "data", "--state", tmp_path / "state"
+    assert complaint in cli("join", *places, *flags, code=2).stderr
+    assert not (tmp_path / "state").exists()

@@ -1,0 +1,150 @@
+"""`coordinator serve` and three `join`, as processes, with the real learner and a listener on all topics."""
+
+import hashlib
+import json
+import re
+from collections import defaultdict
+
+import pytest
+
+from coordinator.run import read_global, read_status
+from edge_client.federation.store import read_client
+from edge_client.layers import LAYERS
+from shared.mqtt.link import Received
+from shared.protocol.codec import decode
+from shared.weights import layers_of
+from sim_bridges.data.folder import DataFolder
+from sim_bridges.generated.folder import write_houses
+from tests.brokers import Mosquitto, free_port, wait_until
+from tests.links import connected
+
+pytest.importorskip("torch")
+
+SCANS = ("house01", "house02", "house03")
+SMALL = ["model.hidden=16", "model.word_width=8", "features.width=32", "personal.warmup_share=0"]
+SMALL += ["personal.threshold=0"]  # so that some layers are personal by choice
+SETTINGS = ["--rounds", 3, "--min-clients", 3, *(f"--set={setting}" for setting in SMALL)]
+FIELDS = {
+    "announcement": {"state"},
+    "poll": set(),
+    "will": set(),
+    "report": {"ticket", "activity", "offer", "problem"},
+    "standby": {"ticket"},
+    "invite": {"ticket", "settings", "model", "included"},
+    "receipt": {"ticket", "refusal"},
+    "want": {"sha256", "indices"},
+    "chunk": {"sha256", "index", "crc32"},
+}
+
+
+def join_all(spawn, url, data, folder):
+    def join(scan, *flags):
+        return spawn(
+            "edgenavi",
+            "join",
+            "--broker",
+            url,
+            "--data",
+            data,
+            "--scan",
+            scan,
+            "--state",
+            folder / scan,
+            *flags,
+        )
+
+    return dict(zip(SCANS, [join(SCANS[0], "--pin", "word_embedding"), *map(join, SCANS[1:])], strict=True))
+
+
+def assert_all_succeed(*processes):
+    for process in processes:
+        assert process.wait(240) == 0, process.log.read_text()
+
+
+def everything_heard(listener):
+    listener.publish("end", b"")
+    events = iter(lambda: listener.receive(60), Received("end", b""))
+    return [event for event in events if isinstance(event, Received)]
+
+
+def blobs_in(traffic):
+    """Each blob, by topic and round. Every byte of the traffic is a known field or part of one."""
+    parts = defaultdict(dict)
+    for message in traffic:
+        line, _, body = message.payload.partition(b"\n")
+        header = json.loads(line)
+        assert header.keys() == {"type", "protocol", "run", "round"} | FIELDS[header["type"]]
+        assert bool(body) == (header["type"] == "chunk")
+        assert (header.get("offer") or {}).keys() <= {"update", "episodes"}
+        if body:
+            parts[message.topic, header["round"], header["sha256"]][header["index"]] = body
+    blobs = {key: b"".join(chunks[index] for index in sorted(chunks)) for key, chunks in parts.items()}
+    assert all(hashlib.sha256(blob).hexdigest() == key[2] for key, blob in blobs.items())
+    return {key[:2]: decode(blob) for key, blob in blobs.items()}
+
+
+def assert_nothing_personal_in(traffic, robots, run, data):
+    blobs, tensors, kept_by_choice = blobs_in(traffic), read_global(run).keys(), set()
+    assert all(blob.keys() <= tensors for blob in blobs.values())  # so neither a, W nor moments
+    for scan, process in robots.items():
+        turns = re.findall(r"round (\d) of 3: .* kept (.*)", process.log.read_text())
+        assert len(turns) == 3
+        for number, kept in turns:
+            personal = set(kept.split(", ")) - {"no layer"}
+            assert set(layers_of(blobs[f"edgenavi/default/up/{scan}", int(number)])) == set(LAYERS) - personal
+            assert "word_embedding" in personal or scan != SCANS[0]
+            kept_by_choice |= personal - {"word_embedding"}
+        assert (f"edgenavi/default/up/{scan}", 4) not in blobs
+    assert kept_by_choice
+
+    heard = b"\n".join(message.topic.encode() + message.payload for message in traffic)
+    episodes = DataFolder(data).episodes("train")
+    secrets = {text for episode in episodes for text in (episode.instruction[:20], *episode.path)}
+    assert not [text for text in secrets if text.encode() in heard]
+
+
+def test_three_robots_finish_on_either_broker_with_one_model_and_nothing_personal_travels(
+    tmp_path, cli, spawn
+):
+    data, first, second = tmp_path / "data", tmp_path / "first", tmp_path / "second"
+    write_houses(data, houses=3, unseen=1, paths=8, seed=0)
+    for folder in (first, second):
+        cli("coordinator", "init", folder / "run", *SETTINGS)
+
+    with Mosquitto(tmp_path) as broker, connected(broker.url, "#") as listener:
+        serving = spawn("edgenavi", "coordinator", "serve", first / "run", "--broker", broker.url)
+        robots = join_all(spawn, broker.url, data, first)
+        assert_all_succeed(*robots.values(), serving)
+        assert_nothing_personal_in(everything_heard(listener), robots, first / "run", data)
+
+    listen = f"127.0.0.1:{free_port()}"
+    serving = spawn("edgenavi", "coordinator", "serve", second / "run", "--listen", listen)
+    wait_until(lambda: read_status(second / "run").serving)
+    assert_all_succeed(*join_all(spawn, f"mqtt://{listen}", data, second).values(), serving)
+
+    status = json.loads(cli("coordinator", "status", second / "run", "--json").stdout)
+    assert (status["state"], status["round"]) == ("done", 3)
+    assert status["model_sha256"] == read_status(first / "run").model_sha256
+    assert all(read_client(second / scan).is_final for scan in SCANS)
+
+
+def test_sigterm_ends_a_robot_cleanly_in_the_middle_of_training(tmp_path, cli, spawn):
+    write_houses(tmp_path / "data", houses=1, unseen=1, paths=8, seed=0)
+    cli("coordinator", "init", tmp_path / "run", "--set", "training.epochs=1000")
+    with Mosquitto(tmp_path) as broker:
+        spawn("edgenavi", "coordinator", "serve", tmp_path / "run", "--broker", broker.url)
+        flags = "--broker", broker.url, "--data", tmp_path / "data", "--state", tmp_path / "state", "--json"
+        robot = spawn("edgenavi", "join", *flags)
+
+        def activities():
+            return {client.name: client.activity for client in read_status(tmp_path / "run").clients}
+
+        wait_until(lambda: activities() == {"house01": "training"}, 200)
+        robot.terminate()
+        assert robot.wait(60) == 0
+        assert json.loads(robot.log.read_text().splitlines()[-1]) == {
+            "name": "house01",
+            "done": False,
+            "turns": 0,
+        }
+        wait_until(lambda: activities() == {"house01": "left"})
