@@ -30,15 +30,20 @@ def start(now: Situation) -> Start:
 
 
 def personalize(now: Situation, choose: Callable[[Gradients], Choice]) -> Start:
-    """Fuse the layers that `choose` picks. Newcomers, and all while warming up, keep only their pins."""
+    """Fuse the layers that `choose` picks, unless this turn is one for the global model's sake.
+
+    Left alone, robots fall into a circle: they withhold the layers in which G is worse than their own, so
+    nobody mends those layers, so G gets worse. Three things prevent it. Nobody chooses while G warms up. A
+    share of later turns trains a plain copy of G. And layers are judged on a fold that the turn before left
+    out, since on lessons that it has just learnt a robot always prefers its own.
+    """
     settings, turn, turns = now.course.settings.personal, now.turn, now.private.turns
-    # A robot judged on lessons that it has just learnt always prefers its own layers, and if all robots
-    # withhold them the global model decays. So each turn leaves out a fold, for the next turn to judge on.
+    warming_up = turn.round <= settings.warmup_share * turn.settings.federation.rounds
+    is_plain = not turn.is_last and (warming_up or now.course.random.random() < settings.plain_share)
     _, judged = hold_out(now.course.lessons, turns - 1, settings.folds)
     kept, _ = hold_out(now.course.lessons, turns, settings.folds)
     gradients = replace(now.course, lessons=judged).imitation_gradients
-    warming_up = turn.round <= settings.warmup_share * turn.settings.federation.rounds
-    personal, mixing = choose(gradients) if turns and not warming_up else (turn.pinned, {})
+    personal, mixing = choose(gradients) if turns and not is_plain else (turn.pinned, {})
     weights, fusion = fuse(now, personal if turns else (), gradients)
     course = now.course if turn.is_last or warming_up else replace(now.course, lessons=kept)
     return Start(weights, course, personal, fusion, mixing)

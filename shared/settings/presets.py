@@ -30,6 +30,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "federation.rounds": 365,
         "federation.deadline_seconds": 7200.0,
         "federation.server_rate": 2.0,
+        "federation.final_server_share": 1.0,
         "federation.server_momentum": 0.0,
         "federation.download_bits": 16,
     },

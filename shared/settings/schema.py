@@ -64,6 +64,7 @@ class PersonalSettings(Struct, frozen=True, kw_only=True):
     budget: Steps = 3
     threshold: Share = 0.5
     warmup_share: Share = 0.2
+    plain_share: Share = 0.4
     folds: Annotated[int, Meta(ge=2, le=100)] = 10
     batch: Annotated[int, Meta(ge=1, le=1024)] = 32
     select_steps: Steps = 2
@@ -80,8 +81,9 @@ class FederationSettings(Struct, frozen=True, kw_only=True):
     min_clients: Count = 1  # clients that must be present before a round opens
     quorum: Share = 0.5  # share of the cohort that must deliver by the deadline
     deadline_seconds: Annotated[float, Meta(gt=0, le=1e7)] = 600.0
-    server_rate: Rate = 1.0
-    server_momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.8
+    server_rate: Rate = 0.9
+    final_server_share: Share = 0.3
+    server_momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.85
     upload_bits: Literal[4, 8, 16, 32] = 4
     download_bits: Literal[4, 8, 16, 32] = 8
     max_episodes: Count = 10_000  # a larger claimed episode count weighs this much

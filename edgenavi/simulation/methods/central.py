@@ -14,6 +14,7 @@ from shared.seeds import stable_hash
 POOLED = True
 SETTINGS = {  # The coordinator passes the model on unchanged.
     "federation.server_rate": 1.0,
+    "federation.final_server_share": 1.0,
     "federation.server_momentum": 0.0,
     "federation.upload_bits": 32,
     "federation.download_bits": 32,
