@@ -79,6 +79,8 @@ def run(
         raise InputError("give either --split SPLIT or --instruction TEXT")
     if (instruction is None) != (start is None) or (heading is not None and start is None):
         raise InputError("--instruction and --start go together, and --heading goes with them")
+    if out and out.is_dir():
+        raise InputError(f"--out {out}: is a folder; name a file, such as {out / 'results.json'}")
     show_logs()
     runner = Runner(bundle, data, sim, features, scenes)
     if instruction is not None and start is not None:

@@ -1,6 +1,5 @@
 """Exports a run's global model, or a robot's own."""
 
-import importlib
 from pathlib import Path
 
 from coordinator.run import is_run, read_global, read_settings
@@ -34,5 +33,6 @@ def read_model(source: Path) -> tuple[Settings, Weights]:
 def _encoder_graph(encoder: str, features: FeatureSettings) -> bytes:
     if features.kind != "image":
         raise InputError(f"--encoder: this model takes no image features (it uses {features.kind!r})")
-    graph: bytes = importlib.import_module("edge_client.vision.export").encoder_graph(encoder, features)
-    return graph
+    from edge_client.vision.export import encoder_graph
+
+    return encoder_graph(encoder, features)

@@ -37,7 +37,7 @@ def policy(model):
 
 def test_the_example_walks_linked_waypoints_until_it_stops(model, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["follow_instruction.py", str(model.bundle)])
-    links = runpy.run_path(str(EXAMPLE))["LINKS"]
+    links = {name: links for name, (_, links, _) in runpy.run_path(str(EXAMPLE))["MAP"].items()}
     *moves, last = (line.split()[:3:2] for line in capsys.readouterr().out.splitlines())
     assert moves
     assert all(there in links[here] for here, there in moves)

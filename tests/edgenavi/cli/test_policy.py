@@ -86,6 +86,7 @@ def test_one_instruction_by_hand_walks_as_it_does_in_its_split(cli, model):
     ("flags", "message"),
     [
         ((), "either --split"),
+        (("--split", "x", "--out", "."), "is a folder"),
         (("--instruction", "go"), "go together"),
         (("--split", "x", "--start", "y"), "together"),
     ],
