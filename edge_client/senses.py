@@ -4,21 +4,23 @@ Stored models depend on the meaning of every column here. A new input comes with
 """
 
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from functools import cache
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shared.navigation.observation import Surroundings
-from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS
+from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
 from shared.navigation.words import PADDING, caption_column, split_words, tokenize
 from shared.settings.schema import ModelSettings, Settings
 from shared.weights import Floats
 
 Array = TypeVar("Array")
+Columns = list[NDArray[Any]]
 
 ANGLES = 4  # sine and cosine of a heading and of an elevation
-_SECTORS = np.arange(8, dtype=np.float32) * np.float32(np.pi / 4)
+_SECTORS = np.arange(8, dtype=np.float32)[:, None, None] * np.float32(np.pi / 4)
 _STRIDE = 2.5  # metres; a usual link, which brings distances near 1
 _OFFERED, _VISITED = 1, 2
 
@@ -69,22 +71,23 @@ class Trail:
     def __init__(self, model: ModelSettings, agents: int = 1) -> None:
         self._odometry = model.odometry
         self._marks = np.zeros((agents, 64), np.uint8)  # by viewpoint number
-        self._offset = np.zeros((agents, 3), np.float32)  # metres from the start
-        self._last_move = np.zeros((agents, 4), np.float32)  # sine and cosine of the turn, length, rise
+        self._offset = np.zeros((3, agents), np.float32)  # metres from the start
+        self._last_move = np.zeros((4, agents), np.float32)  # sine and cosine of the turn, length, rise
         self._walked = np.zeros(agents, np.float32)
 
     def perceive(self, around: Surroundings) -> Percept[NDArray[np.generic]]:
-        facing = around.heading[:, None]
-        turn, elevation = around.bearings[..., 0] - facing, around.bearings[..., 1]
-        mask = around.candidates >= 0
-        pose = _angles(around.heading, around.elevation)
-        geometry = _angles(turn, elevation)
+        # Inputs are gathered as lists of columns, [B] or [K, B]: numpy is slow along a short last axis.
+        heading, elevation, distance = np.ascontiguousarray(around.bearings.T)
+        turn, mask = heading - around.heading, around.candidates >= 0
+        pose, geometry = _angles(around.heading, around.elevation), _angles(turn, elevation)
         if self._odometry:
-            marks = self._marks_of(around)
-            pose = np.concatenate([pose, self._progress(around), _openings(around, mask & (marks == 0))], 1)
-            geometry = np.concatenate([geometry, self._prospects(around, turn, marks)], 2)
-        view_angles = _angles(VIEW_HEADINGS.astype(np.float32) - facing, VIEW_ELEVATIONS)
-        return Percept(pose, around.views, view_angles, around.candidate_views, geometry, mask)
+            marks = self._marks_of(around).T
+            pose += [*self._progress(*pose[:2]), *_openings(turn, mask.T & (marks == 0))]
+            geometry += self._prospects(_offsets(heading, elevation, distance), turn, distance, marks)
+        view_angles = _view_angles(*pose[:2])
+        return Percept(
+            _table(pose), around.views, view_angles, around.candidate_views, _table(geometry), mask
+        )
 
     def move(self, around: Surroundings, agents: NDArray[np.int64], slots: NDArray[np.int64]) -> None:
         """These agents each walk to the candidate in their slot. The others have stopped and are dropped."""
@@ -94,11 +97,11 @@ class Trail:
         self._marks = self._marks[agents]
         self._marks[rows[:, None], around.candidates[agents]] |= _OFFERED
         self._marks[rows, around.viewpoint[agents]] |= _VISITED
-        bearing = around.bearings[agents, slots]
-        step, turn = _offsets(bearing), bearing[:, 0] - around.heading[agents]
-        self._offset = self._offset[agents] + step
-        self._walked = self._walked[agents] + bearing[:, 2]
-        self._last_move = np.stack([np.sin(turn), np.cos(turn), bearing[:, 2] / _STRIDE, step[:, 2]], 1)
+        heading, elevation, distance = around.bearings[agents, slots].T
+        step, turn = _offsets(heading, elevation, distance), heading - around.heading[agents]
+        self._offset = self._offset.take(agents, 1) + step
+        self._walked = self._walked[agents] + distance
+        self._last_move = np.array([np.sin(turn), np.cos(turn), distance / _STRIDE, step[2]])
 
     def _marks_of(self, around: Surroundings) -> NDArray[np.uint8]:
         # One column more than the viewpoints need, which padding (-1) reads and writes.
@@ -109,50 +112,60 @@ class Trail:
             self._marks = grown
         return self._marks[np.arange(len(self._marks))[:, None], around.candidates]
 
-    def _progress(self, around: Surroundings) -> Floats:
-        """[B, 9]: the last move, and where the agent is from the start, in its own frame."""
-        x, y, z = self._offset.T / (2 * _STRIDE)
-        sin, cos = np.sin(around.heading), np.cos(around.heading)
-        so_far = [x * cos - y * sin, x * sin + y * cos, 2 * z, np.hypot(x, y), self._walked / (2 * _STRIDE)]
-        return np.concatenate([self._last_move, np.stack(so_far, 1)], 1)
+    def _progress(self, sin: Floats, cos: Floats) -> Columns:
+        """The last move, and where the agent is from the start, in the frame of this heading."""
+        x, y, z = self._offset / (2 * _STRIDE)
+        place = [x * cos - y * sin, x * sin + y * cos, 2 * z, np.hypot(x, y)]
+        return [*self._last_move, *place, self._walked / (2 * _STRIDE)]
 
-    def _prospects(self, around: Surroundings, turn: Floats, marks: NDArray[np.uint8]) -> Floats:
-        """[B, K, 9]: what walking to each candidate would do."""
-        step, distance = _offsets(around.bearings), around.bearings[..., 2]
-        start_to_here = self._offset[:, None]
-        outward = _length(start_to_here + step) - _length(start_to_here)
-        columns = np.empty((*turn.shape, 9), np.float32)
-        columns[..., 0] = 1  # sets all candidates apart from STOP, whose feature is zero
-        columns[..., 1] = np.sin(2 * turn)
-        columns[..., 2] = np.cos(2 * turn)
-        columns[..., 3] = np.log1p(distance) - 1
-        columns[..., 4] = np.tanh(step[..., 2] * 2)
-        columns[..., 5] = outward / np.maximum(distance, 0.1)
-        columns[..., 6] = outward / _STRIDE
-        columns[..., 7] = marks > 0
-        columns[..., 8] = marks >= _VISITED
-        return columns
+    def _prospects(self, step: Floats, turn: Floats, distance: Floats, marks: NDArray[np.uint8]) -> Columns:
+        """What walking to each candidate would do."""
+        outward = _length(self._offset[:, None] + step) - _length(self._offset)
+        return [
+            np.ones_like(turn),  # sets all candidates apart from STOP, whose feature is zero
+            np.sin(2 * turn),
+            np.cos(2 * turn),
+            np.log1p(distance) - 1,
+            np.tanh(step[2] * 2),
+            outward / np.maximum(distance, 0.1),
+            outward / _STRIDE,
+            marks > 0,
+            marks >= _VISITED,
+        ]
 
 
-def _angles(heading: Floats, elevation: NDArray[np.floating]) -> Floats:
-    angles = np.empty((*heading.shape, ANGLES), np.float32)
-    angles[..., 0], angles[..., 1] = np.sin(heading), np.cos(heading)
-    angles[..., 2], angles[..., 3] = np.sin(elevation), np.cos(elevation)
-    return angles
+def _table(columns: Columns) -> Floats:
+    return np.array(columns, np.float32).T.copy()
 
 
-def _offsets(bearings: Floats) -> Floats:
-    heading, elevation, distance = bearings[..., 0], bearings[..., 1], bearings[..., 2]
+def _angles(heading: NDArray[np.floating], elevation: NDArray[np.floating]) -> Columns:
+    return [np.sin(heading), np.cos(heading), np.sin(elevation), np.cos(elevation)]
+
+
+def _view_angles(sin: Floats, cos: Floats) -> Floats:
+    """[B, 36, 4] for agents with this heading."""
+    return (np.array([sin, cos, np.ones_like(sin)]).T @ _view_rotation()).reshape(-1, VIEWS, ANGLES)
+
+
+@cache
+def _view_rotation() -> Floats:
+    """The views' angles are linear in (sine, cosine, 1) of the agent's heading."""
+    sin, cos, *elevations = _angles(VIEW_HEADINGS, VIEW_ELEVATIONS)
+    zero = np.zeros(VIEWS)
+    terms = [[-cos, sin, zero, zero], [sin, cos, zero, zero], [zero, zero, *elevations]]
+    return np.array([_table(columns).ravel() for columns in terms])
+
+
+def _offsets(heading: Floats, elevation: Floats, distance: Floats) -> Floats:
     level = distance * np.cos(elevation)
-    return np.stack([level * np.sin(heading), level * np.cos(heading), distance * np.sin(elevation)], -1)
+    return np.array([level * np.sin(heading), level * np.cos(heading), distance * np.sin(elevation)])
 
 
 def _length(vectors: Floats) -> Floats:
-    return np.asarray(np.sqrt((vectors * vectors).sum(-1)))
+    return np.asarray(np.sqrt((vectors * vectors).sum(0)))
 
 
-def _openings(around: Surroundings, new: NDArray[np.bool_]) -> Floats:
-    """[B, 8]: how nearly a new candidate lies in each of eight directions around the agent."""
-    turn = around.bearings[..., 0] - around.heading[:, None]
-    nearness = np.maximum(3 * np.cos(turn[..., None] - _SECTORS) - 2, 0) * new[..., None]
-    return np.asarray(nearness.max(1))
+def _openings(turn: Floats, new: NDArray[np.bool_]) -> Floats:
+    """[8, B]: how nearly a new candidate lies in each of eight directions around the agent."""
+    nearest = (np.cos(turn - _SECTORS) * new).max(1)
+    return np.asarray(np.maximum(3 * nearest - 2, 0))

@@ -1,7 +1,7 @@
 """The built-in simulator: many agents at once on navigation graphs, with MatterSim's discrete rules."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,30 @@ from numpy.typing import NDArray
 from shared.navigation.episode import Episode
 from shared.navigation.observation import Surroundings
 from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
+from shared.weights import Floats
 from sim_bridges.house import House
 
 Ints = NDArray[np.int64]
+
+
+class Panoramas:
+    """Each node's views. Captions leave most columns zero at any one node, and those are then left out."""
+
+    def __init__(self, views: Sequence[Floats]) -> None:
+        self._whole = views
+        self._packed: Floats | None = None
+        self.columns: Ints | None = None  # [nodes, kept], or None where the views are whole
+        used = list(takewhile(lambda each: each.mean() < 0.5, (panorama.any(0) for panorama in views)))
+        if len(used) == len(views):
+            kept = max(1, np.sum(used, 1).max())
+            self.columns = np.argsort(np.logical_not(used), kind="stable")[:, :kept].copy()
+            packed = [panorama[:, columns] for panorama, columns in zip(views, self.columns, strict=True)]
+            self._packed = np.array(packed, np.float32)
+
+    def at(self, nodes: Ints) -> Floats:
+        if self._packed is None:
+            return np.array([self._whole[node] for node in nodes.tolist()], np.float32)
+        return self._packed[nodes]
 
 
 class World:
@@ -23,7 +44,9 @@ class World:
         sizes = [len(graph.viewpoints) for graph in graphs]
         self.first_node = dict(zip(houses, accumulate(sizes, initial=0), strict=False))
         self.viewpoints = [viewpoint for graph in graphs for viewpoint in graph.viewpoints]
-        self.views = [house.views[n] for house in houses.values() for n in range(len(house.graph.viewpoints))]
+        self.panoramas = Panoramas(
+            [house.views[n] for house in houses.values() for n in range(len(house.graph.viewpoints))]
+        )
         self.number = np.concatenate([np.arange(size) for size in sizes])
         self.degree = np.array([len(others) for graph in graphs for others in graph.neighbours])
         self.neighbours = np.full((sum(sizes), max(1, self.degree.max())), -1)  # as numbers in the house
@@ -48,6 +71,7 @@ class Walkers:
         self.facing = view_index([episode.heading for episode in episodes], 0.0)
 
     def observe(self) -> Surroundings:
+        """Where the world's panoramas have `columns`, the views hold only those."""
         world, nodes = self.world, self.nodes
         slots = max(1, world.degree[nodes].max())
         return Surroundings(
@@ -57,11 +81,14 @@ class Walkers:
             candidates=world.neighbours[nodes, :slots],
             candidate_views=world.candidate_views[nodes, :slots],
             bearings=world.bearings[nodes, :slots],
-            views=np.array([world.views[node] for node in nodes.tolist()], np.float32),
+            views=world.panoramas.at(nodes),
         )
 
     def move(self, agents: Ints, slots: Ints) -> None:
-        """These agents each walk to the candidate in their slot and face its view. The rest are dropped."""
+        """These agents each walk to the candidate in their slot and face its view. The rest are dropped.
+
+        An agent that is listed twice becomes two.
+        """
         world, nodes = self.world, self.nodes[agents]
         self.facing = world.candidate_views[nodes, slots]
         self.nodes = nodes - world.number[nodes] + world.neighbours[nodes, slots]

@@ -17,6 +17,7 @@ from sim_bridges.graph_sim import Ints
 
 STOP = 0  # any other action is 1 + a candidate's slot
 _REJOIN_WITHIN = 3  # an agent that meets the path this few viewpoints ahead need not go back
+_IN_ORDER = slice(None)
 
 
 class Route(NamedTuple):
@@ -49,15 +50,18 @@ class Teacher:
             self._to_go[row, : len(waypoints), : to_go.shape[1]] = to_go
         self._next = np.zeros(len(routes), np.int64)
 
-    def advise(self, rows: Ints, around: Surroundings) -> Advice:
-        """For the agents on these routes. Call it once at each step: it notes the waypoints they reach."""
-        here, last = around.viewpoint, self._last[rows]
+    def advise(self, rows: Ints, around: Surroundings, places: Ints | slice = _IN_ORDER) -> Advice:
+        """For the agents on these routes, at these places in `around`.
+
+        Call it once at each step: it notes the waypoints that they reach.
+        """
+        here, candidates, last = around.viewpoint[places], around.candidates[places], self._last[rows]
         ahead = self._next[rows, None] + np.arange(_REJOIN_WITHIN)
         met = self._waypoints[rows[:, None], ahead] == here[:, None]
         after = np.where(met.any(1), ahead[:, 0] + met.argmax(1) + 1, ahead[:, 0])
         target = self._next[rows] = np.minimum(after, last)
-        cost = around.bearings[..., 2] + self._to_go[rows[:, None], target[:, None], around.candidates]
+        cost = around.bearings[places, :, 2] + self._to_go[rows[:, None], target[:, None], candidates]
         # The waypoint itself wins a tie with a detour through a viewpoint in line with it.
-        cost -= 1e-3 * (around.candidates == self._waypoints[rows, target][:, None])
-        best = np.where(around.candidates >= 0, cost, np.inf).argmin(1)
+        cost -= 1e-3 * (candidates == self._waypoints[rows, target][:, None])
+        best = np.where(candidates >= 0, cost, np.inf).argmin(1)
         return Advice(np.where(after > last, STOP, 1 + best), self._to_go[rows, target, here])

@@ -51,11 +51,9 @@ def rollout_loss(
     else:
         allowed = [min(limit, len(lesson.episode.path) + recipe.student_slack) for lesson in lessons]
     steps = _walk(agent, world, lessons, led, np.array([limit] * led + allowed[:free]), random)
-    weights = np.where(steps.agents < led, recipe.teacher_weight, recipe.student_weight) * (
-        steps.times < limit
-    )
-    loss = -(_at(steps.log_probabilities, steps.advised) * _like(steps.thoughts, weights)).sum() / len(
-        lessons
+    weights = np.where(steps.agents < led, recipe.teacher_weight, recipe.student_weight) / len(lessons)
+    loss = -_at(steps.log_probabilities, steps.advised) @ _like(
+        steps.thoughts, weights * (steps.times < limit)
     )
     if recipe.a2c_weight:
         loss = loss + recipe.a2c_weight * _a2c_loss(agent, steps, led, recipe)
@@ -76,39 +74,44 @@ def _walk(
         agent, world, [each.episode for each in lessons], [each.text for each in lessons], copies
     )
     teacher = Teacher([lesson.route for lesson in lessons] * copies)
-    facts, logits, thoughts = [], [], []
+    facts, logits, thoughts, earlier_rows = [], [], [], 0
     for time in range(allowed.max()):
-        agents, decision = rollout.walking, rollout.decide()
-        advice = teacher.advise(agents, rollout.around)
+        agents, rows, decision = rollout.walking, rollout.rows, rollout.decide()
+        advice = teacher.advise(agents, rollout.around, rows)
         taken = advice.actions
         if led < len(allowed):
-            taken = np.where(agents < led, taken, sample_actions(decision.logits, random))
-        facts.append((np.full(len(agents), time), agents, advice.actions, taken, advice.to_go))
+            drawn = sample_actions(decision.logits.detach().cpu().numpy()[rows], random)
+            taken = np.where(agents < led, taken, drawn)
+        facts.append(
+            (np.full(len(agents), time), agents, advice.actions, taken, advice.to_go, earlier_rows + rows)
+        )
         logits.append(decision.logits)
         thoughts.append(decision.thought)
+        earlier_rows += len(decision.logits)
         rollout.act(np.where(time + 1 < allowed[agents], taken, STOP))
         if len(rollout.walking) == 0:
             break
     widest = max(each.shape[1] for each in logits)
     padded = [torch.constant_pad_nd(each, (0, widest - each.shape[1]), IMPOSSIBLE) for each in logits]
-    times, agents, advised, taken, to_go = map(np.concatenate, zip(*facts, strict=True))
-    return Steps(times, agents, advised, taken, to_go, torch.cat(padded).log_softmax(1), torch.cat(thoughts))
+    times, agents, advised, taken, to_go, rows = map(np.concatenate, zip(*facts, strict=True))
+    outputs = (_rows_of(torch.cat(padded).log_softmax(1), rows), _rows_of(torch.cat(thoughts), rows))
+    return Steps(times, agents, advised, taken, to_go, *outputs)
 
 
-def sample_actions(logits: Tensor, random: np.random.Generator) -> Ints:
+def sample_actions(logits: Floats, random: np.random.Generator) -> Ints:
     """Draws from the softmax by the Gumbel trick, with numbers that are the same on every device."""
-    return np.asarray((logits.detach().cpu().numpy() + random.gumbel(size=logits.shape)).argmax(1))
+    return np.asarray((logits + random.gumbel(size=logits.shape)).argmax(1))
 
 
 def _a2c_loss(agent: Agent, steps: Steps, led: int, recipe: TrainingSettings) -> Tensor:
     rows = np.flatnonzero(steps.agents >= led)
     times, agents, taken = steps.times[rows], steps.agents[rows] - led, steps.taken[rows]
-    values = agent.value(steps.thoughts[rows])
+    values = agent.value(_rows_of(steps.thoughts, rows))
     limit = agent.settings.model.max_steps
     returns = discounted_returns(
         times, agents, taken, steps.to_go[rows], values.detach().cpu().numpy(), limit, recipe.discount
     )
-    log_probabilities = steps.log_probabilities[rows]
+    log_probabilities = _rows_of(steps.log_probabilities, rows)
     advantage = _like(values, returns) - values
     entropy = -(log_probabilities.exp() * log_probabilities).sum(1)
     policy = -_at(log_probabilities, taken) * advantage.detach()
@@ -131,6 +134,10 @@ def discounted_returns(
         returns[now] = later_return[who] = values[now] if time == limit else earned
         later_to_go[who] = to_go[now]
     return returns
+
+
+def _rows_of(tensor: Tensor, rows: Ints) -> Tensor:
+    return tensor.index_select(0, torch.from_numpy(rows).to(tensor.device))
 
 
 def _at(log_probabilities: Tensor, actions: Ints) -> Tensor:

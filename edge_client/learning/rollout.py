@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from edge_client.model.agent import Agent, Decision, Instruction, State
+from edge_client.model.agent import Agent, Decision, Instruction, Packing, State
 from edge_client.senses import Percept, Text, Trail, pad_instructions, read_instruction
 from shared.navigation.episode import Episode
 from sim_bridges.graph_sim import Ints, Walkers, World
@@ -16,7 +16,11 @@ _NAVIGATION_BATCH = 128
 
 
 class Rollout:
-    """`copies` agents for each episode, which share one pass of the encoder. Agent n has episode n % len."""
+    """`copies` agents for each episode. Agent n has episode n % len(episodes).
+
+    Copies share one row of the batch for as long as they act alike. `around`, `walkers` and decisions go by
+    row, and `rows` gives each walking agent's.
+    """
 
     def __init__(
         self,
@@ -28,31 +32,41 @@ class Rollout:
     ) -> None:
         self._agent = agent
         self._device = next(iter(agent.weights.values())).device
-        self._trail = Trail(agent.settings.model, copies * len(episodes))
+        self._trail = Trail(agent.settings.model, len(episodes))
         self._instruction, self._state = agent.encode(Text(*map(self._tensor, pad_instructions(texts))))
         self.walking = np.arange(copies * len(episodes))  # the agents that have not stopped
-        self.walkers = Walkers(world, [*episodes] * copies)
+        self.rows = self.walking % len(episodes)
+        self.walkers = Walkers(world, episodes)
         self.around = self.walkers.observe()
-        if copies > 1:
-            self._keep(self.walking % len(episodes))
 
     def decide(self) -> Decision:
         percept = Percept(*map(self._tensor, self._trail.perceive(self.around)))
-        decision = self._agent.step(self._instruction, self._state, percept)
+        decision = self._agent.step(self._instruction, self._state, percept, self._packing())
         self._state = decision.state
         return decision
 
     def act(self, actions: Ints) -> None:
-        movers = np.flatnonzero(actions != STOP)
-        self.walking = self.walking[movers]
-        if len(movers) == 0:
+        """One action for each walking agent."""
+        moving = actions != STOP
+        self.walking = self.walking[moving]
+        if len(self.walking) == 0:
             return
-        slots = actions[movers] - 1
-        self._trail.move(self.around, movers, slots)
-        self.walkers.move(movers, slots)
+        chosen = np.zeros(self.around.candidates.shape, np.bool_)
+        choices = self.rows[moving], actions[moving] - 1
+        chosen[choices] = True
+        self.rows = chosen.cumsum().reshape(chosen.shape)[choices] - 1
+        parents, slots = chosen.nonzero()
+        self._trail.move(self.around, parents, slots)
+        self.walkers.move(parents, slots)
         self.around = self.walkers.observe()
-        if len(movers) < len(actions):
-            self._keep(movers)
+        if parents.tolist() != list(range(len(chosen))):
+            self._keep(parents)
+
+    def _packing(self) -> Packing:
+        columns = self.walkers.world.panoramas.columns
+        if columns is None:
+            return Packing()
+        return Packing(self._tensor(columns[self.walkers.nodes]), self._agent.settings.features.width)
 
     def _keep(self, rows: Ints) -> None:
         kept = self._tensor(rows)

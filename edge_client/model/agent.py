@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from edge_client.model.tensors import is_grounded
-from edge_client.senses import ANGLES, Percept, Text
+from edge_client.senses import ANGLES, Percept, Text, geometry_width
 from shared.navigation.words import PADDING
 from shared.settings.schema import Settings
 from shared.weights import Weights
@@ -40,6 +40,24 @@ class Decision(NamedTuple):
     thought: Tensor  # [B, hidden]: the LSTM's output, which the critic reads
 
 
+class Packing(NamedTuple):
+    """The feature columns that a percept's views hold, if they leave out some that are zero."""
+
+    columns: Tensor | None = None  # [B, kept]
+    width: int = 0
+
+    def pack(self, features: Tensor) -> Tensor:
+        return features if self.columns is None else features.gather(1, self.columns)
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        if self.columns is None:
+            return packed
+        return packed.new_zeros(len(packed), self.width).scatter_(1, self.columns, packed)
+
+
+_WHOLE = Packing()
+
+
 class Agent:
     def __init__(self, settings: Settings, weights: Mapping[str, Tensor]) -> None:
         self.settings = settings
@@ -60,15 +78,18 @@ class Agent:
         cell = torch.cat([backward_cell, forward_cell], 1)
         return Instruction(self.drop(context), padding, text.columns, _rows(real)), State(hidden, cell)
 
-    def step(self, instruction: Instruction, state: State, percept: Percept[Tensor]) -> Decision:
+    def step(
+        self, instruction: Instruction, state: State, percept: Percept[Tensor], packing: Packing = _WHOLE
+    ) -> Decision:
         action = self.drop(torch.tanh(self.linear("action_embedding", self._amplify(percept.pose))))
-        seen = self._attend_to_views(state.hidden, percept)
+        seen = self._attend_to_views(state.hidden, percept, packing)
         gates = self.linear("decoder_lstm", torch.cat([action, *seen, state.hidden], 1))
         remember, forget, news, show = gates.chunk(4, 1)
         cell = forget.sigmoid() * state.cell + remember.sigmoid() * news.tanh()
         thought = show.sigmoid() * cell.tanh()
-        hidden = self._attend_to_words(self.drop(thought), instruction, percept)
-        return Decision(self._score(self.drop(hidden), instruction, percept), State(hidden, cell), thought)
+        hidden = self._attend_to_words(self.drop(thought), instruction, percept, packing)
+        logits = self._score(self.drop(hidden), instruction, percept, packing)
+        return Decision(logits, State(hidden, cell), thought)
 
     def value(self, thought: Tensor) -> Tensor:
         return self.linear("critic.value", self.drop(self.linear("critic.hidden", thought).relu()))[:, 0]
@@ -108,43 +129,50 @@ class Agent:
     def _amplify(self, geometry: Tensor) -> Tensor:
         return geometry * self.settings.model.angle_gain
 
-    def _attend_to_views(self, hidden: Tensor, percept: Percept[Tensor]) -> tuple[Tensor, Tensor]:
+    def _attend_to_views(
+        self, hidden: Tensor, percept: Percept[Tensor], packing: Packing
+    ) -> tuple[Tensor, Tensor]:
         views, angles = self.drop_features(percept.views), self._amplify(percept.view_angles)
         query = self.linear("visual_attention", self.drop(hidden))
-        for_views, for_angles = query.split([self.settings.features.width, ANGLES], 1)
-        attention = (dot_each(for_views, views) + dot_each(for_angles, angles)).softmax(1)
-        return weighted_sum(attention, views), weighted_sum(attention, angles)
+        for_views, for_angles = query.split_with_sizes([self.settings.features.width, ANGLES], 1)
+        attention = (dot_each(packing.pack(for_views), views) + dot_each(for_angles, angles)).softmax(1)
+        return packing.unpack(weighted_sum(attention, views)), weighted_sum(attention, angles)
 
-    def _attend_to_words(self, thought: Tensor, instruction: Instruction, percept: Percept[Tensor]) -> Tensor:
+    def _attend_to_words(
+        self, thought: Tensor, instruction: Instruction, percept: Percept[Tensor], packing: Packing
+    ) -> Tensor:
         query = self.linear("instruction_attention.query", thought)
         if not is_grounded(self.settings):
             attention = (self.match_words(query, instruction) + instruction.padding).softmax(1)
             heard = [self.blend_words(attention, instruction)]
         else:
             # Each word's context gains one number: how much of that word is in sight right now.
-            in_sight = _GROUNDING_GAIN * percept.views.mean(1).gather(1, instruction.columns).sqrt()
-            query, for_sight = query.split([self.settings.model.hidden, 1], 1)
+            shown = packing.unpack(percept.views.mean(1))
+            in_sight = _GROUNDING_GAIN * shown.gather(1, instruction.columns).sqrt()
+            query, for_sight = query.split_with_sizes([self.settings.model.hidden, 1], 1)
             scores = self.match_words(query, instruction) + for_sight * in_sight
             attention = (scores + instruction.padding).softmax(1)
             heard = [self.blend_words(attention, instruction), (attention * in_sight).sum(1, keepdim=True)]
         return torch.tanh(self.linear("instruction_attention.output", torch.cat([*heard, thought], 1)))
 
-    def _score(self, hidden: Tensor, instruction: Instruction, percept: Percept[Tensor]) -> Tensor:
+    def _score(
+        self, hidden: Tensor, instruction: Instruction, percept: Percept[Tensor], packing: Packing
+    ) -> Tensor:
         geometry = self._amplify(percept.candidate_geometry)
         query = self.linear("candidate_scorer.query", hidden)
-        width = self.settings.features.width
-        for_views, for_geometry = query[:, :width], query[:, width:]
+        for_views, for_geometry = query.split_with_sizes(
+            [self.settings.features.width, geometry_width(self.settings.model)], 1
+        )
         if is_grounded(self.settings):
             for_views = for_views.scatter_add(1, instruction.columns, self._sought(hidden, instruction))
         views = self.drop_features(_pick(percept.views, percept.candidate_views))
-        logits = dot_each(for_views, views) + dot_each(for_geometry, geometry)
+        logits = dot_each(packing.pack(for_views), views) + dot_each(for_geometry, geometry)
         return functional.pad(torch.where(percept.candidate_mask, logits, IMPOSSIBLE), (1, 0))
 
     def _sought(self, hidden: Tensor, instruction: Instruction) -> Tensor:
         """[B, words]: how much a candidate gains by showing each word."""
-        query, gain = self.linear("candidate_scorer.landmark", hidden).split(
-            [self.settings.model.hidden, 1], 1
-        )
+        query = self.linear("candidate_scorer.landmark", hidden)
+        query, gain = query.split_with_sizes([self.settings.model.hidden, 1], 1)
         attention = (self.match_words(query, instruction) + instruction.padding).softmax(1)
         return attention * (_GROUNDING_GAIN * (1 + gain))
 
