@@ -12,7 +12,7 @@ from edgenavi.reporting.charts import Series, byte_bars, chart_figure
 from edgenavi.reporting.house_charts import Gain
 from edgenavi.reporting.houses import gain_figure, layer_section
 from edgenavi.reporting.markup import Element, tag
-from edgenavi.reporting.page import counted, figure, folded, legend, note, section, side_by_side
+from edgenavi.reporting.page import counted, folded, note, section, side_by_side
 from edgenavi.reporting.trajectories import missing_trajectories, trajectory_section
 from edgenavi.simulation.summary import Summary, has_summary, read_summary, results_file
 
@@ -36,12 +36,13 @@ def comparison_page(folder: Path, data: Path | None) -> bytes:
     subject = next((row for row in table.rows if row.method == "pfednavi"), table.rows[-1])
     lead = (
         f"A comparison of {counted(len(table.rows), 'method')} in {counted(len(names), 'run')}: "
-        f"{counted(table.settings.federation.rounds, 'round')} each, {table.settings.preset} preset."
+        f"{counted(table.settings.federation.rounds, 'round')} each, {table.settings.preset} preset. "
+        "SR is on val_seen."
     )
     return page.document(
         folder.resolve().name,
         lead,
-        {f"val_seen SR, {row.method}": f"{row.val_seen['sr'].mean:.1f}" for row in table.rows},
+        {f"SR, {row.method}": f"{row.val_seen['sr'].mean:.1f}" for row in table.rows},
         _results(table),
         _learning(table, runs),
         _houses(table, subject),
@@ -118,8 +119,8 @@ def _houses(table: Table, subject: Row) -> Element:
 
 
 def _cost(table: Table) -> Element:
-    title, totals = "Bytes in a run", {row.method: (row.bytes_up, row.bytes_down) for row in table.rows}
-    return section("Cost", figure(title, legend({"up": "blue", "down": "grey"}), byte_bars(title, totals)))
+    totals = {row.method: (row.bytes_up, row.bytes_down) for row in table.rows}
+    return section("Cost", byte_bars("Bytes in a run, the mean over seeds", totals))
 
 
 def _trajectories(folder: Path, subject: Row, runs: Runs, data: Path | None) -> Element:

@@ -4,7 +4,7 @@ import logging
 import secrets
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 class EventLog:
     """Threads may share one."""
 
-    def __init__(self, folder: Path, writer: Any, is_live: bool) -> None:
+    def __init__(self, folder: Path | None, writer: Any, is_live: bool) -> None:
         self._folder, self._writer, self._is_live = folder, writer, is_live
         self._has_failed = False
 
@@ -58,27 +58,22 @@ class EventLog:
 @contextmanager
 def live_events(folder: Path | None) -> Iterator[EventLog]:
     """Each event shows at once, and a full disk ends the log but not the run. No folder, no events."""
-    if folder is None:
-        yield EventLog(Path(), None, is_live=True)
-        return
-    writer = _open(folder, "live")
+    writer = _open(folder, "live") if folder else None
     try:
         yield EventLog(folder, writer, is_live=True)
     finally:
-        with suppress(OSError):
-            writer.close()
+        if writer:
+            with suppress(OSError):
+                writer.close()
 
 
 @contextmanager
 def replayed_events(folder: Path) -> Iterator[EventLog]:
     """Replaces an earlier replay in the folder, whose points would otherwise be drawn twice."""
     earlier = list(folder.glob("events.out.tfevents.*.edgenavi-replay"))
-    writer = _open(folder, "replay")
     try:
-        try:
+        with closing(_open(folder, "replay")) as writer:
             yield EventLog(folder, writer, is_live=False)
-        finally:
-            writer.close()
     except OSError as error:
         raise cannot_write(folder, error) from None
     for file in earlier:

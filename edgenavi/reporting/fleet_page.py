@@ -37,8 +37,8 @@ def fleet_page(run: Path) -> bytes:
 def _rounds(history: Sequence[RoundRecord]) -> Element:
     if not history:
         return section("Rounds", note("No round has closed yet."))
-    figures = participation_figure(history), bytes_figure(history), seconds_figure(history)
-    return section("Rounds", side_by_side(figures))
+    cost = side_by_side(bytes_figure(history), seconds_figure(history))
+    return section("Rounds", participation_figure(history), cost)
 
 
 def _robots(status: Status, history: Sequence[RoundRecord]) -> Element:
@@ -57,7 +57,7 @@ def _robots(status: Status, history: Sequence[RoundRecord]) -> Element:
         "Missing",
         "Up",
         "Down",
-        "Not contributing",
+        "Note",
     ]
     rows = (
         [

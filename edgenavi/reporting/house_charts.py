@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from edge_client.layers import LAYERS
-from edgenavi.reporting.charts import Axis, grid
+from edgenavi.reporting.charts import FULL_WIDTH, Axis, grid
 from edgenavi.reporting.markup import Content, Element, picture, polyline, tag
 
-WIDTH = 1040
-_MOST_COLUMNS, _WIDEST_COLUMN = 64, 96
+_MOST_COLUMNS, _WIDEST_COLUMN = 64, 150
 _LEFT = 136
 _LONGEST_NAME, _LETTER_WIDTH = 16, 7
 
@@ -58,15 +57,15 @@ class _Columns:
 def gain_charts(gains: Sequence[Gain]) -> Iterator[Element]:
     """A hollow dot at the SR before, a solid one at the SR after, and the gain between them."""
     top, bottom, by_house = 26, 226, {gain.house: gain for gain in gains}
-    y = Axis(0, 100, bottom, top)
-    for columns in _bands(list(by_house), WIDTH):
+    y = Axis(100, bottom, top)
+    for columns in _bands(list(by_house), FULL_WIDTH):
         marks = [_gain(by_house[house], columns, number, y) for number, house in enumerate(columns.houses)]
         title = tag("text", "val_seen SR, %", x=_LEFT - 40, y=y(50) + 4, text_anchor="end")
         yield columns.finish("SR by house", bottom, grid(y, _LEFT, columns.right), title, marks)
 
 
-def layer_maps(houses: Sequence[Keeping], width: int = WIDTH) -> Iterator[Element]:
-    """A cell is as dark as the share of the house's turns in which the layer was personal."""
+def layer_maps(houses: Sequence[Keeping], width: int = FULL_WIDTH) -> Iterator[Element]:
+    """A cell is as opaque as the share of the house's turns in which the layer was personal."""
     by_house = {each.house: each for each in houses}
     for columns in _bands(list(by_house), width):
         pitch, rows = 26 if columns.is_roomy else 20, []

@@ -41,12 +41,16 @@ def layer_section(summaries: Sequence[Summary]) -> Element | None:
     houses = keeping(summaries) if summaries else []
     if not any(house.kept for house in houses):
         return None
-    more = "A dot marks its last turn." if len(summaries) == 1 else f"{len(summaries)} seeds are pooled."
+    more = (
+        "A dot marks the layers of its last turn."
+        if len(summaries) == 1
+        else f"{len(summaries)} seeds are pooled."
+    )
     return section(
         "Personal layers",
         note(
             f"The share of a house's turns in which {summaries[0].settings.method} made the layer personal, "
-            f"from none (palest) to all (full colour). {more}"
+            f"from none (faint) to all (solid). {more}"
         ),
         tag("div", layer_maps(houses), class_="scroll"),
     )

@@ -9,21 +9,22 @@ from edgenavi.reporting.markup import Element, picture, polyline, tag
 from edgenavi.reporting.walks import Walk
 
 WIDTH, HEIGHT = 330, 240
-_MARGIN = 30
-_LEAST_METRES = 12.0  # across the picture
+_MARGIN = 26
+_LEAST_METRES = 16.0  # across the picture
+_LEAST_ZOOM = 0.55  # the whole floor is shown if that shrinks the paths no further than this
 _STOREY_METRES = 1.2  # a viewpoint further than this above or below both paths is on another floor
 
 
 def walk_map(walk: Walk) -> Element:
-    """The picture is fitted to the two paths, with the house's x to the right and its y upwards."""
+    """The house's x points right and its y up."""
     graph = walk.graph
     reference, walked = ([graph.index[v] for v in path] for path in (walk.episode.path, walk.viewpoints))
-    low, high = (extreme(graph.positions[reference + walked], axis=0) for extreme in (np.min, np.max))
-    room = np.array([WIDTH, HEIGHT]) - 2 * _MARGIN
-    scale = 1 / max(*((high - low)[:2] / room), _LEAST_METRES / WIDTH)  # pixels a metre
-    places = (graph.positions - (low + high) / 2)[:, :2] * (scale, -scale) + (WIDTH / 2, HEIGHT / 2)
-    heights = graph.positions[:, 2]
-    is_on_floor = (heights > low[2] - _STOREY_METRES) & (heights < high[2] + _STOREY_METRES)
+    on_paths, heights = graph.positions[reference + walked], graph.positions[:, 2]
+    lowest, highest = on_paths[:, 2].min() - _STOREY_METRES, on_paths[:, 2].max() + _STOREY_METRES
+    is_on_floor = (heights > lowest) & (heights < highest)
+    near, whole = _frame(on_paths), _frame(graph.positions[is_on_floor])
+    centre, scale = whole if whole[1] >= _LEAST_ZOOM * near[1] else near
+    places = (graph.positions[:, :2] - centre) * (scale, -scale) + (WIDTH / 2, HEIGHT / 2)
     (start_x, start_y), (goal_x, goal_y), (end_x, end_y) = places[[walked[0], reference[-1], walked[-1]]]
     colour = "blue" if walk.succeeded else "red"
     return picture(
@@ -34,10 +35,17 @@ def walk_map(walk: Walk) -> Element:
         polyline(places[reference].tolist(), "reference"),
         tag("circle", cx=goal_x, cy=goal_y, r=9, class_="goal"),
         polyline(places[walked].tolist(), f"line {colour}"),
-        tag("circle", cx=start_x, cy=start_y, r=4.5, class_=f"hollow {colour}"),
-        tag("circle", cx=end_x, cy=end_y, r=4.5, class_=f"solid {colour}"),
+        tag("circle", cx=start_x, cy=start_y, r=6, class_=f"hollow {colour}"),
+        tag("circle", cx=end_x, cy=end_y, r=4, class_=f"solid {colour}"),
         _scale_bar(scale),
     )
+
+
+def _frame(positions: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
+    """The centre, and the pixels a metre, at which all of them show."""
+    low, high = positions[:, :2].min(axis=0), positions[:, :2].max(axis=0)
+    room = np.array([WIDTH, HEIGHT]) - 2 * _MARGIN
+    return (low + high) / 2, 1 / max(*((high - low) / room), _LEAST_METRES / WIDTH)
 
 
 def _floor(walk: Walk, places: NDArray[np.float64], is_on_floor: NDArray[np.bool_]) -> Iterator[Element]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from coordinator.records import RoundRecord
-from edgenavi.reporting.charts import Series, chart_figure
+from edgenavi.reporting.charts import Series, chart_figure, stacked_figure
 from edgenavi.reporting.markup import Element
 
 
@@ -20,12 +20,11 @@ def seconds_figure(history: Sequence[RoundRecord]) -> Element:
 
 def participation_figure(history: Sequence[RoundRecord]) -> Element:
     series = [
-        Series("in the cohort", "grey", _points(history, lambda record: len(record.cohort))),
-        Series("missing", "orange", _points(history, lambda record: len(record.missing))),
+        Series("included", "pale", _points(history, lambda record: len(record.included))),
         Series("refused", "red", _points(history, lambda record: len(record.refused))),
-        Series("included", "blue", _points(history, lambda record: len(record.included))),
+        Series("missing", "orange", _points(history, lambda record: len(record.missing))),
     ]
-    return chart_figure("Robots a round", series, whole=True)
+    return stacked_figure("Robots in each round's cohort", series)
 
 
 def _points(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgenavi.reporting.maps import walk_map
 from edgenavi.reporting.markup import Element, tag
-from edgenavi.reporting.page import legend, note, section
+from edgenavi.reporting.page import counted, legend, note, section
 from edgenavi.reporting.walks import Walk, find_data, pick_walks
 from edgenavi.simulation.summary import Summary, results_file
 from shared.errors import InputError
@@ -45,7 +45,7 @@ def trajectory_section(run: Path, summary: Summary, models: Mapping[str, str], d
         "Trajectories",
         note(
             f"Up to {_EACH} successes and {_EACH} failures of {summary.settings.method}, seed "
-            f"{summary.settings.seed}, drawn at random from different houses. Other floors are not shown."
+            f"{summary.settings.seed}, drawn at random and spread over houses. Other floors are not shown."
         ),
         legend(_KEY),
         groups,
@@ -60,14 +60,15 @@ def missing_trajectories(reason: str) -> Element:
 def _card(walk: Walk) -> Element:
     episode, scores = walk.episode, walk.scores
     outcome = tag("b", "Success", class_="blue") if walk.succeeded else tag("b", "Failure", class_="red")
+    steps = counted(len(walk.viewpoints) - 1, "step")
     language = {"lang": episode.language} if episode.language else {}
     return tag(
         "figure",
         walk_map(walk),
         tag(
             "figcaption",
-            tag("p", outcome, f" {scores['ne']:.1f} m from the goal, nDTW {scores['ndtw']:.0f}"),
+            tag("p", outcome, f" {scores['ne']:.1f} m from the goal after {steps}"),
             tag("blockquote", episode.instruction, dir="auto", **language),
-            note(f"{episode.scan}, episode {episode.instr_id}"),
+            note(f"{episode.scan}, episode {episode.instr_id}, nDTW {scores['ndtw']:.0f}"),
         ),
     )
