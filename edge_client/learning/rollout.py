@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from edge_client.model.agent import Agent, Decision, Instruction, Packing, State
-from edge_client.senses import Percept, Text, Trail, pad_instructions, read_instruction
+from edge_client.senses import Percept, Text, Trail, geometry_width, pad_instructions, read_instruction
 from shared.navigation.episode import Episode
 from sim_bridges.graph_sim import Ints, Walkers, World
 from sim_bridges.teacher import STOP
@@ -63,10 +63,14 @@ class Rollout:
             self._keep(parents)
 
     def _packing(self) -> Packing:
-        columns = self.walkers.world.panoramas.columns
+        columns, settings = self.walkers.world.panoramas.columns, self._agent.settings
         if columns is None:
             return Packing()
-        return Packing(self._tensor(columns[self.walkers.nodes]), self._agent.settings.features.width)
+        kept, width = columns.shape[1], settings.features.width
+        places = np.empty((len(self.walkers.nodes), kept + geometry_width(settings.model)), np.int64)
+        places[:, :kept] = columns[self.walkers.nodes]
+        places[:, kept:] = width + np.arange(geometry_width(settings.model))
+        return Packing(width - kept, self._tensor(places))
 
     def _keep(self, rows: Ints) -> None:
         kept = self._tensor(rows)

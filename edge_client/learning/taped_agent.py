@@ -59,18 +59,18 @@ class TapedAgent(Agent):
 
     def linear(self, name: str, inputs: Tensor) -> Tensor:
         outputs = super().linear(name, inputs)
-        if layer_of(name) not in _ENCODER_LAYERS:
-            self._products[name].append(_Product(inputs.detach(), outputs.requires_grad_()))
+        if not name.startswith(_ENCODER_LAYERS):
+            self._products[name].append(_Product(inputs, outputs.requires_grad_()))
         return outputs
 
     def match_words(self, query: Tensor, instruction: Instruction) -> Tensor:
         scores = super().match_words(query, instruction)
-        self._readings.append(_Reading(_Product(query.detach(), scores), True, instruction.sources))
+        self._readings.append(_Reading(_Product(query, scores), True, instruction.sources))
         return scores
 
     def blend_words(self, attention: Tensor, instruction: Instruction) -> Tensor:
         blend = super().blend_words(attention, instruction)
-        self._readings.append(_Reading(_Product(attention.detach(), blend), False, instruction.sources))
+        self._readings.append(_Reading(_Product(attention, blend), False, instruction.sources))
         return blend
 
     def drop(self, values: Tensor) -> Tensor:
@@ -79,6 +79,7 @@ class TapedAgent(Agent):
     def drop_features(self, features: Tensor) -> Tensor:
         return self._dropout(features, self.settings.training.feature_dropout)
 
+    @torch.no_grad()
     def gradients(self, loss: Tensor) -> dict[str, Tensor]:
         """By tensor name. A layer that the loss did not use has none."""
         products = [p for each in self._products.values() for p in each] + [r.product for r in self._readings]

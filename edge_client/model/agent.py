@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from edge_client.model.tensors import is_grounded
-from edge_client.senses import ANGLES, Percept, Text, geometry_width
+from edge_client.senses import Percept, Text
 from shared.navigation.words import PADDING
 from shared.settings.schema import Settings
 from shared.weights import Weights
@@ -41,18 +41,21 @@ class Decision(NamedTuple):
 
 
 class Packing(NamedTuple):
-    """The feature columns that a percept's views hold, if they leave out some that are zero."""
+    """Says which columns of a feature a percept holds, where its views omit some that are zero."""
 
-    columns: Tensor | None = None  # [B, kept]
-    width: int = 0
+    omitted: int = 0
+    columns: Tensor | None = None  # [B, at least as many as any feature keeps]
 
-    def pack(self, features: Tensor) -> Tensor:
-        return features if self.columns is None else features.gather(1, self.columns)
+    def pack(self, whole: Tensor) -> Tensor:
+        if self.columns is None:
+            return whole
+        return whole.gather(1, self.columns[:, : whole.shape[1] - self.omitted])
 
     def unpack(self, packed: Tensor) -> Tensor:
         if self.columns is None:
             return packed
-        return packed.new_zeros(len(packed), self.width).scatter_(1, self.columns, packed)
+        rows, kept = packed.shape
+        return packed.new_zeros(rows, kept + self.omitted).scatter_(1, self.columns[:, :kept], packed)
 
 
 _WHOLE = Packing()
@@ -83,7 +86,7 @@ class Agent:
     ) -> Decision:
         action = self.drop(torch.tanh(self.linear("action_embedding", self._amplify(percept.pose))))
         seen = self._attend_to_views(state.hidden, percept, packing)
-        gates = self.linear("decoder_lstm", torch.cat([action, *seen, state.hidden], 1))
+        gates = self.linear("decoder_lstm", torch.cat([action, seen, state.hidden], 1))
         remember, forget, news, show = gates.chunk(4, 1)
         cell = forget.sigmoid() * state.cell + remember.sigmoid() * news.tanh()
         thought = show.sigmoid() * cell.tanh()
@@ -119,7 +122,7 @@ class Agent:
         names = ("word.weight", "state.weight", "word.bias", "state.bias")
         weights = [self.weights[f"instruction_lstm.{direction}.{name}"] for name in names]
         half = self.settings.model.hidden // 2
-        hold = torch.tensor(_HOLD_GATES).to(words)[:, None].repeat(1, half).view(-1, 1)
+        hold = torch.tensor([gate for gate in _HOLD_GATES for _ in range(half)]).to(words)[:, None]
         weights[0] = torch.cat([weights[0], hold], 1)
         start = words.new_zeros(1, words.shape[0], half)
         training = torch.is_grad_enabled()
@@ -129,14 +132,14 @@ class Agent:
     def _amplify(self, geometry: Tensor) -> Tensor:
         return geometry * self.settings.model.angle_gain
 
-    def _attend_to_views(
-        self, hidden: Tensor, percept: Percept[Tensor], packing: Packing
-    ) -> tuple[Tensor, Tensor]:
-        views, angles = self.drop_features(percept.views), self._amplify(percept.view_angles)
+    def _features(self, views: Tensor, geometry: Tensor) -> Tensor:
+        return torch.cat([self.drop_features(views), self._amplify(geometry)], 2)
+
+    def _attend_to_views(self, hidden: Tensor, percept: Percept[Tensor], packing: Packing) -> Tensor:
+        views = self._features(percept.views, percept.view_angles)
         query = self.linear("visual_attention", self.drop(hidden))
-        for_views, for_angles = query.split_with_sizes([self.settings.features.width, ANGLES], 1)
-        attention = (dot_each(packing.pack(for_views), views) + dot_each(for_angles, angles)).softmax(1)
-        return packing.unpack(weighted_sum(attention, views)), weighted_sum(attention, angles)
+        attention = dot_each(packing.pack(query), views).softmax(1)
+        return packing.unpack(weighted_sum(attention, views))
 
     def _attend_to_words(
         self, thought: Tensor, instruction: Instruction, percept: Percept[Tensor], packing: Packing
@@ -158,15 +161,11 @@ class Agent:
     def _score(
         self, hidden: Tensor, instruction: Instruction, percept: Percept[Tensor], packing: Packing
     ) -> Tensor:
-        geometry = self._amplify(percept.candidate_geometry)
         query = self.linear("candidate_scorer.query", hidden)
-        for_views, for_geometry = query.split_with_sizes(
-            [self.settings.features.width, geometry_width(self.settings.model)], 1
-        )
         if is_grounded(self.settings):
-            for_views = for_views.scatter_add(1, instruction.columns, self._sought(hidden, instruction))
-        views = self.drop_features(_pick(percept.views, percept.candidate_views))
-        logits = dot_each(packing.pack(for_views), views) + dot_each(for_geometry, geometry)
+            query = query.scatter_add(1, instruction.columns, self._sought(hidden, instruction))
+        candidates = self._features(_pick(percept.views, percept.candidate_views), percept.candidate_geometry)
+        logits = dot_each(packing.pack(query), candidates)
         return functional.pad(torch.where(percept.candidate_mask, logits, IMPOSSIBLE), (1, 0))
 
     def _sought(self, hidden: Tensor, instruction: Instruction) -> Tensor:
