@@ -34,3 +34,13 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def small_houses(tmp_path_factory):
+    """A data folder of three generated houses to train in, and one unseen. Tests leave it unchanged."""
+    from sim_bridges.generated.folder import write_houses
+
+    folder = tmp_path_factory.mktemp("houses")
+    write_houses(folder, houses=3, unseen=1, paths=8, seed=0)
+    return folder

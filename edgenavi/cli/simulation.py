@@ -8,7 +8,17 @@ import typer
 from typer import Option
 
 from edgenavi.cli import settings_options as flags
-from edgenavi.cli.options import Cluster, CredentialsFile, Data, Device, Json, Language, Scans, split_commas
+from edgenavi.cli.options import (
+    Cluster,
+    CredentialsFile,
+    Data,
+    Device,
+    Json,
+    Language,
+    Scans,
+    TensorBoard,
+    split_commas,
+)
 from edgenavi.cli.output import print_json, print_metrics, print_table, round_bars
 from shared.errors import require_extra
 
@@ -63,6 +73,7 @@ def simulate(
     credentials: CredentialsFile = None,
     cluster: Cluster = None,
     device: Device = "cpu",
+    tensorboard: TensorBoard = None,
     json: Json = False,
 ) -> None:
     """Train a fleet with a client for each house, and score it."""
@@ -80,7 +91,9 @@ def simulate(
     )
     from edgenavi.simulation.fleet import simulate as run_fleet
 
-    plan = plan_from_flags(data, out, settings, scans, language, features, device, broker, credentials)
+    plan = plan_from_flags(
+        data, out, settings, scans, language, features, device, broker, credentials, tensorboard
+    )
     with round_bars(settings.federation.rounds) as show:
         summary = run_fleet(plan, cluster, partial(show, "Rounds"))
     if json:
@@ -99,20 +112,24 @@ def plan_from_flags(
     device: str,
     broker: str | None = None,
     credentials: Path | None = None,
+    tensorboard: Path | None = None,
 ) -> "Plan":
     from edgenavi.simulation.plan import Plan
 
-    feature_file = flags.feature_file(features)
+    def absolute(path: Path | None) -> str | None:
+        return str(path.absolute()) if path else None
+
     return Plan(
         data=str(data.absolute()),
         out=str(out.absolute()),
         settings=settings,
         scans=tuple(split_commas(scans)),
         languages=tuple(split_commas(language)),
-        feature_file=str(feature_file.absolute()) if feature_file else None,
+        feature_file=absolute(flags.feature_file(features)),
         device=device,
         broker=broker,
-        credentials_file=str(credentials.absolute()) if credentials else None,
+        credentials_file=absolute(credentials),
+        events_folder=absolute(tensorboard),
     )
 
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from edgenavi.driving.exporting import export_model
 from edgenavi.driving.running import Runner
-from edgenavi.simulation.fleet import OnProgress, simulate
+from edgenavi.simulation.fleet import simulate
 from edgenavi.simulation.host import state_folder
 from edgenavi.simulation.plan import Plan
 from edgenavi.simulation.summary import Metrics, Summary
+from edgenavi.simulation.watching import OnProgress
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.navigation.metrics import score_episode, summarize

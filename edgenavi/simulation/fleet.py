@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from functools import partial
@@ -10,27 +10,23 @@ from functools import partial
 import msgspec
 
 from coordinator.broker.embedded import embedded_broker
-from coordinator.records import RoundRecord
 from coordinator.run import read_global, read_status
 from coordinator.serve import serve
-from edgenavi.simulation import journal
-from edgenavi.simulation.exam import Exam, held_out, metrics_of, successes
+from edgenavi.simulation.exam import Exam, held_out
 from edgenavi.simulation.host import ClientReport, Share
 from edgenavi.simulation.plan import Plan
 from edgenavi.simulation.pools import Pool, open_pool
 from edgenavi.simulation.setup import Fleet, form_fleet, open_run
 from edgenavi.simulation.summarizing import summarize_run
-from edgenavi.simulation.summary import CURVE_EVERY, Summary
+from edgenavi.simulation.summary import Summary
+from edgenavi.simulation.watching import OnProgress, OnRound, watch
 from edgenavi.simulation.worker import result_of
 from shared.errors import InputError
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import load_credentials
 from shared.storage import lock_folder
-from shared.weights import Weights
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.features.source import load_house
-
-OnProgress = Callable[[int, str], None]  # rounds closed, and a few words on where things stand
 
 
 def simulate(plan: Plan, cluster: str | None = None, on_progress: OnProgress = lambda *_: None) -> Summary:
@@ -46,16 +42,14 @@ def simulate(plan: Plan, cluster: str | None = None, on_progress: OnProgress = l
     house(next(iter(fleet.train_episodes)))  # Wrong features should show before a run is made for them.
     with lock_folder(plan.run / "clients"), open_pool(cluster) as pool:
         open_run(fleet)
-        with _curve(plan, seen, on_progress) as on_round:
+        with watch(plan, seen, on_progress) as on_round:
             reports = _federate(fleet, pool, on_round)
         on_progress(read_status(plan.run).round, "scoring")
         final = read_global(plan.run)
         return summarize_run(fleet, reports, {"val_seen": seen.sit(final), "val_unseen": unseen.sit(final)})
 
 
-def _federate(
-    fleet: Fleet, pool: Pool, on_round: Callable[[RoundRecord, Weights], None]
-) -> list[ClientReport]:
+def _federate(fleet: Fleet, pool: Pool, on_round: OnRound) -> list[ClientReport]:
     plan, stop = fleet.plan, threading.Event()
     name = f"simulation-{secrets.token_hex(4)}"  # Simulations can share a broker.
     credentials, is_done = load_credentials(plan.credentials), read_status(plan.run).state == "done"
@@ -97,28 +91,3 @@ def _broker(plan: Plan) -> Iterator[Address]:
     else:
         with embedded_broker() as address:
             yield address
-
-
-@contextmanager
-def _curve(
-    plan: Plan, exam: Exam, on_progress: OnProgress
-) -> Iterator[Callable[[RoundRecord, Weights], None]]:
-    """Yields what to call after each round. G is scored on a thread, so that no round waits for it."""
-    note, scoring = "", []
-
-    def score(number: int, weights: Weights) -> None:
-        nonlocal note
-        if answers := exam.sit(weights):
-            journal.append(plan.run, journal.Entry(round=number, successes=successes(answers)))
-            note = f"global val_seen SR {metrics_of(answers)['sr']:.1f}"
-
-    def on_round(record: RoundRecord, weights: Weights) -> None:
-        if record.round % CURVE_EVERY == 0:
-            scoring.append(scorer.submit(score, record.round, weights))
-        on_progress(record.round, "last turns" if record.round >= plan.settings.federation.rounds else note)
-
-    on_progress(read_status(plan.run).round, "starting clients")
-    with ThreadPoolExecutor(1) as scorer:
-        yield on_round
-    for each in scoring:
-        each.result()

@@ -19,6 +19,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     device: str = "cpu"
     broker: str | None = None  # none means an embedded one
     credentials_file: str | None = None
+    events_folder: str | None = None  # for TensorBoard
 
     @property
     def run(self) -> Path:

@@ -24,6 +24,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "training.teacher_weight": 0.2,
         "training.student_weight": 0.0,
         "training.a2c_weight": 1.0,
+        "personal.warmup_share": 0.2,
         "personal.batch": 64,
         "personal.select_steps": 5,
         "personal.fuse_steps": 5,

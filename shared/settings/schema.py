@@ -29,10 +29,10 @@ class ModelSettings(Struct, frozen=True, kw_only=True):
     vocabulary: Annotated[int, Meta(ge=1024, le=131_072)] = 2048
     max_words: Annotated[int, Meta(ge=1, le=2048)] = 160
     max_steps: Annotated[int, Meta(ge=1, le=1000)] = 20
-    word_width: Width = 64
+    word_width: Width = 48
     word_scale: Rate = 0.3  # standard deviation of the first word embedding
     action_width: Width = 32
-    hidden: Annotated[int, Meta(ge=2, le=2048, multiple_of=2)] = 128
+    hidden: Annotated[int, Meta(ge=2, le=2048, multiple_of=2)] = 96
     angle_gain: Annotated[float, Meta(gt=0, le=1024)] = 4.0
     odometry: bool = True
     grounding: bool = True
@@ -44,11 +44,11 @@ class TrainingSettings(Struct, frozen=True, kw_only=True):
     epochs: Annotated[int, Meta(ge=1, le=1000)] = 1
     batch: Annotated[int, Meta(ge=1, le=1024)] = 32
     optimizer: Literal["adam", "rmsprop"] = "adam"
-    rate: Rate = 2e-3
+    rate: Rate = 3e-3
     final_rate_share: Share = 0.3
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.5  # Adam's first decay
     max_gradient_norm: Rate = 40.0
-    dropout: Dropout = 0.2
+    dropout: Dropout = 0.1
     feature_dropout: Dropout = 0.0
     teacher_weight: Rate = 1.0
     student_weight: Rate = 1.0
@@ -62,13 +62,13 @@ class PersonalSettings(Struct, frozen=True, kw_only=True):
     """pFedNavi's layer selection and fusion."""
 
     budget: Steps = 3
-    threshold: Share = 0.5
-    warmup_share: Share = 0.2
-    plain_share: Share = 0.4
+    threshold: Share = 0.55
+    warmup_share: Share = 0.5
+    plain_share: Share = 0.5
     folds: Annotated[int, Meta(ge=2, le=100)] = 10
     batch: Annotated[int, Meta(ge=1, le=1024)] = 32
     select_steps: Steps = 2
-    select_rate: Rate = 1.0
+    select_rate: Rate = 4.0
     fuse_steps: Steps = 1
     fuse_rate: Rate = 0.1
 
@@ -76,7 +76,7 @@ class PersonalSettings(Struct, frozen=True, kw_only=True):
 class FederationSettings(Struct, frozen=True, kw_only=True):
     """Rounds, aggregation and what goes over the wire."""
 
-    rounds: Count = 100
+    rounds: Count = 50
     per_round: Count = 12
     min_clients: Count = 1  # clients that must be present before a round opens
     quorum: Share = 0.5  # share of the cohort that must deliver by the deadline
