@@ -66,15 +66,24 @@ class LayerMeans:
                 self._sums[name] = np.asarray(tensor * np.float32(factor))
 
 
-def server_step(master: Weights, velocity: Weights, means: Weights, settings: FederationSettings) -> None:
-    """In place: v = momentum * v + mean, then w += rate * v. Layers without a mean keep both w and v."""
+def server_step(
+    master: Weights, velocity: Weights, means: Weights, settings: FederationSettings, round_number: int
+) -> None:
+    """Nesterov's step, in place: v = momentum * v + mean, then w += rate * (mean + momentum * v).
+
+    Plain momentum swings about in directions that clients solve within a turn. The rate falls in a straight
+    line over the run. A layer without a mean keeps both w and v.
+    """
+    fallen = (1 - settings.final_server_share) * (round_number - 1) / settings.rounds
+    rate, momentum = np.float32(settings.server_rate * (1 - fallen)), np.float32(settings.server_momentum)
     for name, mean in means.items():
         step = mean
-        if settings.server_momentum:
-            step = velocity.setdefault(name, np.zeros_like(mean))
-            step *= np.float32(settings.server_momentum)
-            step += mean
-        master[name] += np.float32(settings.server_rate) * step
+        if momentum:
+            carried = velocity.setdefault(name, np.zeros_like(mean))
+            carried *= momentum
+            carried += mean
+            step = mean + momentum * carried
+        master[name] += rate * step
 
 
 def _root_mean_square(tensors: Weights) -> float:

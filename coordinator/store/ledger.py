@@ -91,7 +91,7 @@ class Ledger:
             if notes := means.add(Encoded(payload), offer.episodes):
                 bounded[client] = "; ".join(notes)
         master, velocity = self.models.master(progress.closed), self.models.velocity(progress.closed)
-        server_step(master, velocity, means.take(), settings)
+        server_step(master, velocity, means.take(), settings, progress.closed + 1)
         if not all(map(is_encodable, master.values())):
             raise EdgenaviError(
                 f"round {progress.current_round} made the model diverge, so the one before is kept; start a "

@@ -20,17 +20,20 @@ def lists(weights):
 
 
 def test_each_layer_is_averaged_over_those_who_sent_it_and_one_that_nobody_sent_stays():
-    settings = FederationSettings(server_rate=2, server_momentum=0.5, max_delta_rms=100)
+    settings = FederationSettings(
+        rounds=3, server_rate=4, final_server_share=0.25, server_momentum=0.5, max_delta_rms=100
+    )
     master, velocity = tensors(a_w=[1, 1], b_w=[0], c_w=[5]), tensors(a_w=[2, 0], c_w=[3])
     means = LayerMeans(settings)
     assert not means.add(tensors(a_w=[4, 0], b_w=[1]), episodes=1)
     assert not means.add(tensors(a_w=[0, 8]), episodes=3)
     assert not means.add(tensors(b_w=[-1]), episodes=4)
-    server_step(master, velocity, means.take(), settings)
-    # a: mean (1 * [4, 0] + 3 * [0, 8]) / 4 = [1, 6]; v = [1, 0] + [1, 6]; w = [1, 1] + 2 * [2, 6]
-    # b: mean (1 * 1 + 4 * -1) / 5 = -0.6 = v; w = 0 + 2 * -0.6
+    server_step(master, velocity, means.take(), settings, round_number=3)
+    # The rate has fallen two thirds of the way from 4 to 1, which is 2.
+    # a: mean (1 * [4, 0] + 3 * [0, 8]) / 4 = [1, 6]; v = [1, 0] + [1, 6]; w = [1, 1] + 2 * [2, 9]
+    # b: mean (1 * 1 + 4 * -1) / 5 = -0.6 = v; w = 0 + 2 * -0.9
     assert lists(velocity) == {"a.w": [2, 6], "b.w": [-0.6], "c.w": [3]}
-    assert lists(master) == {"a.w": [5, 13], "b.w": [-1.2], "c.w": [5]}
+    assert lists(master) == {"a.w": [5, 19], "b.w": [-1.8], "c.w": [5]}
 
 
 def test_rate_one_without_momentum_is_the_weighted_mean_of_the_clients_models():
@@ -39,7 +42,7 @@ def test_rate_one_without_momentum_is_the_weighted_mean_of_the_clients_models():
     master, means = {"a.w": start.copy()}, LayerMeans(settings)
     for model, episodes in zip(models, (6, 276, 300), strict=True):
         means.add({"a.w": model - start}, episodes)
-    server_step(master, {}, means.take(), settings)
+    server_step(master, {}, means.take(), settings, round_number=1)
     np.testing.assert_allclose(master["a.w"], np.average(models, axis=0, weights=(6, 276, 300)), atol=1e-6)
 
 

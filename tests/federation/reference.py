@@ -40,7 +40,7 @@ def reference_run(settings, weights, names, left_out=()):
                 sent = decode(encode(delta, federation.upload_bits))
                 residuals[name] = {key: delta[key] - sent[key] for key in delta}
                 means.add(sent, trained.episodes)
-        server_step(master, velocity, means.take(), federation)
+        server_step(master, velocity, means.take(), federation, number)
     snapshot = encode(master, federation.download_bits)
     for name in names:
         last = Turn(settings, name, federation.rounds + 1, decode(snapshot))
