@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
@@ -15,6 +16,7 @@ from sim_bridges.data.folder import DataFolder
 from sim_bridges.habitat.coordinates import Point, from_habitat, heading_of
 
 _MAX_START_OFFSET = 2.0  # metres from the nearest viewpoint
+_START_PLAY = 0.5  # metres
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +56,8 @@ def _episode(record: Record, graph: Graph) -> ContinuousEpisode:
     if not split_words(text):
         raise instruction.error("the instruction is empty")
     route = _route(record)
-    nearest = [_nearest_viewpoint(graph, point) for point in route]
-    if (offset := nearest[0][1]) > _MAX_START_OFFSET:
+    distances = np.array([_metres_to_viewpoints(graph, point) for point in route])
+    if (offset := distances[0].min()) > _MAX_START_OFFSET:
         raise record.error(
             f"starts {offset:.1f} m from the nearest viewpoint; is the graph of {graph.scan} right?"
         )
@@ -66,7 +68,7 @@ def _episode(record: Record, graph: Graph) -> ContinuousEpisode:
         path_id=record.field("trajectory_id").as_name() if record.has("trajectory_id") else instr_id,
         scan=graph.scan,
         instruction=text,
-        path=tuple(viewpoint for viewpoint, _ in nearest),
+        path=_viewpoints(graph, distances),
         heading=heading_of((x, y, z, w)),
         language=instruction.field("language").as_text() if instruction.has("language") else "",
         route=route,
@@ -82,12 +84,21 @@ def _route(record: Record) -> tuple[Point, ...]:
     return tuple((x, y, z) for x, y, z in (_numbers(point, 3) for point in points))
 
 
-def _nearest_viewpoint(graph: Graph, floor: Point) -> tuple[str, float]:
+def _metres_to_viewpoints(graph: Graph, floor: Point) -> NDArray[np.float64]:
     offsets = graph.positions - from_habitat(floor) - (0, 0, USUAL_METRES_UP)
     # Cameras stood at many heights, so height tells only storeys apart.
     offsets[:, 2] = np.maximum(abs(offsets[:, 2]) - 0.5, 0)
-    distances = np.linalg.norm(offsets, axis=1)
-    return graph.viewpoints[distances.argmin()], float(distances.min())
+    return np.asarray(np.linalg.norm(offsets, axis=1))
+
+
+def _viewpoints(graph: Graph, distances: NDArray[np.float64]) -> tuple[str, ...]:
+    """The nearest to each point. R2R-CE moved some starts, so there one that leads on is preferred."""
+    nearest = distances.argmin(1).tolist()
+    if len(nearest) > 1:
+        start = distances[0].copy()
+        start[list(graph.neighbours[nearest[1]])] -= _START_PLAY
+        nearest[0] = start.argmin()
+    return tuple(graph.viewpoints[number] for number in nearest)
 
 
 def _numbers(values: Record, count: int) -> list[float]:

@@ -41,7 +41,7 @@ def find_renderer() -> tuple[int, str]:
             break
         if done.returncode == 0:
             return device, done.stdout.partition("Renderer: ")[2].partition("\n")[0] or "OpenGL"
-        causes.append(done.stderr.strip().partition("\n")[0] or f"exit code {done.returncode}")
+        causes.append("; ".join(done.stderr.strip().splitlines()[-2:]) or f"exit code {done.returncode}")
     raise MissingError(
         f"habitat-sim cannot render here ({causes[0]}); install your GPU driver's EGL library, or Mesa's to "
         "render in software (on Debian: libegl-mesa0 and libgl1-mesa-dri), and use habitat-sim's headless "
@@ -50,7 +50,6 @@ def find_renderer() -> tuple[int, str]:
 
 
 def _open_context(device: int) -> None:
-    sys.modules["torch"] = None  # type: ignore[assignment]  # habitat-sim would spend seconds importing it
     habitat = import_habitat()
     sensor = habitat.CameraSensorSpec()
     sensor.sensor_type = habitat.SensorType.DEPTH  # a colour sensor would first compute lighting maps
