@@ -38,7 +38,7 @@ class LayerMeans:
         self._episodes: Counter[str] = Counter()
 
     def add(self, delta: Mapping[str, Floats], episodes: int) -> list[str]:
-        """Returns what had to be bounded, in words."""
+        """Returns what had to be bounded, in words. The delta's arrays are used up."""
         weight = min(episodes, self._limits.max_episodes)
         bounded = [f"its episode count was cut to {weight}"] if weight < episodes else []
         for layer in layers_of(delta):
@@ -60,10 +60,11 @@ class LayerMeans:
 
     def _accumulate(self, tensors: Weights, factor: float) -> None:
         for name, tensor in tensors.items():
+            tensor *= np.float32(factor)
             if name in self._sums:
-                self._sums[name] += tensor * np.float32(factor)
+                self._sums[name] += tensor
             else:
-                self._sums[name] = np.asarray(tensor * np.float32(factor))
+                self._sums[name] = tensor
 
 
 def server_step(

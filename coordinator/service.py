@@ -22,7 +22,7 @@ from coordinator.rounds.attendance import Attendance
 from coordinator.rounds.machine import Rounds
 from coordinator.store.ledger import Aggregate, Ledger
 from shared.protocol.framing import MalformedError
-from shared.protocol.messages import encode_message, parse_from_client
+from shared.protocol.messages import Chunk, Message, encode_message, parse_from_client
 from shared.protocol.transfer import describe, offset_of
 
 GRACE_SECONDS = 35.0  # A little over the longest pause between a client's attempts to connect.
@@ -54,6 +54,7 @@ class Service:
         self._answers = Answers(self.rounds, ledger.max_update_bytes)
         self._bytes_in_closed_rounds = ledger.database.bytes_in_rounds()
         self._chores_at = self._status_at = 0.0
+        self._encoded_chunks: dict[tuple[int, int], bytes] = {}
         self._run_actions()
 
     def connect(self) -> None:
@@ -111,7 +112,7 @@ class Service:
     def _run(self, action: Action) -> None:
         match action:
             case Send(client, message):
-                payload = encode_message(message)
+                payload = self._encode(message)
                 self._attendance.edit(client).bytes_down += len(payload)
                 self._publish(client, payload)
             case Announce(message):
@@ -127,9 +128,18 @@ class Service:
             case CloseRound():
                 self._close_round(action)
 
+    def _encode(self, message: Message) -> bytes:
+        if not isinstance(message, Chunk):
+            return encode_message(message)
+        key = message.round, message.index  # The whole cohort gets the same chunks.
+        if key not in self._encoded_chunks:
+            self._encoded_chunks[key] = encode_message(message)
+        return self._encoded_chunks[key]
+
     def _close_round(self, due: CloseRound) -> None:
         if self._drop_revoked():
             return  # The next tick judges the quorum again.
+        self._encoded_chunks.clear()
         offers = {client: verdict.offer for client, verdict in due.verdicts.items() if verdict.offer}
         aggregate = self._ledger.aggregate(self.rounds.progress, offers)
         record = self._record(due, aggregate)

@@ -33,8 +33,8 @@ class Ledger:
         # Damage should show at the start, and not after the fleet has trained.
         database.check()
         progress = database.progress()
-        self._shapes = {name: tensor.shape for name, tensor in self.models.master(progress.closed).items()}
-        self.models.velocity(progress.closed)
+        self._load_model(progress.closed)
+        self._shapes = {name: tensor.shape for name, tensor in self._master.items()}
         self.max_update_bytes = encoded_size(self._shapes, progress.settings.federation.upload_bits)
 
     def recover_verdicts(self) -> dict[str, Verdict]:
@@ -90,7 +90,9 @@ class Ledger:
                 raise damaged(self.spool.path(client), "it does not match its hash", remedy)
             if notes := means.add(Encoded(payload), offer.episodes):
                 bounded[client] = "; ".join(notes)
-        master, velocity = self.models.master(progress.closed), self.models.velocity(progress.closed)
+        if self._model_round != progress.closed:  # A pause or a stop kept the last one from its commit.
+            self._load_model(progress.closed)
+        master, velocity, self._model_round = self._master, self._velocity, progress.closed + 1
         server_step(master, velocity, means.take(), settings, progress.closed + 1)
         if not all(map(is_encodable, master.values())):
             raise EdgenaviError(
@@ -117,3 +119,7 @@ class Ledger:
         self.spool.clear()
         self.models.prune(progress.closed)
         return progress
+
+    def _load_model(self, closed: int) -> None:
+        self._master, self._velocity = self.models.master(closed), self.models.velocity(closed)
+        self._model_round = closed

@@ -18,7 +18,8 @@ from shared.errors import InputError
 from shared.protocol.messages import RunId
 from shared.settings.schema import Settings
 from shared.storage import cannot_write, remove_partial_files, write_atomically
-from shared.tensor_files import Tensors, check_version, damaged, read_tensors, write_tensors
+from shared.tensor_files import Tensors, damaged, read_tensors, write_tensors
+from shared.versioned import read_versioned
 from shared.weights import Weights
 
 STATE_FILE = "state.safetensors"
@@ -71,7 +72,7 @@ class _Header(Struct):
 
 class _Pins(Struct):
     version: int
-    pinned: list[str] = []
+    pinned: list[str]
 
 
 def is_client(state: Path) -> bool:
@@ -100,13 +101,10 @@ class ClientStore:
     def add_pins(self, pinned: Collection[str]) -> frozenset[str]:
         """Every layer ever pinned here, so that a forgotten flag sends nothing."""
         path = self._folder / "pins.json"
-        try:
-            before = msgspec.json.decode(path.read_bytes(), type=_Pins) if path.exists() else _Pins(0)
-        except msgspec.DecodeError as error:
-            raise damaged(path, str(error), "delete it, and give every --pin again") from None
-        check_version(path, before.version, _PINS_VERSION)
-        pins = frozenset([*before.pinned, *pinned])
-        if pins != set(before.pinned):
+        remedy = "delete it, and give every --pin again"
+        before = read_versioned(path, _Pins, _PINS_VERSION, remedy).pinned if path.exists() else []
+        pins = frozenset([*before, *pinned])
+        if pins != set(before):
             write_atomically(path, msgspec.json.encode(_Pins(_PINS_VERSION, sorted(pins))))
         return pins
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from edgenavi.cli import settings_options as flags
 from edgenavi.cli.access import AllowAnonymous, TlsCert, TlsKey
-from edgenavi.cli.options import CredentialsFile, Json
+from edgenavi.cli.options import CredentialsFile, Json, TensorBoard
 from edgenavi.cli.output import show_logs
 from edgenavi.cli.signals import stop_on_signals
 from edgenavi.cli.status_view import print_status, print_summary, watch_status
@@ -73,6 +73,7 @@ def serve(
     stay: Annotated[
         bool, Option("--stay", help="Keep serving when the run is done, for latecomers and for `extend`.")
     ] = False,
+    tensorboard: TensorBoard = None,
     json: Json = False,
 ) -> None:
     """Run the rounds, from where the run stands, until the robots present have the final model."""
@@ -80,10 +81,11 @@ def serve(
     from coordinator.access.serving import open_broker
     from coordinator.run import read_settings
     from coordinator.serve import serve as serve_run
+    from edgenavi.reporting.events import live_events
 
     show_logs()
     read_settings(run)  # No broker is started for a folder that is not a run.
-    with open_broker(
+    opening = open_broker(
         run,
         url=broker,
         listen=listen,
@@ -92,8 +94,10 @@ def serve(
         allow_anonymous=allow_anonymous,
         tls_cert=tls_cert,
         tls_key=tls_key,
-    ) as (address, account, fleet):
-        serve_run(run, address, account, fleet=fleet, stop=stop, stay=stay)
+    )
+    with live_events(tensorboard) as events, opening as (address, account, fleet):
+        on_round = (lambda record, _: events.add_round(record)) if tensorboard else None
+        serve_run(run, address, account, fleet=fleet, stop=stop, on_round=on_round, stay=stay)
     print_summary(run, json)
 
 

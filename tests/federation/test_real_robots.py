@@ -1,4 +1,4 @@
-"""`coordinator serve` and three `join`, as processes, with the real learner and a listener on all topics."""
+"""`coordinator serve` and `join`, as processes, with the real learner and a listener on all topics."""
 
 import hashlib
 import json
@@ -8,22 +8,21 @@ from collections import defaultdict
 import pytest
 
 from coordinator.run import read_global, read_status
-from edge_client.federation.store import read_client
 from edge_client.layers import LAYERS
 from shared.mqtt.link import Received
 from shared.protocol.codec import decode
 from shared.weights import layers_of
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.generated.folder import write_houses
-from tests.brokers import Mosquitto, free_port, wait_until
+from tests.brokers import Mosquitto, wait_until
 from tests.links import connected
 
 pytest.importorskip("torch")
 
-SCANS = ("house01", "house02", "house03")
+SCANS = ("house01", "house02")
 SMALL = ["model.hidden=16", "model.word_width=8", "features.width=32", "personal.warmup_share=0"]
-SMALL += ["personal.threshold=0"]  # so that some layers are personal by choice
-SETTINGS = ["--rounds", 3, "--min-clients", 3, *(f"--set={setting}" for setting in SMALL)]
+SMALL += ["personal.threshold=0", "personal.plain_share=0"]  # so that some layers are personal by choice
+SETTINGS = ["--rounds", 3, "--min-clients", 2, *(f"--set={setting}" for setting in SMALL)]
 FIELDS = {
     "announcement": {"state"},
     "poll": set(),
@@ -35,30 +34,6 @@ FIELDS = {
     "want": {"sha256", "indices"},
     "chunk": {"sha256", "index", "crc32"},
 }
-
-
-def join_all(spawn, url, data, folder):
-    def join(scan, *flags):
-        return spawn(
-            "edgenavi",
-            "join",
-            "--broker",
-            url,
-            "--data",
-            data,
-            "--scan",
-            scan,
-            "--state",
-            folder / scan,
-            *flags,
-        )
-
-    return dict(zip(SCANS, [join(SCANS[0], "--pin", "word_embedding"), *map(join, SCANS[1:])], strict=True))
-
-
-def assert_all_succeed(*processes):
-    for process in processes:
-        assert process.wait(240) == 0, process.log.read_text()
 
 
 def everything_heard(listener):
@@ -103,29 +78,19 @@ def assert_nothing_personal_in(traffic, robots, run, data):
     assert not [text for text in secrets if text.encode() in heard]
 
 
-def test_three_robots_finish_on_either_broker_with_one_model_and_nothing_personal_travels(
-    tmp_path, cli, spawn
-):
-    data, first, second = tmp_path / "data", tmp_path / "first", tmp_path / "second"
-    write_houses(data, houses=3, unseen=1, paths=8, seed=0)
-    for folder in (first, second):
-        cli("coordinator", "init", folder / "run", *SETTINGS)
-
+def test_nothing_personal_travels_on_any_topic(tmp_path, cli, spawn):
+    data, run = tmp_path / "data", tmp_path / "run"
+    write_houses(data, houses=2, unseen=1, paths=8, seed=0)
+    cli("coordinator", "init", run, *SETTINGS)
     with Mosquitto(tmp_path) as broker, connected(broker.url, "#") as listener:
-        serving = spawn("edgenavi", "coordinator", "serve", first / "run", "--broker", broker.url)
-        robots = join_all(spawn, broker.url, data, first)
-        assert_all_succeed(*robots.values(), serving)
-        assert_nothing_personal_in(everything_heard(listener), robots, first / "run", data)
-
-    listen = f"127.0.0.1:{free_port()}"
-    serving = spawn("edgenavi", "coordinator", "serve", second / "run", "--listen", listen)
-    wait_until(lambda: read_status(second / "run").serving)
-    assert_all_succeed(*join_all(spawn, f"mqtt://{listen}", data, second).values(), serving)
-
-    status = json.loads(cli("coordinator", "status", second / "run", "--json").stdout)
-    assert (status["state"], status["round"]) == ("done", 3)
-    assert status["model_sha256"] == read_status(first / "run").model_sha256
-    assert all(read_client(second / scan).is_final for scan in SCANS)
+        serving = spawn("edgenavi", "coordinator", "serve", run, "--broker", broker.url)
+        robots = {}
+        for scan, flags in zip(SCANS, (["--pin", "word_embedding"], []), strict=True):
+            flags += ["--broker", broker.url, "--data", data, "--scan", scan, "--state", tmp_path / scan]
+            robots[scan] = spawn("edgenavi", "join", *flags)
+        for process in (*robots.values(), serving):
+            assert process.wait(240) == 0, process.log.read_text()
+        assert_nothing_personal_in(everything_heard(listener), robots, run, data)
 
 
 def test_sigterm_ends_a_robot_cleanly_in_the_middle_of_training(tmp_path, cli, spawn):

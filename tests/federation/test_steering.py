@@ -56,13 +56,19 @@ def test_stop_makes_the_current_model_final_and_logs_the_updates_left_out(virtua
 
 @pytest.mark.parametrize("command", [stop_run, pause_run])
 def test_a_command_that_lands_during_aggregation_keeps_its_promise(virtual_fleet, monkeypatch, command):
-    fleet, aggregate = virtual_fleet(run_settings(rounds=3)), Ledger.aggregate
+    settings = run_settings(rounds=3)
+    fleet, aggregate = virtual_fleet(settings), Ledger.aggregate
     first = fleet.status().model_sha256
     monkeypatch.setattr(Ledger, "aggregate", lambda *args: (command(fleet.run_folder), aggregate(*args))[1])
     fleet.start(COORDINATOR, "a")
     fleet.run_for(30)
     assert fleet.status().state in ("done", "paused")
     assert (fleet.status().round, fleet.status().model_sha256) == (0, first)
+    if command is pause_run:
+        monkeypatch.setattr(Ledger, "aggregate", aggregate)
+        resume_run(fleet.run_folder)
+        fleet.finish()
+        assert fleet.status().model_sha256 == reference_run(settings, first_weights(), ["a"]).sha256
 
 
 @pytest.mark.parametrize(("planned", "turns"), [(1, 5), (9, 6)], ids=["finished", "stopped"])
