@@ -20,12 +20,13 @@ from tests.brokers import free_port
 CLIENTS, ROUNDS, TENSORS, SIDE = 12, 6, 20, 500
 
 
-def ours(**federation: int) -> Cost:
-    choices = {"per_round": CLIENTS, "min_clients": CLIENTS, "rounds": ROUNDS} | federation
+def ours(up: int, down: int, **broker_environment: str) -> Cost:
+    choices = {"per_round": CLIENTS, "min_clients": CLIENTS, "rounds": ROUNDS}
+    choices |= {"upload_bits": up, "download_bits": down}
     settings = changed(Settings(), {f"federation.{key}": value for key, value in choices.items()})
     tensors = np.random.default_rng(0).standard_normal((TENSORS, SIDE, SIDE), np.float32)
     weights = {f"layer{number // 2}.weight{number % 2}": tensor for number, tensor in enumerate(tensors)}
-    return run_idle_fleet(settings, weights, CLIENTS).cost
+    return run_idle_fleet(settings, weights, CLIENTS, **broker_environment).cost
 
 
 def flower(python: str, **environment: str) -> Cost:
@@ -54,17 +55,18 @@ def main() -> None:
     parser.add_argument("python", help="a Python in which flwr is installed")
     python = parser.parse_args().python
     costs = {
-        "edgenavi (4 bits up, 8 down)": ours(),
-        "edgenavi (32 bits both ways)": ours(upload_bits=32, download_bits=32),
+        "edgenavi (4 bits up, 8 down)": ours(4, 8),
+        "edgenavi, Mosquitto's malloc tuned": ours(4, 8, MALLOC_TRIM_THRESHOLD_="16777216"),
+        "edgenavi (32 bits both ways)": ours(32, 32),
         "Flower": flower(python),
         "Flower, MALLOC_ARENA_MAX=2": flower(python, MALLOC_ARENA_MAX="2"),
     }
     first = next(iter(costs.values()))
-    print(f"{'server':30}  CPU s a round      x  peak MB      x")
+    print(f"{'server':34}  CPU s a round      x  peak MB      x")
     for name, cost in costs.items():
         cpu, memory = cost.cpu_seconds, sum(cost.peak_megabytes)
         ratios = cpu / first.cpu_seconds, memory / sum(first.peak_megabytes)
-        print(f"{name:30}  {cpu / (ROUNDS - 1):13.2f}  {ratios[0]:5.1f}  {memory:7.0f}  {ratios[1]:5.1f}")
+        print(f"{name:34}  {cpu / (ROUNDS - 1):13.2f}  {ratios[0]:5.1f}  {memory:7.0f}  {ratios[1]:5.1f}")
 
 
 if __name__ == "__main__":

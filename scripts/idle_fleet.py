@@ -6,6 +6,7 @@ delta that was made once, with no state folder.
 
 import contextlib
 import multiprocessing
+import os
 import random
 import re
 import resource
@@ -18,6 +19,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing.queues import SimpleQueue
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -67,7 +69,9 @@ def measure(server: subprocess.Popen[str], closed: str, rounds: int, *others: in
     raise SystemExit(f"the server ended after {len(marks)} of {rounds} rounds")
 
 
-def run_idle_fleet(settings: Settings, weights: Weights, clients: int, dropout: float = 0.0) -> Outcome:
+def run_idle_fleet(
+    settings: Settings, weights: Weights, clients: int, dropout: float = 0.0, **broker_environment: str
+) -> Outcome:
     """A `dropout` share of turns ends with a cut, in training or mid-upload, that outlasts the deadline."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     rng, federation = np.random.default_rng(0), settings.federation
@@ -77,7 +81,8 @@ def run_idle_fleet(settings: Settings, weights: Weights, clients: int, dropout: 
         run = Path(stack.enter_context(tempfile.TemporaryDirectory()), "run")
         create_run(run, settings, weights)
         pause_run(run)
-        broker = stack.enter_context(Mosquitto(run.parent, "set_tcp_nodelay false"))  # as it is by default
+        with mock.patch.dict(os.environ, broker_environment):
+            broker = stack.enter_context(Mosquitto(run.parent, "set_tcp_nodelay false"))  # as by default
         command = [sys.executable, "-m", "edgenavi", "coordinator", "serve", str(run), "--broker", broker.url]
         server = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         stack.callback(server.kill)

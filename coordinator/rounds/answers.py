@@ -36,6 +36,7 @@ class Answers:
             return
         elif isinstance(message, Will):
             self._attendance.vanish(client, now)
+            self._rounds.uploads.renew(client)  # Gives its share of the budget to others.
             self._rounds.send(client, Poll)  # The will may be that of a process that has a successor already.
         elif isinstance(message, Want):
             self._on_want(client, message, now)

@@ -18,6 +18,7 @@ from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Offer
 from shared.protocol.transfer import describe
 from shared.tensor_files import damaged
+from shared.weights import Weights
 
 _log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ class Ledger:
         # Damage should show at the start, and not after the fleet has trained.
         database.check()
         progress = database.progress()
-        self._load_model(progress.closed)
+        self._model_round = progress.closed
+        self._master, self._velocity = self._read_model(progress.closed)
         self._shapes = {name: tensor.shape for name, tensor in self._master.items()}
         self.max_update_bytes = encoded_size(self._shapes, progress.settings.federation.upload_bits)
 
@@ -91,7 +93,7 @@ class Ledger:
             if notes := means.add(Encoded(payload), offer.episodes):
                 bounded[client] = "; ".join(notes)
         if self._model_round != progress.closed:  # A pause or a stop kept the last one from its commit.
-            self._load_model(progress.closed)
+            self._master, self._velocity = self._read_model(progress.closed)
         master, velocity, self._model_round = self._master, self._velocity, progress.closed + 1
         server_step(master, velocity, means.take(), settings, progress.closed + 1)
         if not all(map(is_encodable, master.values())):
@@ -120,6 +122,5 @@ class Ledger:
         self.models.prune(progress.closed)
         return progress
 
-    def _load_model(self, closed: int) -> None:
-        self._master, self._velocity = self.models.master(closed), self.models.velocity(closed)
-        self._model_round = closed
+    def _read_model(self, closed: int) -> tuple[Weights, Weights]:
+        return self.models.master(closed), self.models.velocity(closed)

@@ -46,20 +46,19 @@ def join(
     `on_turn` is called on the training thread after each turn is committed. A turn holds `gate` while it has
     weights in memory, so clients in one process can share a semaphore.
     """
-    topics, stop = Topics(fleet), stop or threading.Event()
-    outward, subscriptions = (
-        topics.from_client(check_name(name)),
-        [topics.announcement, topics.to_client(name)],
-    )
+    topics, stop, gate = Topics(fleet), stop or threading.Event(), gate or nullcontext()
+    outward, inward = topics.from_client(check_name(name)), [topics.announcement, topics.to_client(name)]
     will = outward, encode_message(Will())
-    link = Link(address, credentials, name=name, subscriptions=subscriptions, will=will, keepalive=keepalive)
-    gate = gate or nullcontext()
+    link = Link(address, credentials, name=name, subscriptions=inward, will=will, keepalive=keepalive)
     with lock_folder(state):
         with gate:
             store = ClientStore(state)
+        pins = store.add_pins(pinned)
+        _log.info("joining fleet %r on %s as %r", fleet, address, name)
         if store.latest and store.latest.client != name:
             _log.warning("%s holds the state of %r, which goes on as %r", state, store.latest.client, name)
-        pins = store.add_pins(pinned)
+        if pins:
+            _log.info("pinned, so never sent: %s", ", ".join(sorted(pins)))
         trainer = Trainer(
             store,
             lambda request: take_turn(store, learner, name, pins, *request),
@@ -74,13 +73,6 @@ def join(
             clock=time.monotonic,
             publish=lambda payload: link.publish(outward, payload),
             start_turn=trainer.start,
-        )
-        _log.info(
-            "joining fleet %r on %s as %r; pinned: %s",
-            fleet,
-            address,
-            name,
-            ", ".join(sorted(pins)) or "no layer",
         )
         had_finished = store.latest is not None and store.latest.is_last
         with link:

@@ -33,6 +33,22 @@ def test_a_bad_link_and_crashes_change_neither_the_model_nor_any_robots_state(vi
     assert crashes > 10
 
 
+def test_a_replay_of_all_earlier_messages_changes_nothing(virtual_fleet):
+    settings = run_settings(rounds=3, min_clients=3)
+    fleet = virtual_fleet(settings)
+    fleet.training_seconds = lambda name, _: 20 if name == "c" else 1
+    fleet.start(COORDINATOR, *NAMES)
+    fleet.run_until(lambda: fleet.progress.closed == 1)
+    earlier = list(fleet.sent)
+    fleet.run_for(5)
+    for message in earlier:
+        fleet.send(*message)
+    fleet.finish()
+    expected = reference_run(settings, first_weights(), NAMES)
+    assert fleet.status().model_sha256 == expected.sha256
+    assert_same_private(read_client(fleet.folder / "a").private, expected.privates["a"])
+
+
 @pytest.mark.parametrize("sender", [COORDINATOR, "a"])
 def test_after_a_cut_only_missing_chunks_are_sent_again(virtual_fleet, sender):
     fleet = virtual_fleet(run_settings(rounds=1, upload_bits=32, download_bits=32))
