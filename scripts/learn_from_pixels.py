@@ -26,6 +26,7 @@ from sim_bridges.simulator import Setup
 
 PATHS = 100  # to train on, in each house
 WALKS = 10  # of the random agent, in each episode
+SETTINGS = ("model.hidden=128", "model.word_width=64", "training.rate=0.002", "training.dropout=0.2")
 
 
 def edgenavi(*arguments: object) -> dict[str, float]:
@@ -71,10 +72,11 @@ def main() -> None:
     encoder = ("--encoder", given.encoder)
     edgenavi("features", "render", "--data", data, "--out", images)
     edgenavi("features", "extract", images, *encoder, "--size", given.size, "--out", features)
+    training = ["--method", "fedavg", "--rounds", given.rounds, "--seed", given.seed]
+    training += [f"--set={setting}" for setting in SETTINGS]
     results = {}
     for name, sight, extras in (("pixels", features, encoder), ("blind", "none", ())):
         run, bundle = given.folder / f"{name}-run", given.folder / f"{name}-bundle"
-        training = ("--method", "fedavg", "--rounds", given.rounds, "--seed", given.seed)
         edgenavi("simulate", "--data", data, "--features", sight, *training, "--out", run)
         edgenavi("export", run, *extras, "--out", bundle)
         results[name] = edgenavi("run", bundle, "--data", data, "--split", "val_seen", "--sim", "habitat")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edge_client.vision.projection import equirectangular_views, skybox_views
 from shared.errors import InputError
@@ -83,7 +83,7 @@ def _open(file: Path) -> Iterator[Image.Image]:
                     f"{file}: holds 16-bit grey values, as a depth map does; give a colour picture"
                 )
             yield image
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(f"{file}: is not a JPEG, PNG or WebP picture") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{file}: cannot be read: {error}") from None

@@ -92,7 +92,7 @@ def _check(encoder: Encoder, graph: bytes) -> None:
     colours = np.random.default_rng(0).integers(0, 256, (3, 9, 12, 3), np.uint8)
     pictures = [Image.fromarray(each).resize((WIDTH, HEIGHT), Image.Resampling.NEAREST) for each in colours]
     expected = encoder.encode(encoder.preprocessing.apply(pictures))
-    (features,) = open_session(graph, threads=0).run(["features"], {"pictures": np.stack(pictures)})
+    (features,) = open_session(graph, threads=0).run(["features"], {"pictures": np.array(pictures)})
     difference = np.linalg.norm(features - expected) / np.linalg.norm(expected)
     if not difference <= _TOLERANCE:
         raise EdgenaviError(
