@@ -110,7 +110,7 @@ class Trail:
             grown = np.zeros((len(self._marks), 2 * needed), np.uint8)
             grown[:, : self._marks.shape[1] - 1] = self._marks[:, :-1]
             self._marks = grown
-        return self._marks[np.arange(len(self._marks))[:, None], around.candidates]
+        return np.asarray(self._marks[np.arange(len(self._marks))[:, None], around.candidates])
 
     def _progress(self, sin: Floats, cos: Floats) -> Columns:
         """The last move, and where the agent is from the start, in the frame of this heading."""

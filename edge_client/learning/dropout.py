@@ -8,11 +8,13 @@ _STARTS = 1 << 18
 
 
 def dropout(values: Tensor, rate: float, random: np.random.Generator) -> Tensor:
-    if rate == 0:
-        return values
+    return values if rate == 0 else values * dropout_mask(values, rate, random)
+
+
+def dropout_mask(values: Tensor, rate: float, random: np.random.Generator) -> Tensor:
     count, start = values.numel(), int(random.integers(_STARTS))
     mask = _long_mask(rate, -(-count // _STARTS) * _STARTS + _STARTS, values.device)
-    return values * mask[start : start + count].view(values.shape)
+    return mask[start : start + count].view(values.shape)
 
 
 _longest: dict[tuple[float, torch.device], Tensor] = {}

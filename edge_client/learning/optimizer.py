@@ -5,6 +5,7 @@ several rounds old.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,26 +36,16 @@ class Optimizer:
         squares = [self.moments[f"{name}.square"] for name in gradients]
         steps = [self.moments[f"{name}.steps"][0] for name in gradients]
         clipped = _clip([gradient.contiguous() for gradient in gradients.values()], self._recipe)
-        options = {"lr": self._rate, "eps": _EPSILON, "weight_decay": 0.0, "maximize": False}
+        options: dict[str, Any] = {"lr": self._rate, "eps": _EPSILON, "weight_decay": 0.0, "maximize": False}
         if self._recipe.optimizer == "rmsprop":
-            rmsprop(
-                weights,
-                clipped,
-                squares,
-                [],
-                [],
-                steps,
-                alpha=_SQUARE_DECAY,
-                momentum=0,
-                centered=False,
-                **options,
-            )
+            options |= {"alpha": _SQUARE_DECAY, "momentum": 0, "centered": False}
+            rmsprop(weights, clipped, squares, [], [], steps, **options)
             return
         for name in gradients.keys() - self._momentum.keys():
             self._momentum[name] = torch.zeros_like(self.weights[name])
         momentum = [self._momentum[name] for name in gradients]
-        decays = {"beta1": self._recipe.momentum, "beta2": _SQUARE_DECAY}
-        adam(weights, clipped, momentum, squares, [], steps, fused=True, amsgrad=False, **decays, **options)
+        options |= {"beta1": self._recipe.momentum, "beta2": _SQUARE_DECAY}
+        adam(weights, clipped, momentum, squares, [], steps, fused=True, amsgrad=False, **options)
 
 
 def _clip(gradients: list[Tensor], recipe: TrainingSettings) -> list[Tensor]:

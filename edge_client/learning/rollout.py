@@ -51,6 +51,7 @@ class Rollout:
         self.walking = self.walking[moving]
         if len(self.walking) == 0:
             return
+        # Each distinct choice of a row and a candidate becomes a row of the next batch.
         chosen = np.zeros(self.around.candidates.shape, np.bool_)
         choices = self.rows[moving], actions[moving] - 1
         chosen[choices] = True
@@ -67,6 +68,7 @@ class Rollout:
         if columns is None:
             return Packing()
         kept, width = columns.shape[1], settings.features.width
+        # A feature's geometry follows its view's columns, and is always kept.
         places = np.empty((len(self.walkers.nodes), kept + geometry_width(settings.model)), np.int64)
         places[:, :kept] = columns[self.walkers.nodes]
         places[:, kept:] = width + np.arange(geometry_width(settings.model))

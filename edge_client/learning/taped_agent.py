@@ -14,13 +14,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edge_client.learning.dropout import dropout
+from edge_client.learning.dropout import dropout, dropout_mask
+from edge_client.learning.packed_lstm import packed_lstm
 from edge_client.model.agent import Agent, Instruction, State
 from edge_client.senses import Text
 from shared.settings.schema import Settings
 from shared.weights import layer_of
 
 _ENCODER_LAYERS = ("word_embedding", "instruction_lstm", "projection")
+_PACKED_FROM = 384  # hidden units
 
 
 class _Product(NamedTuple):
@@ -74,10 +76,26 @@ class TapedAgent(Agent):
         return blend
 
     def drop(self, values: Tensor) -> Tensor:
-        return self._dropout(values, self.settings.training.dropout)
+        rate = self.settings.training.dropout
+        return values if self._random is None else dropout(values, rate, self._random)
 
-    def drop_features(self, features: Tensor) -> Tensor:
-        return self._dropout(features, self.settings.training.feature_dropout)
+    def join_features(self, views: Tensor, geometry: Tensor) -> Tensor:
+        """Drops features on their way into the result, which saves a pass over the largest arrays."""
+        rate, width = self.settings.training.feature_dropout, views.shape[2]
+        if self._random is None or rate == 0:
+            return super().join_features(views, geometry)
+        joined = views.new_empty(*views.shape[:2], width + geometry.shape[2])
+        torch.mul(views, dropout_mask(views, rate, self._random), out=joined[..., :width])
+        joined[..., width:] = geometry
+        return joined
+
+    def read(self, direction: str, words: Tensor) -> tuple[Tensor, Tensor]:
+        if self.settings.model.hidden < _PACKED_FROM or words.is_cuda:
+            return super().read(direction, words)
+        word_weight, state_weight, word_bias, state_bias = self._reader(direction)
+        return packed_lstm(
+            words[..., :-1], words[..., -1] == 0, word_weight, state_weight, word_bias + state_bias
+        )
 
     @torch.no_grad()
     def gradients(self, loss: Tensor) -> dict[str, Tensor]:
@@ -106,9 +124,6 @@ class TapedAgent(Agent):
         places = _places_by_source(torch.cat([reading.sources for reading in self._readings]))
         words, units = (functional.pad(torch.cat(rows), (0, 0, 0, 1)) for rows in (by_word, by_unit))
         return functional.embedding(places, words).transpose(1, 2) @ functional.embedding(places, units)
-
-    def _dropout(self, values: Tensor, rate: float) -> Tensor:
-        return values if self._random is None else dropout(values, rate, self._random)
 
 
 def _places_by_source(sources: Tensor) -> Tensor:

@@ -73,8 +73,8 @@ class Agent:
         # Each instruction is reversed within its own length, so padding comes last in both directions.
         place = real.long().cumsum(1)
         mirror = torch.where(real, place[:, -1:] - place, torch.ones_like(place).cumsum(1) - 1)
-        forward, forward_cell = self._read("forward", words)
-        backward, backward_cell = self._read("backward", _pick(words, mirror))
+        forward, forward_cell = self.read("forward", words)
+        backward, backward_cell = self.read("backward", _pick(words, mirror))
         context = torch.cat([forward, _pick(backward, mirror)], 2)
         padding = torch.where(real, 0.0, IMPOSSIBLE)
         hidden = torch.tanh(self.linear("projection", (context + padding[..., None]).max(1).values))
@@ -97,7 +97,7 @@ class Agent:
     def value(self, thought: Tensor) -> Tensor:
         return self.linear("critic.value", self.drop(self.linear("critic.hidden", thought).relu()))[:, 0]
 
-    # Training overrides the next five, to add noise and to batch the gradients' products.
+    # Training overrides the next six, to add noise and to save work.
 
     def linear(self, name: str, inputs: Tensor) -> Tensor:
         return functional.linear(inputs, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
@@ -111,16 +111,15 @@ class Agent:
     def drop(self, values: Tensor) -> Tensor:
         return values
 
-    def drop_features(self, features: Tensor) -> Tensor:
-        return features
+    def join_features(self, views: Tensor, geometry: Tensor) -> Tensor:
+        return torch.cat([views, geometry], 2)
 
-    def _read(self, direction: str, words: Tensor) -> tuple[Tensor, Tensor]:
+    def read(self, direction: str, words: Tensor) -> tuple[Tensor, Tensor]:
         """One direction's outputs and last cell. The last input flags padding, at which the cell holds still.
 
         That does what a packed sequence would, but it exports to ONNX and runs on the fused CPU kernel.
         """
-        names = ("word.weight", "state.weight", "word.bias", "state.bias")
-        weights = [self.weights[f"instruction_lstm.{direction}.{name}"] for name in names]
+        weights = self._reader(direction)
         half = self.settings.model.hidden // 2
         hold = torch.tensor([gate for gate in _HOLD_GATES for _ in range(half)]).to(words)[:, None]
         weights[0] = torch.cat([weights[0], hold], 1)
@@ -129,11 +128,15 @@ class Agent:
         outputs, _, cell = torch.lstm(words, (start, start), weights, True, 1, 0.0, training, False, True)
         return outputs, cell[0]
 
+    def _reader(self, direction: str) -> list[Tensor]:
+        names = ("word.weight", "state.weight", "word.bias", "state.bias")
+        return [self.weights[f"instruction_lstm.{direction}.{name}"] for name in names]
+
     def _amplify(self, geometry: Tensor) -> Tensor:
         return geometry * self.settings.model.angle_gain
 
     def _features(self, views: Tensor, geometry: Tensor) -> Tensor:
-        return torch.cat([self.drop_features(views), self._amplify(geometry)], 2)
+        return self.join_features(views, self._amplify(geometry))
 
     def _attend_to_views(self, hidden: Tensor, percept: Percept[Tensor], packing: Packing) -> Tensor:
         views = self._features(percept.views, percept.view_angles)

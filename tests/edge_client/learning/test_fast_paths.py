@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from edge_client.learning import losses
+from edge_client.learning import losses, taped_agent
 from edge_client.learning.device import open_device
 from edge_client.learning.dropout import dropout
 from edge_client.learning.lessons import epoch, prepare_lessons
@@ -118,7 +118,9 @@ def assert_same_gradients(ours, theirs):
     [(recipe, model, "sparse") for recipe in RECIPES for model in MODELS]
     + [("all three", model, views) for model in ("edge", "paper") for views in ("dense", "blank")],
 )
-def test_logits_loss_and_gradients_are_those_of_a_plain_envdrop(recipe, model, views, walks):
+def test_logits_loss_and_gradients_are_those_of_a_plain_envdrop(recipe, model, views, walks, monkeypatch):
+    if model == "paper":  # at its real width it has another encoder
+        monkeypatch.setattr(taped_agent, "_PACKED_FROM", 0)
     settings, (houses, episodes) = small_settings(model, **RECIPES[recipe]), two_houses(views)
     weights = initial_weights(settings)
     loss, gradients = taped_loss(settings, weights, houses, episodes)
@@ -165,7 +167,7 @@ def test_the_tape_gives_autograds_gradients_under_dropout(views):
     random = np.random.default_rng(1)
     untaped = Agent(settings, {name: w.requires_grad_() for name, w in as_tensors(weights).items()})
     untaped.drop = lambda values: dropout(values, 0.3, random)
-    untaped.drop_features = lambda features: dropout(features, 0.2, random)
+    untaped.join_features = lambda views, geometry: torch.cat([dropout(views, 0.2, random), geometry], 2)
     lessons = prepare_lessons(episodes, houses, settings)
     untaped_loss = losses.rollout_loss(untaped, World(houses), lessons, settings.training, random)
     untaped_loss.backward()
