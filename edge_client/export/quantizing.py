@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import onnx
+from onnx import numpy_helper
 
 from edge_client.runtime.sessions import import_onnxruntime
 
@@ -15,6 +16,7 @@ def quantize(graph: bytes) -> bytes:
 
     model = onnx.load_from_string(graph)
     _constants_to_initializers(model.graph)
+    _clear_padding_weights(model.graph)
     add_pre_process_metadata(model)  # nothing else needs preparing, and it warns without this mark
     with tempfile.TemporaryDirectory(prefix="edgenavi-") as folder:
         out = Path(folder, "int8.onnx")
@@ -24,7 +26,8 @@ def quantize(graph: bytes) -> bytes:
             op_types_to_quantize=["MatMul", "LSTM", "Gather"],
             nodes_to_exclude=_picks_from_inputs(model.graph),
             per_channel=True,
-            weight_type=QuantType.QUInt8,  # signed products saturate on x86 processors without VNNI
+            weight_type=QuantType.QInt8,
+            reduce_range=True,  # at the full range, products saturate on x86 processors without VNNI
         )
         return out.read_bytes()
 
@@ -35,6 +38,16 @@ def _constants_to_initializers(graph: onnx.GraphProto) -> None:
         graph.initializer.append(node.attribute[0].t)
         graph.initializer[-1].name = node.output[0]
         graph.node.remove(node)
+
+
+def _clear_padding_weights(graph: onnx.GraphProto) -> None:
+    """An LSTM's last input flags padding, which one agent never has. Its huge weights would set the scale."""
+    names = {node.input[1] for node in graph.node if node.op_type == "LSTM"}
+    for tensor in graph.initializer:
+        if tensor.name in names:
+            weights = numpy_helper.to_array(tensor).copy()
+            weights[..., -1] = 0
+            tensor.CopyFrom(numpy_helper.from_array(weights, tensor.name))
 
 
 def _picks_from_inputs(graph: onnx.GraphProto) -> list[str]:

@@ -8,10 +8,12 @@ import torch
 from edge_client.export import bundling, tracing
 from edge_client.export.bundling import export_bundle, make_bundle
 from edge_client.export.checking import largest_difference
+from edge_client.export.quantizing import quantize
+from edge_client.export.specimens import made_up_text
 from edge_client.learning.rollout import Rollout, navigate
 from edge_client.model.agent import Agent, as_tensors
 from edge_client.model.tensors import initial_weights
-from edge_client.runtime.bundle import STEP, read_bundle
+from edge_client.runtime.bundle import ENCODE, STEP, read_bundle
 from edge_client.runtime.drive import drive, follow
 from edge_client.runtime.network import Network
 from edge_client.runtime.policy import Policy
@@ -139,6 +141,16 @@ def test_int8_is_under_half_the_size_mostly_walks_alike_and_exports_quietly(mode
     both = [walks(Policy(bundle), model.houses, model.episodes("train"))[0] for bundle in (exact, small)]
     assert share_equal(*both) > 0.8
     assert (*capfd.readouterr(), caplog.text, recwarn.list) == ("", "", "", [])
+
+
+def test_int8_reads_an_instruction_almost_as_float32_does(model):
+    graphs = read_bundle(model.bundle).graphs
+    text = made_up_text(model.settings, 30, np.random.default_rng(0))
+    exact, rounded = (
+        Network(each).encode(text)["instruction.context"]
+        for each in (graphs, {**graphs, ENCODE: quantize(graphs[ENCODE])})
+    )
+    assert np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
 
 
 def test_graphs_that_differ_from_torch_are_not_written(model, monkeypatch, tmp_path):

@@ -18,6 +18,7 @@ SMALL = changed(
     Settings(),
     {
         "method": "fedavg",
+        "features.width": 256,
         "model.vocabulary": 1024,
         "model.hidden": 32,
         "model.word_width": 16,

@@ -78,6 +78,7 @@ def test_a_host_in_another_process_gets_the_python_apis_decisions_one_at_a_time(
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 def test_a_bad_line_gets_an_error_and_the_trip_goes_on(policy, line, message):
     _, before, refusal, after = replies(policy, START, STEP, line, STEP)
     assert not refusal["ok"]
