@@ -1,12 +1,12 @@
 """One face for MatterSim's two APIs: v0.1 takes scalars, and the current one takes batches."""
 
 import importlib.util
-import math
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from shared.errors import MissingError
+from sim_bridges.camera import HEIGHT, VERTICAL_FOV, WIDTH
 
 _ADVICE = (
     "build github.com/peteanderson80/Matterport3DSimulator for this Python and put its build folder on "
@@ -53,8 +53,8 @@ class Agent:
         sim = self._sim = module.Simulator()
         sim.setRenderingEnabled(False)
         sim.setDiscretizedViewingAngles(True)
-        sim.setCameraResolution(640, 480)
-        sim.setCameraVFOV(math.radians(60))
+        sim.setCameraResolution(WIDTH, HEIGHT)
+        sim.setCameraVFOV(VERTICAL_FOV)
         sim.setNavGraphPath(str(graphs))
         self.is_batched = hasattr(sim, "initialize")
         if self.is_batched:
