@@ -35,7 +35,7 @@ def flower(python: str, **environment: str) -> Cost:
     with contextlib.ExitStack() as stack:
 
         def start(role: str, stderr: int) -> subprocess.Popen[str]:
-            command = [python, str(Path(__file__).with_name("flower_peer.py")), role, *sizes]
+            command = [python, str(Path(__file__).parent / "peers/flower.py"), role, *sizes]
             process = subprocess.Popen(command, stderr=stderr, text=True, env=os.environ | environment)
             stack.enter_context(process)
             stack.callback(process.kill)

@@ -1,6 +1,6 @@
 """Flower's side of `bench_flower`: FedAvg with idle clients. It runs in a Python that has flwr.
 
-python flower_peer.py server|client PORT CLIENTS ROUNDS TENSORS SIDE
+python flower.py server|client PORT CLIENTS ROUNDS TENSORS SIDE
 """
 
 import os

@@ -1,6 +1,6 @@
 """Peak memory of converting a feature file of the published size, and of one client that uses it.
 
-    python scripts/benchmark_feature_store.py [--format tsv|hdf5] [--viewpoints N] [--width D] [--scratch DIR]
+    python scripts/bench_feature_store.py [--format tsv|hdf5] [--viewpoints N] [--width D] [--scratch DIR]
 
 The defaults are those of the ResNet-152 file: 10,567 panoramas of 36 x 2048. The generated file and its store
 need 7.3 GB of disk (9.4 GB for HDF5), and are deleted afterwards. Each step runs in a new process.
