@@ -1,1 +1,1 @@
-"""The command line. Commands parse, call the library and print; they import it late, so that help is quick."""
+"""Commands parse, call the library and print. They import it late, so that help is quick."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.progress import Progress, TaskID
 
 
 def print_json(result: Mapping[str, object]) -> None:
@@ -48,7 +48,8 @@ def progress_bars() -> "Progress":
 def round_bars(rounds: int) -> Iterator[Callable[[str, int, str], None]]:
     """Yields what to call with a run's title, closed rounds and state. A log gets lines in place of bars."""
     with progress_bars() as bars:
-        tasks, said = {}, {}
+        tasks: dict[str, TaskID] = {}
+        said: dict[str, str] = {}
 
         def show(title: str, closed: int, note: str) -> None:
             if title not in tasks:

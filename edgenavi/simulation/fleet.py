@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -71,7 +72,8 @@ def _federate(fleet: Fleet, pool: Pool, on_round: OnRound) -> list[ClientReport]
 def _collect(hosts: list[Future[bytes]], serving: Future[None]) -> list[ClientReport]:
     """The coordinator serves until it is stopped, so it ends first only by an error."""
     reports: list[ClientReport] = []
-    ending = as_completed([*hosts, serving])  # type: ignore[list-item]
+    everyone: list[Future[Any]] = [*hosts, serving]
+    ending = as_completed(everyone)
     for _ in hosts:
         reports += result_of(next(ending).result(), list[ClientReport])
     return reports

@@ -45,7 +45,9 @@ def form_fleet(plan: Plan, folder: DataFolder) -> Fleet:
         where = f" in {', '.join(idle)}" if idle else ""
         raise InputError(f"{folder.annotation_file('train')}: has no episodes{where}")
     scans = tuple(sorted(counts))
-    clients = {plan.settings.method: scans} if method.pooled else {scan: (scan,) for scan in scans}
+    clients: dict[str, tuple[str, ...]] = {scan: (scan,) for scan in scans}
+    if method.pooled:
+        clients = {plan.settings.method: scans}
     # Every client is there for every round and is waited for, so the result does not depend on timing.
     patient = {"federation.min_clients": len(clients), "federation.deadline_seconds": _NO_DEADLINE}
     settings = changed(plan.settings, {**patient, "federation.quorum": 1.0, **method.settings})

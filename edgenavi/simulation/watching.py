@@ -1,7 +1,7 @@
 """Follows a simulation round by round: its progress, the global model's curve, and TensorBoard events."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,7 +21,8 @@ OnRound = Callable[[RoundRecord, Weights], None]
 @contextmanager
 def watch(plan: Plan, exam: Exam, on_progress: OnProgress) -> Iterator[OnRound]:
     """Yields what to call after each round. G is scored on a thread, so that no round waits for it."""
-    note, scoring = "", []
+    note = ""
+    scoring: list[Future[None]] = []
 
     def score(number: int, weights: Weights) -> None:
         nonlocal note
