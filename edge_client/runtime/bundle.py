@@ -65,15 +65,13 @@ def is_bundle(folder: Path) -> bool:
 
 
 def read_bundle(folder: Path) -> Bundle:
-    manifest = _read_manifest(folder)
     while True:
+        stamp, manifest = _manifest_stamp(folder), _read_manifest(folder)
         try:
             graphs = {role: _read_graph(folder, entry) for role, entry in manifest.graphs.items()}
             return Bundle(Settings(features=manifest.features, model=manifest.model), graphs, manifest.int8)
         except DamagedBundleError:
-            # A writer may have swapped the bundle since the manifest was read.
-            earlier, manifest = manifest, _read_manifest(folder)
-            if manifest == earlier:
+            if _manifest_stamp(folder) == stamp:  # or else a writer swapped the bundle under us
                 raise
 
 
@@ -96,6 +94,14 @@ def write_bundle(folder: Path, bundle: Bundle) -> None:
         for file in list(folder.iterdir()):
             if _GRAPH_FILE.match(file.name) and file.name not in named:
                 file.unlink()
+
+
+def _manifest_stamp(folder: Path) -> tuple[int, int] | None:
+    """Tells one writing of the manifest from another, even of the same text."""
+    if not is_bundle(folder):
+        return None
+    status = (folder / MANIFEST).stat()
+    return status.st_ino, status.st_ctime_ns
 
 
 def _read_manifest(folder: Path) -> _Manifest:

@@ -22,9 +22,11 @@ from edgenavi.simulation.summarizing import summarize_run
 from edgenavi.simulation.summary import Summary
 from edgenavi.simulation.watching import OnProgress, OnRound, watch
 from edgenavi.simulation.worker import result_of
-from shared.errors import InputError
+from shared.errors import BrokerError, InputError
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import load_credentials
+from shared.mqtt.link import Disconnected, Link
+from shared.mqtt.topics import Topics
 from shared.storage import lock_folder
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.features.source import load_house
@@ -54,7 +56,7 @@ def _federate(fleet: Fleet, pool: Pool, on_round: OnRound) -> list[ClientReport]
     plan, stop = fleet.plan, threading.Event()
     name = f"simulation-{secrets.token_hex(4)}"  # Simulations can share a broker.
     credentials, is_done = load_credentials(plan.credentials), read_status(plan.run).state == "done"
-    with _broker(plan) as address, ThreadPoolExecutor(1) as coordinator:
+    with _broker(plan, name) as address, ThreadPoolExecutor(1) as coordinator:
         shares = [
             Share(plan=plan, clients=clients, broker=str(address), fleet=name, is_done=is_done)
             for clients in _deal(fleet, pool.size)
@@ -82,14 +84,20 @@ def _collect(hosts: list[Future[bytes]], serving: Future[None]) -> list[ClientRe
 def _deal(fleet: Fleet, hosts: int) -> list[dict[str, tuple[str, ...]]]:
     """The largest clients first, each to the next host in turn."""
     by_size = sorted(fleet.clients, key=lambda name: -fleet.train_episodes[fleet.clients[name][0]])
-    hosts = min(hosts, len(by_size))
+    # Each host takes about half a gigabyte, and little is gained from more of them than a cohort has clients.
+    hosts = min(hosts, len(by_size), max(4, fleet.plan.settings.federation.per_round))
     return [{name: fleet.clients[name] for name in by_size[host::hosts]} for host in range(hosts)]
 
 
 @contextmanager
-def _broker(plan: Plan) -> Iterator[Address]:
-    if plan.broker:
-        yield Address.parse(plan.broker)
-    else:
+def _broker(plan: Plan, fleet_name: str) -> Iterator[Address]:
+    if not plan.broker:
         with embedded_broker() as address:
             yield address
+        return
+    address, topic = Address.parse(plan.broker), Topics(fleet_name).announcement
+    # A robot waits for its broker, but here an absent one is a mistake to report.
+    with Link(address, load_credentials(plan.credentials), name="simulate", subscriptions=[topic]) as link:
+        if isinstance(event := link.receive(None), Disconnected):
+            raise BrokerError(f"--broker {address}: {event.reason}; `edgenavi doctor --broker` says more")
+    yield address

@@ -41,12 +41,12 @@ def test_a_robot_revoked_in_mid_round_is_shut_out_and_the_others_finish(cli, tmp
     for name in ROBOTS:
         done = cli("coordinator", "enroll", run, name, "--fleet", "north", "--ca", authority.cert, "--json")
         accounts[name] = load_credentials(Path(json.loads(done.stdout)["credentials"]))
-    stalled, released, stop = set(), threading.Event(), threading.Event()
+    stalled, released, stop = set(), {name: threading.Event() for name in ROBOTS}, threading.Event()
 
     def stall_in_round_2(turn):
         if turn.round == 2:
             stalled.add(turn.client)
-            released.wait(120)
+            released[turn.client].wait(120)
 
     def take_part(name):
         state, learner = tmp_path / accounts[name].username, StandIn(stall_in_round_2)
@@ -56,7 +56,8 @@ def test_a_robot_revoked_in_mid_round_is_shut_out_and_the_others_finish(cli, tmp
 
     with ThreadPoolExecutor() as pool, contextlib.ExitStack() as stack:
         stack.callback(stop.set)
-        stack.callback(released.set)
+        for event in released.values():
+            stack.callback(event.set)
         if broker == "mosquitto":
             config = authority.mosquitto_config() + enrolled_config(run) + "max_packet_size 131072"
             mosquitto = stack.enter_context(Mosquitto(tmp_path, config))
@@ -73,9 +74,11 @@ def test_a_robot_revoked_in_mid_round_is_shut_out_and_the_others_finish(cli, tmp
         cli("coordinator", "revoke", run, "porch")
         if broker == "mosquitto":
             mosquitto.reload()
+        wait_until(lambda: any(client.activity == "revoked" for client in read_status(run).clients))
+        released["porch"].set()
         with pytest.raises(BrokerError, match=r"refuses|revoked"):
             porch.result(120)
-        released.set()
+        released["hall"].set()
         assert hall.result(120) and latecomer.result(120)
         log = coordinator.communicate(timeout=120)[0]
 

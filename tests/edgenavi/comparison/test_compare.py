@@ -42,7 +42,8 @@ def test_rows_hold_the_mean_and_spread_of_their_runs_in_every_format(compared):
 def test_central_trains_on_as_many_episodes_as_a_federation(compared):
     out, _ = compared
     sent = [json.loads(line) for line in (out / "central/seed-0/clients/central/sent.jsonl").open()]
-    assert sum({entry["round"]: entry["episodes"] for entry in sent}.values()) == 5 * 24 + 2 * 24
+    by_round = {entry["round"]: entry["episodes"] for entry in sent if entry["event"] == "offered"}
+    assert sum(by_round.values()) == 5 * 24 + 2 * 24
 
 
 def test_local_training_leaves_the_global_model_as_it_began(compared):

@@ -1,3 +1,4 @@
+from shared.settings.schema import Settings
 from tests.edgenavi.reporting.pages import page_of, part, points, rows, text
 from tests.edgenavi.reporting.runs import record, write_run
 
@@ -31,4 +32,8 @@ def test_outcomes_are_stacked_up_to_the_size_of_the_cohort(tmp_path):
 
 def test_a_run_that_has_not_begun_says_so(tmp_path):
     page = text(page_of(write_run(tmp_path, [])))
-    assert "0 of 100" in page and "No round has closed yet" in page and "No robot has joined yet" in page
+    assert (
+        f"0 of {Settings().federation.rounds}" in page
+        and "No round has closed yet" in page
+        and "No robot has joined yet" in page
+    )

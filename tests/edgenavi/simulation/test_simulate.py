@@ -93,6 +93,11 @@ def test_a_run_is_not_mixed_with_another(cli, small_houses, simulated, arguments
     assert message in refused.stderr
 
 
+def test_an_absent_broker_is_an_error_and_not_a_wait(cli, small_houses, tmp_path):
+    url = f"mqtt://127.0.0.1:{free_port()}"
+    assert url in cli("simulate", "--data", small_houses, "--out", tmp_path, "--broker", url, code=4).stderr
+
+
 def test_only_a_simulation_can_upload_fused_layers(cli, small_houses, tmp_path):
     settings, run = [*TINY, "--rounds", 2, "--method", "all-layers"], tmp_path / "run"
     assert "do not take part" in cli("coordinator", "init", run, *settings, code=2).stderr

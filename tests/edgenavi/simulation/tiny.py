@@ -4,7 +4,9 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-TINY = ["--set", "model.hidden=16", "--set", "model.word_width=8", "--set", "personal.warmup_share=0"]
+_SMALL = ["model.hidden=16", "model.word_width=8"]
+_EAGER_TO_PERSONALIZE = ["personal.warmup_share=0", "personal.plain_share=0", "personal.threshold=0.5"]
+TINY = [f"--set={setting}" for setting in _SMALL + _EAGER_TO_PERSONALIZE]
 
 
 @contextmanager
