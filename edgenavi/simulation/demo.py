@@ -20,8 +20,19 @@ from shared.settings.schema import Settings
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.generated.folder import write_houses
 
+# A short run of a small fleet, whose houses differ more than real ones do: so it personalizes sooner.
 SETTINGS = changed(
-    Settings(), {"federation.rounds": 15, "federation.per_round": 4, "federation.server_momentum": 0.5}
+    Settings(),
+    {
+        "federation.rounds": 15,
+        "federation.per_round": 4,
+        "federation.server_momentum": 0.5,
+        "federation.final_server_share": 1.0,
+        "training.final_rate_share": 0.5,
+        "personal.warmup_share": 0.25,
+        "personal.plain_share": 0.25,
+        "personal.threshold": 0.5,
+    },
 )
 _RANDOM_TRIES = 20
 
