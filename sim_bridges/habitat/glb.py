@@ -28,7 +28,7 @@ class Box(NamedTuple):
 
 def write_glb(path: Path, boxes: Sequence[Box]) -> None:
     low, high, colour = np.array(boxes).transpose(1, 0, 2)[:, :, None]
-    points = np.where(_CORNERS[_SIDES.ravel()], high, low).reshape(-1, 3).astype("<f4")
+    points = np.asarray(np.where(_CORNERS[_SIDES.ravel()], high, low)).reshape(-1, 3).astype("<f4")
     colours = (colour * _SHADES.repeat(4)[:, None]).reshape(-1, 3).astype("<f4")
     triangles = (np.arange(0, len(points), 4)[:, None] + (0, 1, 2, 0, 2, 3)).astype("<u4")
     arrays = (points, colours, triangles)
