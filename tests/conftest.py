@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -5,6 +6,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from edgenavi.cli.output import LOGGED_PACKAGES
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -44,3 +47,13 @@ def small_houses(tmp_path_factory):
     folder = tmp_path_factory.mktemp("houses")
     write_houses(folder, houses=3, unseen=1, paths=8, seed=0)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _loggers_as_they_were():
+    """A command run in this process points our loggers at a stream that closes with its test."""
+    yield
+    for package in LOGGED_PACKAGES:
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [], True
+        logger.setLevel(logging.NOTSET)

@@ -11,6 +11,8 @@ import typer
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
+LOGGED_PACKAGES = ("shared", "sim_bridges", "edge_client", "coordinator", "edgenavi")
+
 
 def print_json(result: Mapping[str, object]) -> None:
     typer.echo(json.dumps(result, allow_nan=False))
@@ -66,7 +68,7 @@ def show_logs(level: int = logging.INFO) -> None:
     """Show our packages' logs, and not the libraries'."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    for package in ("shared", "sim_bridges", "edge_client", "coordinator", "edgenavi"):
+    for package in LOGGED_PACKAGES:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(level)
