@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from edgenavi.cli import settings_options as flags
 from edgenavi.cli.access import AllowAnonymous, TlsCert, TlsKey
-from edgenavi.cli.options import CredentialsFile, Json, TensorBoard
+from edgenavi.cli.options import CredentialsFile, Fleet, Json, TensorBoard
 from edgenavi.cli.output import show_logs
 from edgenavi.cli.signals import stop_on_signals
 from edgenavi.cli.status_view import print_status, print_summary, watch_status
@@ -63,9 +63,7 @@ def serve(
     listen: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Of the embedded broker (default: 127.0.0.1:1883).")
     ] = None,
-    fleet: Annotated[
-        str | None, Option(metavar="NAME", help="Tells apart fleets that share a broker.")
-    ] = None,
+    fleet: Fleet = None,
     credentials: CredentialsFile = None,
     allow_anonymous: AllowAnonymous = False,
     tls_cert: TlsCert = None,

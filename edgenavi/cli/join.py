@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from edge_client.layers import LAYERS
-from edgenavi.cli.options import CredentialsFile, Data, Device, Json, Language, split_commas
+from edgenavi.cli.options import CredentialsFile, Data, Device, Fleet, Json, Language, split_commas
 from edgenavi.cli.output import print_json, show_logs
 from edgenavi.cli.signals import stop_on_signals
 from shared.errors import InputError, did_you_mean
@@ -24,9 +24,7 @@ def join(
     state: Annotated[Path, Option(metavar="DIR", help="Where the robot keeps its model between turns.")],
     scan: Annotated[str | None, Option(metavar="ID", help="The house, if the folder holds several.")] = None,
     name: Annotated[str | None, Option(help="The robot's name (default: as enrolled, or its scan).")] = None,
-    fleet: Annotated[
-        str | None, Option(metavar="NAME", help="Tells apart fleets that share a broker.")
-    ] = None,
+    fleet: Fleet = None,
     features: Annotated[
         Path | None, Option(metavar="FILE", help="Image features, if the run uses them.")
     ] = None,

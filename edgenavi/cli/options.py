@@ -15,7 +15,7 @@ Scans = Annotated[str | None, Option(metavar="A,B", help="Train in these houses 
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask scheduler.")]
 TensorBoard = Annotated[Path | None, Option(metavar="DIR", help="Also write TensorBoard events here.")]
 Device = Annotated[str, Option(help="Where to train: cpu, cuda or cuda:N.")]
-Fleet = Annotated[str, Option(metavar="NAME", help="Tells apart fleets that share a broker.")]
+Fleet = Annotated[str | None, Option(metavar="NAME", help="Tells apart fleets that share a broker.")]
 CredentialsFile = Annotated[
     Path | None, Option("--credentials", metavar="FILE", help="Password and TLS files for the broker.")
 ]
