@@ -37,6 +37,7 @@ class Percept(NamedTuple, Generic[Array]):
     candidate_views: Array  # [B, K]
     candidate_geometry: Array  # [B, K, geometry_width]
     candidate_mask: Array  # [B, K], false for padding
+    places: Array  # [B, 1 + K]: a code for the viewpoint where each action ends
 
 
 def pose_width(model: ModelSettings) -> int:
@@ -84,9 +85,14 @@ class Trail:
             marks = self._marks_of(around).T
             pose += [*self._progress(*pose[:2]), *_openings(turn, mask.T & (marks == 0))]
             geometry += self._prospects(_offsets(heading, elevation, distance), turn, distance, marks)
-        view_angles = _view_angles(*pose[:2])
         return Percept(
-            _table(pose), around.views, view_angles, around.candidate_views, _table(geometry), mask
+            pose=_table(pose),
+            views=around.views,
+            view_angles=_view_angles(*pose[:2]),
+            candidate_views=around.candidate_views,
+            candidate_geometry=_table(geometry),
+            candidate_mask=mask,
+            places=around.places,
         )
 
     def move(self, around: Surroundings, agents: NDArray[np.int64], slots: NDArray[np.int64]) -> None:

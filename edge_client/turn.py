@@ -11,7 +11,7 @@ from shared.weights import Weights
 class Private:
     """What a robot keeps between turns and never sends. A newcomer's is empty."""
 
-    weights: Weights = field(default_factory=dict)  # L, the robot's own model
+    weights: Weights = field(default_factory=dict)  # L, the robot's own model, and its place memory
     fusion: Weights = field(default_factory=dict)  # W, for each tensor that was ever personal
     moments: Weights = field(default_factory=dict)  # the optimizer's state; names start with their layer
     mixing: dict[str, float] = field(default_factory=dict)  # a, by layer

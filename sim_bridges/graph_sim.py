@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shared.navigation.episode import Episode
-from shared.navigation.observation import Surroundings
+from shared.navigation.observation import Surroundings, place_code
 from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
 from shared.weights import Floats
 from sim_bridges.house import House
@@ -57,6 +57,9 @@ class World:
                 bearings[node, slot] = candidate.heading, candidate.elevation, candidate.distance
         self.candidate_views = view_index(bearings[..., 0], bearings[..., 1])
         self.bearings = bearings.astype(np.float32)
+        nodes = np.arange(len(self.viewpoints))[:, None]
+        reached = np.hstack([nodes, nodes - self.number[:, None] + self.neighbours])
+        self.places = np.array([place_code(viewpoint) for viewpoint in self.viewpoints])[reached]
 
     def node(self, scan: str, viewpoint: str) -> int:
         return self.first_node[scan] + self.houses[scan].graph.index[viewpoint]
@@ -82,6 +85,7 @@ class Walkers:
             candidate_views=world.candidate_views[nodes, :slots],
             bearings=world.bearings[nodes, :slots],
             views=world.panoramas.at(nodes),
+            places=world.places[nodes, : 1 + slots],
         )
 
     def move(self, agents: Ints, slots: Ints) -> None:

@@ -8,6 +8,7 @@ from edge_client.export.checking import largest_difference
 from edge_client.export.quantizing import quantize
 from edge_client.export.tracing import trace_graphs
 from edge_client.model.agent import Agent, as_tensors
+from edge_client.model.place_memory import MEMORY_TABLE
 from edge_client.model.tensors import tensor_shapes
 from edge_client.runtime.bundle import IMAGE, Bundle, write_bundle
 from edge_client.runtime.network import Network
@@ -30,7 +31,8 @@ def export_bundle(
 def make_bundle(
     settings: Settings, weights: Weights, int8: bool = False, image_encoder: bytes | None = None
 ) -> Bundle:
-    if {name: values.shape for name, values in weights.items()} != tensor_shapes(settings):
+    shapes = {name: values.shape for name, values in weights.items() if name != MEMORY_TABLE}
+    if shapes != tensor_shapes(settings):
         raise InputError("the weights do not have the shapes that their settings describe")
     if broken := [name for name, values in weights.items() if not np.isfinite(values).all()]:
         raise InputError(f"the weights cannot be exported: {broken[0]} holds NaN or infinities")

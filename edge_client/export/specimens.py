@@ -37,6 +37,7 @@ def made_up_walk(
             candidate_views=view_index(bearings[..., 0], bearings[..., 1]),
             bearings=bearings.astype(np.float32),
             views=np.where(views < _SHARE_SEEN, views / np.float32(_SHARE_SEEN), np.float32(0)),
+            places=random.integers(2**32, size=(1, 1 + max(count, 1))),
         )
         yield trail.perceive(around)
         trail.move(around, first, first)

@@ -41,6 +41,7 @@ def trace_graphs(agent: Agent) -> dict[str, bytes]:
     free = {
         **_axes_that_differ(sample, _sample(agent, words=0, candidates=3), "words"),
         **_axes_that_differ(sample, _sample(agent, words=7, candidates=5), "candidates"),
+        "percept.places": {1: "actions"},
         "logits": {1: "actions"},
     }
     memory = _INSTRUCTION_NAMES + _STATE_NAMES

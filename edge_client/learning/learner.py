@@ -13,13 +13,14 @@ from edge_client.learning.training import Course, learning_rate
 from edge_client.methods import METHODS
 from edge_client.methods.start import Method, Situation
 from edge_client.model.agent import as_arrays, as_tensors
+from edge_client.model.place_memory import MEMORY_TABLE
 from edge_client.model.tensors import tensor_shapes
 from edge_client.turn import Private, Trained, Turn
 from shared.errors import InputError, did_you_mean
 from shared.navigation.episode import Episode
 from shared.seeds import stable_hash
 from shared.settings.schema import Settings
-from shared.weights import layer_of
+from shared.weights import Weights, layer_of
 from sim_bridges.graph_sim import World
 from sim_bridges.house import House
 
@@ -45,15 +46,15 @@ class HouseLearner:
         random = np.random.default_rng(stable_hash(settings.seed, turn.client, turn.round))
         course = Course(settings, *self._prepare(settings), random)
         shared = as_tensors(turn.global_weights, device)
-        start = method(
-            Situation(turn, private, course, shared, as_tensors(private.weights, device) or shared)
-        )
+        own = as_tensors({name: w for name, w in private.weights.items() if name in shared}, device)
+        start = method(Situation(turn, private, course, shared, own or shared))
 
         # Moments of a layer that was personal would carry its history into the upload.
         turned_shared = set(private.personal) - start.personal
         moments = {name: m for name, m in private.moments.items() if layer_of(name) not in turned_shared}
         rate = learning_rate(settings, turn.round)
-        optimizer = Optimizer(start.weights, as_tensors(moments, device), settings.training, rate)
+        weights = start.weights | as_tensors(_place_memory(private, course), device)
+        optimizer = Optimizer(weights, as_tensors(moments, device), settings.training, rate)
         loss = start.course.train(optimizer)
         kept = Private(
             weights=as_arrays(optimizer.weights),
@@ -74,6 +75,14 @@ class HouseLearner:
             self._prepared = World(houses), prepare_lessons(episodes, houses, settings)
             self._prepared_from = origin
         return self._prepared
+
+
+def _place_memory(private: Private, course: Course) -> Weights:
+    """The robot's own, whatever the method. A newcomer's is empty."""
+    if MEMORY_TABLE in private.weights:
+        return {MEMORY_TABLE: private.weights[MEMORY_TABLE]}
+    slots = course.settings.personal.place_memory * len(course.world.houses)
+    return {MEMORY_TABLE: np.zeros(slots, np.float32)} if slots else {}
 
 
 def robot_method(name: str) -> Method:

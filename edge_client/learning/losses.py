@@ -2,6 +2,9 @@
 
 A led agent takes the teacher's actions. A free agent samples its own, and learns from the teacher's advice
 wherever it gets to (student forcing), from rewards (A2C), or from both.
+
+Both walk without the place memory, which then learns to correct what they chose. Otherwise it would soon know
+the lessons by heart, and leave the layers that a new house needs nothing to learn from.
 """
 
 from collections.abc import Sequence
@@ -14,6 +17,8 @@ from torch import Tensor
 from edge_client.learning.lessons import Lesson
 from edge_client.learning.rollout import Rollout
 from edge_client.model.agent import IMPOSSIBLE, Agent
+from edge_client.model.place_memory import MEMORY_TABLE, cues_of, recall
+from edge_client.senses import pad_instructions
 from shared.navigation.metrics import SUCCESS_METRES
 from shared.settings.schema import TrainingSettings
 from shared.weights import Floats
@@ -31,6 +36,7 @@ class Steps(NamedTuple):
     advised: Ints
     taken: Ints
     to_go: Floats  # metres, before the action
+    places: Tensor  # [rows, actions]
     log_probabilities: Tensor  # [rows, actions]
     thoughts: Tensor  # [rows, hidden]
 
@@ -52,9 +58,10 @@ def rollout_loss(
         allowed = [min(limit, len(lesson.episode.path) + recipe.student_slack) for lesson in lessons]
     steps = _walk(agent, world, lessons, led, np.array([limit] * led + allowed[:free]), random)
     weights = np.where(steps.agents < led, recipe.teacher_weight, recipe.student_weight) / len(lessons)
-    loss = -_at(steps.log_probabilities, steps.advised) @ _like(
-        steps.thoughts, weights * (steps.times < limit)
-    )
+    imitated = _at(steps.log_probabilities, steps.advised)
+    if MEMORY_TABLE in agent.weights:
+        imitated = imitated + _at(_corrected(agent, lessons, steps), steps.advised)
+    loss = -imitated @ _like(imitated, weights * (steps.times < limit))
     if recipe.a2c_weight:
         loss = loss + recipe.a2c_weight * _a2c_loss(agent, steps, led, recipe)
     return loss
@@ -74,9 +81,9 @@ def _walk(
         agent, world, [each.episode for each in lessons], [each.text for each in lessons], copies
     )
     teacher = Teacher([lesson.route for lesson in lessons] * copies)
-    facts, logits, thoughts, earlier_rows = [], [], [], 0
+    facts, places, logits, thoughts, earlier_rows = [], [], [], [], 0
     for time in range(allowed.max()):
-        agents, rows, decision = rollout.walking, rollout.rows, rollout.decide()
+        agents, rows, decision = rollout.walking, rollout.rows, rollout.decide(recalling=False)
         advice = teacher.advise(agents, rollout.around, rows)
         taken = advice.actions
         if led < len(allowed):
@@ -85,17 +92,24 @@ def _walk(
         facts.append(
             (np.full(len(agents), time), agents, advice.actions, taken, advice.to_go, earlier_rows + rows)
         )
+        places.append(torch.from_numpy(rollout.around.places).to(decision.logits.device))
         logits.append(decision.logits)
         thoughts.append(decision.thought)
         earlier_rows += len(decision.logits)
         rollout.act(np.where(time + 1 < allowed[agents], taken, STOP))
         if len(rollout.walking) == 0:
             break
-    widest = max(each.shape[1] for each in logits)
-    padded = [torch.constant_pad_nd(each, (0, widest - each.shape[1]), IMPOSSIBLE) for each in logits]
     times, agents, advised, taken, to_go, rows = map(np.concatenate, zip(*facts, strict=True))
-    outputs = (_rows_of(torch.cat(padded).log_softmax(1), rows), _rows_of(torch.cat(thoughts), rows))
-    return Steps(times, agents, advised, taken, to_go, *outputs)
+    tables = _stack(places, 0), _stack(logits, IMPOSSIBLE).log_softmax(1), torch.cat(thoughts)
+    return Steps(times, agents, advised, taken, to_go, *(_rows_of(table, rows) for table in tables))
+
+
+def _corrected(agent: Agent, lessons: Sequence[Lesson], steps: Steps) -> Tensor:
+    """The log probabilities with the place memory, which alone gets a gradient from them."""
+    tokens = torch.from_numpy(pad_instructions([lesson.text for lesson in lessons]).tokens)
+    cues = cues_of(_rows_of(tokens.to(steps.places.device), steps.agents % len(lessons)))
+    recalled = recall(agent.weights[MEMORY_TABLE], cues, steps.places)
+    return (steps.log_probabilities.detach() + recalled).log_softmax(1)
 
 
 def sample_actions(logits: Floats, random: np.random.Generator) -> Ints:
@@ -134,6 +148,11 @@ def discounted_returns(
         returns[now] = later_return[who] = values[now] if time == limit else earned
         later_to_go[who] = to_go[now]
     return returns
+
+
+def _stack(tables: Sequence[Tensor], padding: float) -> Tensor:
+    widest = max(table.shape[1] for table in tables)
+    return torch.cat([torch.constant_pad_nd(each, (0, widest - each.shape[1]), padding) for each in tables])
 
 
 def _rows_of(tensor: Tensor, rows: Ints) -> Tensor:

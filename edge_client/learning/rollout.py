@@ -39,9 +39,11 @@ class Rollout:
         self.walkers = Walkers(world, episodes)
         self.around = self.walkers.observe()
 
-    def decide(self) -> Decision:
+    def decide(self, *, recalling: bool) -> Decision:
+        """With the place memory, or without."""
         percept = Percept(*map(self._tensor, self._trail.perceive(self.around)))
-        decision = self._agent.step(self._instruction, self._state, percept, self._packing())
+        step = self._agent.step if recalling else self._agent.reason
+        decision = step(self._instruction, self._state, percept, self._packing())
         self._state = decision.state
         return decision
 
@@ -93,7 +95,7 @@ def navigate(agent: Agent, world: World, episodes: Sequence[Episode]) -> list[li
         batch = order[start : start + _NAVIGATION_BATCH]
         rollout = Rollout(agent, world, [episodes[n] for n in batch], [texts[n] for n in batch])
         for _ in range(agent.settings.model.max_steps):
-            rollout.act(rollout.decide().logits.argmax(1).cpu().numpy())
+            rollout.act(rollout.decide(recalling=True).logits.argmax(1).cpu().numpy())
             if len(rollout.walking) == 0:
                 break
             for number, node in zip(rollout.walking, rollout.walkers.nodes, strict=True):

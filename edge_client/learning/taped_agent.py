@@ -17,6 +17,7 @@ from torch.nn import functional
 from edge_client.learning.dropout import dropout, dropout_mask
 from edge_client.learning.packed_lstm import packed_lstm
 from edge_client.model.agent import Agent, Instruction, State
+from edge_client.model.place_memory import MEMORY_TABLE
 from edge_client.senses import Text
 from shared.settings.schema import Settings
 from shared.weights import layer_of
@@ -49,6 +50,7 @@ class TapedAgent(Agent):
             settings,
             {n: w.detach().requires_grad_(layer_of(n) in _ENCODER_LAYERS) for n, w in weights.items()},
         )
+        self._memory = [self.weights[MEMORY_TABLE].requires_grad_()] if MEMORY_TABLE in weights else []
         self._random = random
         self._products: dict[str, list[_Product]] = defaultdict(list)
         self._readings: list[_Reading] = []
@@ -101,16 +103,16 @@ class TapedAgent(Agent):
     def gradients(self, loss: Tensor) -> dict[str, Tensor]:
         """By tensor name. A layer that the loss did not use has none."""
         products = [p for each in self._products.values() for p in each] + [r.product for r in self._readings]
-        wanted = [*self._start, *(product.outputs for product in products)]
+        wanted = [*self._start, *self._memory, *(product.outputs for product in products)]
         found = iter(torch.autograd.grad(loss, wanted, materialize_grads=True))
         at_start = [next(found), next(found)]
-        gradients = {}
+        gradients = {MEMORY_TABLE: next(found)} if self._memory else {}
         for name, each in self._products.items():
             at_outputs = torch.cat([next(found) for _ in each])
             gradients[f"{name}.weight"] = at_outputs.T @ torch.cat([product.inputs for product in each])
             if f"{name}.bias" in self.weights:
                 gradients[f"{name}.bias"] = at_outputs.sum(0)
-        encoder = {name: weight for name, weight in self.weights.items() if weight.requires_grad}
+        encoder = {name: w for name, w in self.weights.items() if layer_of(name) in _ENCODER_LAYERS}
         at_encoded = [self._context_gradient(list(found)), *at_start]
         at_encoder = torch.autograd.grad(self._encoded, list(encoder.values()), at_encoded)
         return dict(zip(encoder, at_encoder, strict=True)) | gradients

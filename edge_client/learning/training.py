@@ -12,6 +12,7 @@ from edge_client.learning.lessons import Lesson, epoch, sample
 from edge_client.learning.losses import rollout_loss
 from edge_client.learning.optimizer import Optimizer
 from edge_client.learning.taped_agent import TapedAgent
+from edge_client.model.place_memory import MEMORY_TABLE
 from shared.settings.schema import Settings
 from sim_bridges.graph_sim import World
 
@@ -45,7 +46,10 @@ class Course:
             for batch in epoch(self.lessons, recipe.batch, self.random):
                 agent = TapedAgent(self.settings, optimizer.weights, self.random)
                 loss = rollout_loss(agent, self.world, batch, recipe, self.random)
-                optimizer.step(agent.gradients(loss))
+                gradients = agent.gradients(loss)
+                if MEMORY_TABLE in gradients:  # apart, or clipping would let it touch what is uploaded
+                    optimizer.step({MEMORY_TABLE: gradients.pop(MEMORY_TABLE)})
+                optimizer.step(gradients)
                 losses.append(loss.detach())
         return float(torch.stack(losses).mean())
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from edge_client.model.place_memory import MEMORY_TABLE, Cues, cues_of, recall
 from edge_client.model.tensors import is_grounded
 from edge_client.senses import Percept, Text
 from shared.navigation.words import PADDING
@@ -27,6 +28,8 @@ class Instruction(NamedTuple):
     padding: Tensor  # [B, words]: 0 at a word, IMPOSSIBLE after the last
     columns: Tensor  # [B, words]
     sources: Tensor  # [B]: each row's place in the batch that was encoded
+    cue_offsets: Tensor  # [B, words]
+    cue_weights: Tensor  # [B, words]
 
 
 class State(NamedTuple):
@@ -79,11 +82,25 @@ class Agent:
         padding = torch.where(real, 0.0, IMPOSSIBLE)
         hidden = torch.tanh(self.linear("projection", (context + padding[..., None]).max(1).values))
         cell = torch.cat([backward_cell, forward_cell], 1)
-        return Instruction(self.drop(context), padding, text.columns, _rows(real)), State(hidden, cell)
+        instruction = Instruction(
+            self.drop(context), padding, text.columns, _rows(real), *cues_of(text.tokens)
+        )
+        return instruction, State(hidden, cell)
 
     def step(
         self, instruction: Instruction, state: State, percept: Percept[Tensor], packing: Packing = _WHOLE
     ) -> Decision:
+        decision = self.reason(instruction, state, percept, packing)
+        if MEMORY_TABLE not in self.weights:
+            return decision
+        cues = Cues(instruction.cue_offsets, instruction.cue_weights)
+        recalled = recall(self.weights[MEMORY_TABLE], cues, percept.places)
+        return decision._replace(logits=decision.logits + recalled)
+
+    def reason(
+        self, instruction: Instruction, state: State, percept: Percept[Tensor], packing: Packing
+    ) -> Decision:
+        """A step without the place memory, as in a house that the agent has never been in."""
         action = self.drop(torch.tanh(self.linear("action_embedding", self._amplify(percept.pose))))
         seen = self._attend_to_views(state.hidden, percept, packing)
         gates = self.linear("decoder_lstm", torch.cat([action, seen, state.hidden], 1))

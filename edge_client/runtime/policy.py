@@ -15,7 +15,7 @@ from edge_client.runtime.network import Memory, Network
 from edge_client.runtime.sight import Sight
 from edge_client.senses import Trail, pad_instructions, read_instruction
 from shared.errors import InputError
-from shared.navigation.observation import Candidate, Surroundings
+from shared.navigation.observation import Candidate, Surroundings, place_code
 from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
 from shared.navigation.words import split_words
 from shared.settings.schema import Settings
@@ -117,6 +117,7 @@ class Trip:
         here = numbers.setdefault(viewpoint, len(numbers))
         others = [numbers.setdefault(each.viewpoint, len(numbers)) for each in candidates]
         bearings = np.array([[(c.heading, c.elevation, c.distance) for c in candidates] or [(0.0, 0.0, 0.0)]])
+        places = [place_code(each.viewpoint) for each in candidates] or [0]
         return Surroundings(
             viewpoint=np.array([here]),
             heading=_HEADINGS[facing],
@@ -125,6 +126,7 @@ class Trip:
             candidate_views=view_index(bearings[..., 0], bearings[..., 1]),
             bearings=bearings.astype(np.float32),
             views=views[None],
+            places=np.array([[place_code(viewpoint), *places]]),
         )
 
 

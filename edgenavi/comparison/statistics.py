@@ -12,7 +12,6 @@ from shared.settings.schema import Settings
 
 Curve = Sequence[tuple[int, float]]
 
-_SCORED_AS_GLOBAL = ("fedavg", "central")
 _ORDER = ("central", "local", "fedavg", "no-layers", "all-layers", "pfednavi")
 _POINTS_AVERAGED = 3
 
@@ -54,7 +53,7 @@ def _common_target(rows: Sequence[Row]) -> float | None:
 
 
 def _row(method: str, runs: Mapping[str, Summary]) -> Row:
-    summaries, is_global = list(runs.values()), method in _SCORED_AS_GLOBAL
+    summaries, is_global = list(runs.values()), method == "fedavg"
     by_round: dict[int, list[float]] = {}
     for point in (point for summary in summaries for point in summary.curve):
         by_round.setdefault(point.round, []).append(point.global_sr if is_global else point.personal_sr)

@@ -15,6 +15,7 @@ from edgenavi.simulation import journal
 from edgenavi.simulation.exam import Answer, Exam, held_out, successes
 from edgenavi.simulation.methods import load_method
 from edgenavi.simulation.plan import Plan
+from edgenavi.simulation.summary import CURVE_EVERY
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import load_credentials
 from shared.mqtt.topics import quote_name
@@ -91,8 +92,8 @@ class _Client:
         return read_client(self._state).round > self._share.plan.settings.federation.rounds
 
     def _note(self, turn: Turn, trained: Trained) -> None:
-        # A pooled client's model is the global one, which has its own curve.
-        is_on_a_curve = not (turn.is_last or self._method.pooled)
+        # A pooled client has a turn in every round, so most of its models are never read for the curve.
+        is_on_a_curve = not turn.is_last and (not self._method.pooled or turn.round % CURVE_EVERY == 0)
         with self._computing:
             answers = self._exam.sit(trained.private.weights) if is_on_a_curve else []
         entry = journal.Entry(

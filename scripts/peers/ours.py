@@ -41,9 +41,9 @@ def count_steps(counts: Counter) -> None:
     """From now on, count the decoder's rows and the free agents' steps."""
     decide = Rollout.decide
 
-    def counted(rollout: Rollout):
+    def counted(rollout: Rollout, recalling: bool):
         counts.update(rows=len(rollout.around.viewpoint), free=int((rollout.walking >= BATCH).sum()))
-        return decide(rollout)
+        return decide(rollout, recalling=recalling)
 
     Rollout.decide = counted
 

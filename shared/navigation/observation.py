@@ -1,6 +1,7 @@
 """What an agent is told at a viewpoint. It holds neither the goal nor a distance to it."""
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -46,3 +47,9 @@ class Surroundings(NamedTuple):
     candidate_views: NDArray[np.int64]  # [B, K], the view that each candidate lies in
     bearings: Floats  # [B, K, 3]: each candidate's heading, elevation and distance
     views: Floats  # [B, 36, feature width]
+    places: NDArray[np.int64]  # [B, 1 + K]: the `place_code` of the viewpoint, then of each candidate
+
+
+def place_code(viewpoint: str) -> int:
+    """Stands for the viewpoint in stored models, on any walk and however the house's map grows."""
+    return zlib.crc32(str(viewpoint).encode(errors="surrogatepass"))

@@ -10,6 +10,7 @@ from shared.navigation.lexicon import DIRECTIONS, LANDMARKS
 PADDING, END = 0, 1
 _FIRST_LISTED = 2
 _FIRST_HASHED = _FIRST_LISTED + len(LANDMARKS) + len(DIRECTIONS)
+DIRECTION_TOKENS = range(_FIRST_LISTED + len(LANDMARKS), _FIRST_HASHED)
 
 # Marks and joiners belong to a word: without them Hindi and Telugu fall apart at each vowel sign.
 # Scripts that are written without spaces go character by character.

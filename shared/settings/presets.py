@@ -28,6 +28,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "personal.batch": 64,
         "personal.select_steps": 5,
         "personal.fuse_steps": 5,
+        "personal.place_memory": 0,
         "federation.rounds": 365,
         "federation.deadline_seconds": 7200.0,
         "federation.server_rate": 2.0,

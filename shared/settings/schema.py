@@ -59,7 +59,7 @@ class TrainingSettings(Struct, frozen=True, kw_only=True):
 
 
 class PersonalSettings(Struct, frozen=True, kw_only=True):
-    """pFedNavi's layer selection and fusion."""
+    """What is a robot's own: pFedNavi's layer selection and fusion, and under any method its place memory."""
 
     budget: Steps = 3
     threshold: Share = 0.55
@@ -71,6 +71,7 @@ class PersonalSettings(Struct, frozen=True, kw_only=True):
     select_rate: Rate = 4.0
     fuse_steps: Steps = 1
     fuse_rate: Rate = 0.1
+    place_memory: Annotated[int, Meta(ge=0, le=2**22)] = 32_768  # slots for each house
 
 
 class FederationSettings(Struct, frozen=True, kw_only=True):

@@ -60,7 +60,9 @@ def torch_logits(agent, houses, episodes):
     texts = [read_instruction(episode.instruction, agent.settings) for episode in episodes]
     rollout, logits = Rollout(agent, World(houses), episodes, texts), []
     for _ in range(3):
-        logits.append(rollout.decide().logits[0, : 1 + (rollout.around.candidates[0] >= 0).sum()])
+        logits.append(
+            rollout.decide(recalling=True).logits[0, : 1 + (rollout.around.candidates[0] >= 0).sum()]
+        )
         rollout.act(np.ones(len(episodes), np.int64))
     return torch.cat(logits).numpy()
 
@@ -93,7 +95,9 @@ def test_probabilities_equal_torchs_for_any_instruction_length_and_candidate_cou
     _, decision = next(follow(Policy(model.bundle), GraphSimulator(lambda _: house), episode))
     agent, texts = Agent(model.settings, as_tensors(model.weights)), [read_instruction(text, model.settings)]
     with torch.no_grad():
-        logits = Rollout(agent, World({episode.scan: house}), [episode], texts).decide().logits[0]
+        logits = (
+            Rollout(agent, World({episode.scan: house}), [episode], texts).decide(recalling=True).logits[0]
+        )
     ours = [decision.stop_probability, *decision.probabilities.values()]
     assert ours == pytest.approx(logits.softmax(0)[: arms + 1].tolist(), abs=1e-5)
 

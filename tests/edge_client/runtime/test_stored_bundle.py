@@ -1,4 +1,4 @@
-"""A bundle that a user stored must act the same in every release. Never make this sample again."""
+"""A bundle that a user stored must act the same in every release. Never make these samples again."""
 
 import io
 import json
@@ -9,13 +9,14 @@ import pytest
 from edgenavi import Policy
 from edgenavi.driving.serving import serve_policy
 
-SAMPLE = Path(__file__).parents[2] / "samples" / "bundle-v1"
+SAMPLES = Path(__file__).parents[2] / "samples"
 
 
-def test_a_version_1_bundle_answers_as_it_did_when_it_was_stored():
-    turns = [json.loads(line) for line in (SAMPLE / "conversation.jsonl").read_bytes().splitlines()]
+@pytest.mark.parametrize("sample", [SAMPLES / "bundle-v1", SAMPLES / "bundle-v1-place-memory"])
+def test_a_version_1_bundle_answers_as_it_did_when_it_was_stored(sample):
+    turns = [json.loads(line) for line in (sample / "conversation.jsonl").read_bytes().splitlines()]
     requests, replies = "\n".join(json.dumps(turn["request"]) for turn in turns), io.BytesIO()
-    serve_policy(Policy(SAMPLE / "bundle"), io.BytesIO(requests.encode()), replies)
+    serve_policy(Policy(sample / "bundle"), io.BytesIO(requests.encode()), replies)
     assert len(turns) > 10
     for turn, reply in zip(turns, map(json.loads, replies.getvalue().splitlines()), strict=True):
         for key, stored in turn["reply"].items():

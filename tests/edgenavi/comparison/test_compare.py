@@ -7,6 +7,8 @@ import pytest
 from distributed import Client
 
 from coordinator.run import read_history
+from edge_client.federation.store import read_client
+from edge_client.model.place_memory import MEMORY_TABLE
 from edgenavi.simulation.summary import read_summary
 from tests.brokers import Mosquitto, free_port
 from tests.edgenavi.simulation.tiny import TINY, started
@@ -44,6 +46,19 @@ def test_central_trains_on_as_many_episodes_as_a_federation(compared):
     sent = [json.loads(line) for line in (out / "central/seed-0/clients/central/sent.jsonl").open()]
     by_round = {entry["round"]: entry["episodes"] for entry in sent if entry["event"] == "offered"}
     assert sum(by_round.values()) == 5 * 24 + 2 * 24
+
+
+def test_central_is_scored_with_a_place_memory_as_large_as_the_fleets(compared):
+    out, rows = compared
+    central, robots = out / "central/seed-0", list(out.glob("fedavg/seed-0/clients/house*"))
+    sizes = [
+        read_client(state).private.weights[MEMORY_TABLE].size
+        for state in (central / "clients/central", *robots)
+    ]
+    assert sizes[0] == sum(sizes[1:])
+    summary = read_summary(central)
+    assert rows["central"]["val_seen"]["ndtw"]["mean"] == summary.personal["val_seen"]["ndtw"]
+    assert rows["central"]["curve"] == [[5, pytest.approx(summary.personal["val_seen"]["sr"])]]
 
 
 def test_local_training_leaves_the_global_model_as_it_began(compared):

@@ -17,7 +17,7 @@ def test_summaries_alone_give_all_but_the_trajectories(tmp_path):
     tables = display_tables(read_table(tmp_path))
     assert rows(part(page, "results")) == [row for table in tables.values() for row in table]
     by_round, by_bytes = part(page, "learning").iter("svg")
-    assert {"pfednavi: 60.0 at 15", "fedavg: 30.0 at 15", "central: 30.0 at 15"} <= set(hints(by_round))
+    assert {"pfednavi: 60.0 at 15", "fedavg: 30.0 at 15", "central: 60.0 at 15"} <= set(hints(by_round))
     assert "pfednavi: 60.0 at 3" in hints(by_bytes)
     assert "a: critic was personal in 3 of 8 turns" in hints(part(page, "personal-layers"))
     assert "3.0 MB up, 9.0 MB down" in text(part(page, "cost"))
