@@ -20,5 +20,5 @@ def read_versioned(path: Path, kind: type[T], newest: int, remedy: str) -> T:
     try:
         check_version(path, msgspec.json.decode(text, type=_Versioned).version, newest)
         return msgspec.json.decode(text, type=kind)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise damaged(path, str(error), remedy) from None

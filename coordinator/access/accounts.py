@@ -9,6 +9,7 @@ import msgspec
 from coordinator.access.passwords import HASH_PATTERN
 from shared.errors import StorageError
 from shared.mqtt.topics import Topics, quote_name
+from shared.versioned import read_versioned
 
 VERSION = 1
 
@@ -60,10 +61,6 @@ class Accounts(msgspec.Struct, kw_only=True):
         return accounts
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
 def coordinator_username(fleet: str) -> str:
     """No robot's can equal it, since theirs are percent-encoded."""
     return f"coordinator@{quote_name(fleet)}"
@@ -72,11 +69,8 @@ def coordinator_username(fleet: str) -> str:
 def read_accounts(file: Path) -> Accounts | None:
     """None if nobody was ever enrolled."""
     try:
-        content = file.read_bytes()
-        if msgspec.json.decode(content, type=_Versioned).version > VERSION:
-            raise StorageError(f"{file}: was written by a newer edgenavi; upgrade to use it")
-        return msgspec.json.decode(content, type=Accounts)
+        return read_versioned(file, Accounts, VERSION, "restore it from a copy")
     except FileNotFoundError:
         return None
-    except (OSError, ValueError, msgspec.DecodeError) as error:
-        raise StorageError(f"{file}: cannot be read or is damaged: {error}") from None
+    except OSError as error:
+        raise StorageError(f"{file}: cannot be read: {error.strerror}") from None

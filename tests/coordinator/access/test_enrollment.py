@@ -82,7 +82,7 @@ def test_a_roster_follows_changes_and_outlasts_damage(tmp_path, caplog):
     with pytest.raises(StorageError, match=r"accounts\.json: .*damaged"):
         Roster(tmp_path)
     accounts.write_text('{"version": 2}')
-    with pytest.raises(StorageError, match="newer"):
+    with pytest.raises(StorageError, match=r"version 2.*upgrade"):
         Roster(tmp_path)
 
 
