@@ -43,20 +43,21 @@ def simulate(plan: Plan, cluster: str | None = None, on_progress: OnProgress = l
     seen = Exam(plan, held_out(folder, plan, "val_seen", fleet.train_episodes), house)
     unseen = Exam(plan, held_out(folder, plan, "val_unseen"), house)
     house(next(iter(fleet.train_episodes)))  # Wrong features should show before a run is made for them.
-    with lock_folder(plan.run / "clients"), open_pool(cluster) as pool:
+    name = f"simulation-{secrets.token_hex(4)}"  # Simulations can share a broker.
+    # The broker outlasts the pool, or clients that are being stopped would report its loss.
+    with lock_folder(plan.run / "clients"), _broker(plan, name) as address, open_pool(cluster) as pool:
         open_run(fleet)
         with watch(plan, seen, on_progress) as on_round:
-            reports = _federate(fleet, pool, on_round)
+            reports = _federate(fleet, pool, address, name, on_round)
         on_progress(read_status(plan.run).round, "scoring")
         final = read_global(plan.run)
         return summarize_run(fleet, reports, {"val_seen": seen.sit(final), "val_unseen": unseen.sit(final)})
 
 
-def _federate(fleet: Fleet, pool: Pool, on_round: OnRound) -> list[ClientReport]:
+def _federate(fleet: Fleet, pool: Pool, address: Address, name: str, on_round: OnRound) -> list[ClientReport]:
     plan, stop = fleet.plan, threading.Event()
-    name = f"simulation-{secrets.token_hex(4)}"  # Simulations can share a broker.
     credentials, is_done = load_credentials(plan.credentials), read_status(plan.run).state == "done"
-    with _broker(plan, name) as address, ThreadPoolExecutor(1) as coordinator:
+    with ThreadPoolExecutor(1) as coordinator:
         shares = [
             Share(plan=plan, clients=clients, broker=str(address), fleet=name, is_done=is_done)
             for clients in _deal(fleet, pool.size)

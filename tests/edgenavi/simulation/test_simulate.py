@@ -1,5 +1,7 @@
 import json
 import shutil
+import signal
+import subprocess
 from contextlib import ExitStack
 
 import psutil
@@ -77,6 +79,18 @@ def test_a_killed_simulation_leaves_no_process_and_goes_on_to_the_same_result(
         assert [resumed[key] for key in ("model_sha256", "personal", "global")] == [
             simulated[1][key] for key in ("model_sha256", "personal", "global")
         ]
+
+
+def test_ctrl_c_ends_a_simulation_without_a_complaint(small_houses, tmp_path):
+    command = ["simulate", "--data", small_houses, "--out", tmp_path, *TINY, "--rounds", 1000]
+    # A shell starts its background jobs, and so perhaps these tests, with Ctrl-C ignored.
+    heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with started(*command, stderr=subprocess.PIPE, text=True, **heeding) as process:
+        wait_until(lambda: is_run(tmp_path) and read_history(tmp_path), seconds=200)
+        process.send_signal(signal.SIGINT)
+        _, said = process.communicate(timeout=120)
+    assert process.returncode == 130
+    assert "retrying" not in said and "Traceback" not in said
 
 
 @pytest.mark.parametrize(
