@@ -51,6 +51,6 @@ def _clear_padding_weights(graph: onnx.GraphProto) -> None:
 
 
 def _picks_from_inputs(graph: onnx.GraphProto) -> list[str]:
-    """Only the word embedding and the place memory look weights up; elsewhere it would just add noise."""
+    """Lookups that read no weights: quantizing those would just add noise."""
     weights = {tensor.name for tensor in graph.initializer}
     return [node.name for node in graph.node if node.op_type == "Gather" and node.input[0] not in weights]

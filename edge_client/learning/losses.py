@@ -3,8 +3,8 @@
 A led agent takes the teacher's actions. A free agent samples its own, and learns from the teacher's advice
 wherever it gets to (student forcing), from rewards (A2C), or from both.
 
-Both walk without the place memory, which then learns to correct what they chose. Otherwise it would soon know
-the lessons by heart, and leave the layers that a new house needs nothing to learn from.
+Both walk without the place memory, which then learns to correct what they chose. So the other layers, which
+are all that a new house gets, never come to lean on it.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""EnvDrop without back-translation: one learner with everyone's data, as an upper bound.
+"""EnvDrop without back-translation: one learner with everyone's data.
 
 Its rounds are slices of one long series of epochs. Together they hold as many episodes as the federated
 methods train on, last turns included. Its own model is the global one plus a place memory of every house.
