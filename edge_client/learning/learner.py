@@ -52,7 +52,7 @@ class HouseLearner:
         # Moments of a layer that was personal would carry its history into the upload.
         turned_shared = set(private.personal) - start.personal
         moments = {name: m for name, m in private.moments.items() if layer_of(name) not in turned_shared}
-        rate = learning_rate(settings, turn.round)
+        rate = start.rate_share * learning_rate(settings, turn.round)
         weights = start.weights | as_tensors(_place_memory(private, course), device)
         optimizer = Optimizer(weights, as_tensors(moments, device), settings.training, rate)
         loss = start.course.train(optimizer)

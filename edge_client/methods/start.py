@@ -28,6 +28,7 @@ class Start:
     personal: frozenset[str]  # never uploaded
     fusion: Tensors = field(default_factory=dict)  # the W that were learnt in this turn
     mixing: dict[str, float] = field(default_factory=dict)
+    rate_share: float = 1.0  # of the round's learning rate
 
 
 Method = Callable[[Situation], Start]

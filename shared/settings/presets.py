@@ -19,6 +19,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "training.optimizer": "rmsprop",
         "training.rate": 1e-4,
         "training.final_rate_share": 1.0,
+        "training.central_rate_share": 1.0,
         "training.dropout": 0.5,
         "training.feature_dropout": 0.3,
         "training.teacher_weight": 0.2,

@@ -46,6 +46,7 @@ class TrainingSettings(Struct, frozen=True, kw_only=True):
     optimizer: Literal["adam", "rmsprop"] = "adam"
     rate: Rate = 3e-3
     final_rate_share: Share = 0.3
+    central_rate_share: Rate = 0.3  # no mean over a cohort smooths a lone learner's steps
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.5  # Adam's first decay
     max_gradient_norm: Rate = 40.0
     dropout: Dropout = 0.1

@@ -33,4 +33,5 @@ def start(now: Situation) -> Start:
         for epoch in set((places // count).tolist())
     }
     lessons = [course.lessons[orders[place // count][place % count]] for place in places.tolist()]
-    return Start(now.shared, replace(course, lessons=lessons), personal=frozenset())
+    rate_share = course.settings.training.central_rate_share
+    return Start(now.shared, replace(course, lessons=lessons), personal=frozenset(), rate_share=rate_share)

@@ -14,6 +14,7 @@ from edge_client.model.agent import Agent, as_tensors
 from edge_client.model.tensors import initial_weights
 from edge_client.turn import Private, Turn
 from edgenavi.robot import Demonstrations
+from edgenavi.simulation.methods import central
 from shared.errors import InputError
 from shared.settings.choices import changed
 from shared.settings.schema import Settings
@@ -134,3 +135,13 @@ def test_an_epoch_has_each_lesson_once(source):
 def test_a_device_that_is_not_there_is_refused(source, device):
     with pytest.raises(InputError, match=f"--device {device}"):
         HouseLearner(source, device)
+
+
+def test_central_learns_at_its_own_share_of_the_rate(source):
+    def learnt(rate, share):
+        settings = changed(SETTINGS, {"training.rate": rate, "training.central_rate_share": share})
+        learner = HouseLearner(source, method=central.start)
+        return learner.take_turn(turn(1, settings), Private()).private.weights
+
+    assert same(learnt(0.004, 0.5), learnt(0.002, 1))
+    assert not same(learnt(0.004, 0.5), learnt(0.004, 1))
