@@ -37,7 +37,7 @@ class Answers:
             return
         elif isinstance(message, Will):
             self._presence.vanish(client, now)
-            self._rounds.uploads.renew(client)  # Gives its share of the budget to others.
+            self._rounds.peers.hear_will(client)
             self._rounds.send(client, Poll)  # The will may be that of a process that has a successor already.
         elif isinstance(message, Want):
             self._on_want(client, message, now)
@@ -155,7 +155,7 @@ class Answers:
         if self._is_current(want) and want.sha256 == rounds.snapshot.sha256 and rounds.owes_turn(client):
             self._presence.heard(client, "fetching", now)
             rounds.downloads.hold(client, now)
-            for payload in rounds.snapshot.payloads_for(want, rounds.protocol):
+            for payload in rounds.snapshot.payloads_for(want, rounds.protocol, rounds.peers, now):
                 rounds.publish(client, payload)
         else:
             rounds.send(client, Poll)

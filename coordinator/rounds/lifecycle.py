@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from coordinator.records import Progress, Verdict
 from coordinator.rounds.actions import Action, Publish, StoreCohort, StoreVerdict
 from coordinator.rounds.cohort import OpenRound, draw
+from coordinator.rounds.peers import Peers
 from coordinator.rounds.presence import Presence
 from coordinator.rounds.traffic import Downloads, Snapshot, Uploads
 from shared.protocol.capabilities import protocol_of
-from shared.protocol.messages import Announcement, Message, Poll, Receipt, Want, encode_message
+from shared.protocol.messages import Announcement, Message, Poll, Receipt, encode_message
 
 _SWEEP_SECONDS = 3.0
 
@@ -31,7 +32,8 @@ class Rounds:
         self.actions: deque[Action] = deque()
         self.progress, self.presence, self.protocol = progress, presence, protocol_of(progress.settings)
         self.snapshot = Snapshot(snapshot, progress)
-        self.downloads, self.uploads = Downloads(), Uploads()
+        self.peers = Peers()
+        self.downloads, self.uploads = Downloads(), Uploads(self.peers)
         self.open: OpenRound | None = None
         self._limits = progress.settings.federation
         self._is_online = False
@@ -59,6 +61,7 @@ class Rounds:
         self._pass_time(now)
         self._is_online, self._ready_since, self._sweep_at = True, None, now + _SWEEP_SECONDS
         self.presence.expect_all(now)
+        self.peers.connect(now)
         self.send(None, Announcement, state=self.progress.state)
 
     def disconnect(self) -> None:
@@ -79,8 +82,8 @@ class Rounds:
             elif self.open.is_due(now):
                 self._try_again(self.open, now)
         self._poll_cohort(now)
-        for client, offer, indices in self.uploads.wants(now):
-            self.send(client, Want, sha256=offer.update.sha256, indices=indices)
+        for client, want in self.uploads.wants(now):
+            self.address(client, want)
         return None
 
     def settle(self, client: str, verdict: Verdict) -> None:
@@ -104,7 +107,8 @@ class Rounds:
         """The open round is committed."""
         assert self.open
         self._note_missing(self.open)
-        self.open, self._ready_since, self.uploads = None, None, Uploads()
+        self.open, self._ready_since = None, None
+        self.uploads.clear()
         self.snapshot = Snapshot(snapshot, progress)
         self.steer(progress)
 
@@ -125,8 +129,12 @@ class Rounds:
         self.presence.edit(client).reason = reason
 
     def send(self, client: str | None, kind: type[Message], **fields: Any) -> None:
+        self.address(client, kind(**fields))
+
+    def address(self, client: str | None, message: Message) -> None:
+        """Send a message as one of this run and round."""
         run, number = self.progress.run, self.progress.current_round
-        self.publish(client, encode_message(kind(protocol=self.protocol, run=run, round=number, **fields)))
+        self.publish(client, encode_message(replace(message, protocol=self.protocol, run=run, round=number)))
 
     def publish(self, client: str | None, payload: bytes) -> None:
         if client is not None:
@@ -173,7 +181,8 @@ class Rounds:
         if self.open:
             for client in self.open.delivered:
                 self.note(client, "the run was stopped before the round closed")
-            self.open, self._ready_since, self.uploads = None, None, Uploads()
+            self.open, self._ready_since = None, None
+            self.uploads.clear()
             self._store_cohort()
 
     def _store_cohort(self, *, lacks_quorum: bool = False) -> None:

@@ -1,10 +1,11 @@
 """Paces transfers, so that neither the broker's queues nor our memory grow with the cohort."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from coordinator.records import Progress
+from coordinator.rounds.peers import Peers
 from shared.protocol.compression import deflate
 from shared.protocol.messages import MAX_WANTED, Chunk, Offer, Want, encode_message
 from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, Window, chunks_for, describe
@@ -23,7 +24,7 @@ class Snapshot:
         self.sha256 = (self.deflated or progress.model).sha256
         self._payloads: dict[tuple[int, int], bytes] = {}
 
-    def payloads_for(self, want: Want, protocol: int) -> Iterator[bytes]:
+    def payloads_for(self, want: Want, protocol: int, peers: Peers, now: float) -> Iterator[bytes]:
         for chunk in chunks_for(want, self._data, protocol):
             if (key := (chunk.round, chunk.index)) not in self._payloads:
                 self._payloads[key] = encode_message(chunk)
@@ -78,14 +79,15 @@ class _Upload:
 class Uploads:
     """All uploads share one budget of chunks in flight: it grows with each arrival and halves at a loss."""
 
-    def __init__(self) -> None:
+    def __init__(self, peers: Peers) -> None:
+        self._peers = peers
         self._uploads: dict[str, _Upload] = {}
         self._budget = 2.0 * MAX_WANTED
 
     def begin(self, client: str, offer: Offer) -> None:
         """An offer that is repeated keeps the chunks it has."""
         if client not in self._uploads or self._uploads[client].offer != offer:
-            self._uploads[client] = _Upload(offer, Window(offer.update))
+            self._uploads[client] = _Upload(offer, Window(offer.update, self._peers.of(client)))
 
     def renew(self, client: str) -> None:
         if upload := self._uploads.get(client):
@@ -93,6 +95,9 @@ class Uploads:
 
     def drop(self, client: str) -> None:
         self._uploads.pop(client, None)
+
+    def clear(self, keep: Container[str] = ()) -> None:
+        self._uploads = {client: upload for client, upload in self._uploads.items() if client in keep}
 
     def accept(self, client: str, chunk: Chunk, now: float) -> bool:
         if client not in self._uploads:
@@ -108,10 +113,10 @@ class Uploads:
     def take_complete(self, client: str) -> Offer | None:
         return self._uploads.pop(client).offer if self._uploads[client].window.is_complete else None
 
-    def wants(self, now: float) -> Iterator[tuple[str, Offer, tuple[int, ...]]]:
+    def wants(self, now: float) -> Iterator[tuple[str, Want]]:
         room = int(self._budget) - sum(upload.window.in_flight for upload in self._uploads.values())
         for client, upload in self._uploads.items():
             before = upload.window.in_flight
             if indices := upload.window.ask(now, room):
-                yield client, upload.offer, indices
+                yield client, Want(sha256=upload.offer.update.sha256, indices=indices)
             room -= upload.window.in_flight - before

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -44,9 +44,11 @@ class Spool:
             payload = file.read(update.size)
         return payload if describe(payload) == update else None
 
-    def clear(self) -> None:
+    def clear(self, keep: Iterable[str] = ()) -> None:
+        kept = {self.path(client).name for client in keep}
         for path in self._folder.iterdir():
-            path.unlink()
+            if path.stem not in kept:
+                path.unlink()
 
 
 def read_range(path: Path, start: int, stop: int) -> bytes:

@@ -14,13 +14,17 @@ answer to any other ticket is stale.
 import logging
 from collections import deque
 
+from msgspec.structs import replace
+
 from edge_client.federation.actions import Action, Fail, LogReceipt, Recall, Send, TakeTurn
 from shared.errors import BrokerError, MissingError
 from shared.protocol.capabilities import needs_of
+from shared.protocol.download import Download
 from shared.protocol.framing import quoted
 from shared.protocol.messages import (
     HEARTBEAT_SECONDS,
     Activity,
+    Announcement,
     Answer,
     Chunk,
     Dismissal,
@@ -33,8 +37,9 @@ from shared.protocol.messages import (
     Standby,
     Want,
 )
+from shared.protocol.peer import Peer
 from shared.protocol.problems import explain_lack
-from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, Window, chunks_for, describe
+from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, chunks_for, describe
 
 _RECEIPT_SECONDS = 5.0  # between reports while a receipt is awaited, in case it was lost
 _FAREWELL_SECONDS = 5.0
@@ -53,8 +58,8 @@ class Participant:
         self._run, self._round = "", 0  # of the latest turn that it was asked to take
         self._ticket = first_ticket
         self._invite: Invite | None = None
-        self._window: Window | None = None
-        self._chunks: dict[int, bytes] = {}
+        self._coordinator = Peer()
+        self._download: Download | None = None
         self._offer: Offer | None = None
         self._payload = b""
         self._problem = ""
@@ -67,8 +72,7 @@ class Participant:
     def connect(self, now: float) -> None:
         self._patience = LEAST_PATIENCE_SECONDS
         self._report(now)
-        if self._window:
-            self._window.probe_at_once()
+        self._coordinator.interrupt()
 
     def receive(self, message: FromCoordinator, now: float) -> None:
         if isinstance(message, Dismissal):
@@ -85,6 +89,8 @@ class Participant:
             if self._offer and message.sha256 == self._offer.update.sha256:
                 self._actions.extend(map(Send, chunks_for(message, self._payload)))
         else:  # a poll or an announcement
+            if isinstance(message, Announcement):
+                self._coordinator.interrupt()
             self._patience = LEAST_PATIENCE_SECONDS
             self._report(now)
 
@@ -93,13 +99,15 @@ class Participant:
             self.is_over = True
         if now >= self._report_at:
             self._report(now)
-        if self._window and (indices := self._window.ask(now)):
-            want = Want(run=self._run, round=self._round, sha256=self._window.blob.sha256, indices=indices)
-            self._actions.append(Send(want))
+        for want in self._download.wants(now) if self._download else ():
+            self._actions.append(Send(replace(want, run=self._run, round=self._round)))
 
     def fetch(self, invite: Invite, now: float) -> None:
         self._become("fetching")  # The first `Want` says so.
-        self._window, self._report_at = Window(invite.download), now + HEARTBEAT_SECONDS
+        self._download, self._report_at = (
+            Download(invite.download, self._coordinator),
+            now + HEARTBEAT_SECONDS,
+        )
 
     def offer(self, payload: bytes, episodes: int, now: float, seals: tuple[Seal, ...] = ()) -> None:
         self._become("uploading")
@@ -151,20 +159,16 @@ class Participant:
         self._rest(now)
 
     def _on_chunk(self, chunk: Chunk, now: float) -> None:
-        if not (self._invite and self._window and self._window.accept(chunk, now)):
+        if not (self._invite and self._download):
             return
-        self._chunks[chunk.index] = chunk.data
-        if not self._window.is_complete:
-            return
-        download = b"".join(self._chunks[index] for index in sorted(self._chunks))
-        if describe(download) != self._invite.download:
+        if model := self._download.accept(chunk, now):
+            self._become("training")
+            self._report(now)
+            self._actions.append(TakeTurn(self._invite, model))
+        elif self._download.was_damaged:
             _log.warning("round %d: the model does not match its hash, so it is dropped", self._invite.round)
             self._become("idle")
             self._report_at = now + LEAST_PATIENCE_SECONDS
-            return
-        self._become("training")
-        self._report(now)
-        self._actions.append(TakeTurn(self._invite, download))
 
     def _is_fetching(self, invite: Invite) -> bool:
         ours = self._invite
@@ -178,7 +182,7 @@ class Participant:
 
     def _become(self, activity: Activity) -> None:
         self.activity, self._ticket, self._patience = activity, self._ticket + 1, LEAST_PATIENCE_SECONDS
-        self._window, self._chunks, self._offer, self._payload, self._problem = None, {}, None, b"", ""
+        self._download, self._offer, self._payload, self._problem = None, None, b"", ""
         self._give_up_at = float("inf")
 
     def _report(self, now: float) -> None:

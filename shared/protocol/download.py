@@ -1,13 +1,15 @@
 """A blob that is fetched into memory."""
 
 from shared.protocol.messages import Blob, Chunk, Want
+from shared.protocol.peer import Peer
 from shared.protocol.transfer import Window, describe
 
 
 class Download:
-    def __init__(self, blob: Blob) -> None:
-        self.blob = blob
-        self._window = Window(blob)
+    def __init__(self, blob: Blob, peer: Peer | None = None) -> None:
+        self.blob, self._peer = blob, peer
+        self.was_damaged = False
+        self._window = Window(blob, peer)
         self._chunks: dict[int, bytes] = {}
 
     def wants(self, now: float) -> list[Want]:
@@ -24,5 +26,5 @@ class Download:
         data = b"".join(self._chunks.pop(index) for index in sorted(self._chunks))
         if describe(data) == self.blob:
             return data
-        self._window = Window(self.blob)
+        self._window, self.was_damaged = Window(self.blob, self._peer), True
         return None

@@ -21,6 +21,7 @@ from shared.settings.schema import Settings
 
 MAX_MESSAGE_BYTES = 127_000  # With its topic, a message fits a broker's limit of 128 KB.
 MAX_WANTED = 8
+MAX_SPANS = 64
 HEARTBEAT_SECONDS = 30.0
 _MAX_HEADER_BYTES = 16_384
 
@@ -123,12 +124,14 @@ class Want(Message, frozen=True, kw_only=True):
     """The receiver of a blob grants a window: these chunks, in this order."""
 
     sha256: Sha256
-    indices: Annotated[tuple[Whole, ...], Meta(max_length=MAX_WANTED)]
+    indices: Annotated[tuple[Whole, ...], Meta(max_length=MAX_WANTED)]  # whole chunks that hold the spans
+    spans: Annotated[tuple[tuple[Whole, Whole], ...], Meta(max_length=MAX_SPANS)] = ()  # start and stop
 
 
 class Chunk(Message, frozen=True, kw_only=True):
     sha256: Sha256
     index: Whole
+    offset: Whole | None = None  # in the blob, unless this is the whole chunk of that index
     data: bytes = b""  # travels after the header, whose `crc32` covers it
     crc32: Whole = 0
 
@@ -177,6 +180,8 @@ def encode_message(message: Message) -> bytes:
     header = msgspec.structs.replace(message, data=b"", crc32=zlib.crc32(message.data))
     fields = msgspec.to_builtins(header)
     del fields["data"]
+    if message.offset is None:
+        del fields["offset"]
     return join_frame(fields, message.data)
 
 

@@ -9,6 +9,7 @@ import hashlib
 from collections import deque
 
 from shared.protocol.messages import MAX_WANTED, Blob, Chunk, Want
+from shared.protocol.peer import Peer
 
 CHUNK_BYTES = 120_000
 LEAST_PATIENCE_SECONDS = 2.0
@@ -20,7 +21,7 @@ def describe(data: bytes) -> Blob:
 
 
 def offset_of(chunk: Chunk) -> int:
-    return chunk.index * CHUNK_BYTES
+    return chunk.index * CHUNK_BYTES if chunk.offset is None else chunk.offset
 
 
 def chunks_for(want: Want, data: bytes, protocol: int = 1) -> list[Chunk]:
@@ -34,8 +35,9 @@ def chunks_for(want: Want, data: bytes, protocol: int = 1) -> list[Chunk]:
 class Window:
     """Which chunks of one blob to ask for. Its owner keeps their bytes."""
 
-    def __init__(self, blob: Blob) -> None:
-        self.blob = blob
+    def __init__(self, blob: Blob, peer: Peer | None = None) -> None:
+        self.blob, self._peer = blob, peer or Peer()
+        self._breaks = self._peer.breaks
         self.losses = 0
         self._count = -(-blob.size // CHUNK_BYTES)
         self._next = 0  # the first chunk never asked for
@@ -56,6 +58,9 @@ class Window:
 
     def ask(self, now: float, room: int = MAX_WANTED) -> tuple[int, ...]:
         """The chunks to ask for now, if any. `room` limits all but the probe after a silence."""
+        if self._breaks != self._peer.breaks:
+            self._breaks = self._peer.breaks
+            self.probe_at_once()
         if self._asked and now >= self._probe_at:
             self._stalled, self._patience = True, min(2 * self._patience, MOST_PATIENCE_SECONDS)
             self._probe_at = now + self._patience
