@@ -1,8 +1,8 @@
 """A house's navigation graph."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache, partial
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
@@ -11,9 +11,12 @@ from numpy.typing import ArrayLike
 
 from shared.navigation.distances import Distances
 from shared.navigation.observation import Candidate
+from shared.navigation.ways import Ways
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+_KEPT_SEARCHES = 4  # a plan asks again and again from the ends of its few alternatives
 
 
 class Graph:
@@ -89,6 +92,11 @@ class Graph:
         """How near viewpoints are along the graph, whichever way its lanes point."""
         return self.distances_from if self.is_two_way else Distances(self.lengths, directed=False)
 
+    @cached_property
+    def ways_from(self) -> Callable[[int], Ways]:
+        """From a viewpoint's number. The latest are kept, and must not be changed."""
+        return lru_cache(_KEPT_SEARCHES)(partial(Ways.from_start, self.lengths))
+
     def distance(self, a: str, b: str) -> float:
         start, end = self.index[a], self.index[b]
         if end in (others := self.neighbours[start]):  # a lane is straight, so no way is shorter
@@ -100,10 +108,4 @@ class Graph:
 
     def shortest_path(self, a: str, b: str) -> list[str]:
         """Both ends and all between them, or nothing where no way leads from a to b."""
-        from scipy.sparse.csgraph import dijkstra
-
-        _, before = dijkstra(self.lengths, indices=self.index[a], return_predecessors=True)
-        path = [self.index[b]]
-        while before[path[-1]] >= 0:
-            path.append(before[path[-1]])
-        return [self.viewpoints[number] for number in reversed(path)] if path[-1] == self.index[a] else []
+        return [self.viewpoints[number] for number in self.ways_from(self.index[a]).path_to(self.index[b])]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_client.agents.planner.instructions import Instruction, sentence_ends
-from edge_client.agents.planner.routes import Tree, Ways
+from edge_client.agents.planner.routes import Tree
 from edge_client.agents.planner.site_index import SiteIndex
 from shared.navigation.episode import Episode
 from shared.navigation.words import split_words
@@ -91,7 +91,7 @@ def _likely_cuts(ends: Sequence[int], expected: Sequence[float]) -> list[tuple[i
 
 
 def _leg(index: SiteIndex, start: int, heading: float, goal: int, horizon: int, keys: Sequence[str]) -> Leg:
-    ways = Ways.from_start(index.graph.lengths, start)
+    ways = index.graph.ways_from(start)
     tree = index.tree(ways, heading, horizon, keys, [*ways.path_to(goal)[:_MOST_STEPS], goal])
     metres = index.graph.distances_around(goal)[tree.waypoints].astype(np.float32)
     return Leg(index, tree, int(np.flatnonzero(tree.waypoints == goal)[0]), metres)

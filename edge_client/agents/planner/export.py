@@ -9,7 +9,6 @@ from edge_client.agents.planner.evaluation import torch_model
 from edge_client.agents.planner.inputs import Matches, Routes, Text
 from edge_client.agents.planner.network import Network
 from edge_client.agents.planner.options import MATCH, VIEWS, PlannerOptions
-from edge_client.agents.planner.routes import Ways
 from edge_client.agents.planner.runtime import MATCH_INPUTS, onnx_model
 from edge_client.agents.planner.scoring import Model, RouteScorer
 from edge_client.agents.planner.site import Site, site_files
@@ -80,6 +79,4 @@ def _example_confidences(
     site = Site(graph, captions, features if settings.features.kind == "image" else None, ())
     said = random.choice(things + [entry[0] for entry in DIRECTIONS], words).tolist()
     scorer = RouteScorer(SiteIndex(site, settings), model, options, radius=0)
-    return np.array(
-        [each.probability for each in scorer.score(said, Ways.from_start(graph.lengths, 0), 0, {})[0]]
-    )
+    return np.array([each.probability for each in scorer.score(said, graph.ways_from(0), 0, {})[0]])

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from edge_client.agents.interface import Lane
-from edge_client.agents.planner.routes import Ways
 from edge_client.runtime.plan import Alternative, Plan
 from shared.navigation.graph import Graph
+from shared.navigation.ways import Ways
 
 SURE_CONFIDENCE, SURE_PROBABILITY = 0.9, 0.8
 
@@ -48,16 +48,16 @@ class Itinerary:
         return self._headings()[-1]
 
     def ways(self) -> Ways:
-        return Ways.from_start(self.lanes, self.route[-1])
+        here, are_all_open = self.route[-1], self.lanes is self.graph.lengths
+        return self.graph.ways_from(here) if are_all_open else Ways.from_start(self.lanes, here)
 
     def to(self, goal: int, ways: Ways | None = None, *, halts: bool = True) -> "Itinerary":
         if self.is_cut_off:
             return self
-        ways = ways or self.ways()
-        if not np.isfinite(ways.metres[goal]):
+        if not (path := (ways or self.ways()).path_to(goal)):
             ends = (self.graph.viewpoints[each] for each in (goal, self.route[-1]))
             return replace(self, doubt="{!r} cannot be reached from {!r}".format(*ends), is_cut_off=True)
-        return replace(self, route=(*self.route, *ways.path_to(goal)[1:]), stops=self.stops + (goal,) * halts)
+        return replace(self, route=(*self.route, *path[1:]), stops=self.stops + (goal,) * halts)
 
     def weighed(self, probability: float, confidence: float, doubt: str = "") -> "Itinerary":
         probability, confidence = self.probability * probability, self.confidence * confidence

@@ -12,9 +12,9 @@ from edge_client.agents.planner.language import doubts, namesakes
 from edge_client.agents.planner.language.errands import Leg
 from edge_client.agents.planner.language.following import door_of, follow
 from edge_client.agents.planner.language.roles import Role
-from edge_client.agents.planner.routes import Ways
 from edge_client.agents.planner.scoring import Choice, RouteScorer
 from shared.navigation.graph import Graph
+from shared.navigation.ways import Ways
 
 MOST_LEGS = 32
 KEPT = 4  # itineraries: the plan and its alternatives
@@ -76,7 +76,7 @@ class LegPlanner:
 
         # Where it was sent does not depend on which lanes are closed today.
         def score(part: Sequence[str], named: Sequence[int]) -> tuple[list[Choice], list[int]]:
-            ways = Ways.from_start(self._graph.lengths, so_far.route[-1])
+            ways = self._graph.ways_from(so_far.route[-1])
             return self._scorer.score(part, ways, so_far.heading, dict.fromkeys(named, 1.0))
 
         choices, cuts = score(words, goals)

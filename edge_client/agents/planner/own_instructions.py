@@ -13,7 +13,6 @@ from edge_client.agents.planner.instructions import landmark_key
 from edge_client.agents.planner.language.following import door_of
 from edge_client.agents.planner.language.scenery import Scenery, bearing
 from edge_client.agents.planner.memory import halts_of
-from edge_client.agents.planner.routes import Ways
 from edge_client.agents.planner.site_index import SiteIndex
 from shared.navigation.episode import Episode
 from shared.seeds import stable_hash
@@ -62,7 +61,7 @@ class _Speaker:
 
     def episode(self, name: str) -> Episode | None:
         random, graph = self._random, self._graph
-        ways = Ways.from_start(graph.lengths, random.randrange(len(graph.viewpoints)))
+        ways = graph.ways_from(random.randrange(len(graph.viewpoints)))
         if not (near := ways.nearest(random.choice(_NEAREST))[1:].tolist()):
             return None
         # People send a robot into rooms more often than to a bend in a corridor.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 from edge_client.agents.planner.sights import NAMES, PANORAMA, SLOTS, column_of
 from shared.navigation.views import COLUMNS, VIEW_SPACING
+from shared.navigation.ways import Ways
 from shared.weights import Floats
 
 Ints = NDArray[np.int64]
@@ -23,28 +23,6 @@ _SIDES = np.array([0, 3, 6, 9])  # ahead, right, behind and left, in columns
 _SINES, _EXITS = slice(0, 5), slice(26, 38)  # in `Tree.geometry`
 _TURN = math.radians(45)
 _METRES = np.log1p(np.geomspace(1, 80, REACH // 2, dtype=np.float32))
-
-
-class Ways(NamedTuple):
-    """The shortest ways from one waypoint to all others."""
-
-    start: int
-    metres: NDArray[np.float64]  # infinite where there is no way
-    before: NDArray[np.int32]
-
-    @classmethod
-    def from_start(cls, lanes: sparse.csr_array, start: int) -> "Ways":
-        return cls(start, *dijkstra(lanes, indices=start, return_predecessors=True))
-
-    def path_to(self, goal: int) -> list[int]:
-        path = [goal]
-        while path[-1] != self.start:
-            path.append(self.before.item(path[-1]))
-        return path[::-1]
-
-    def nearest(self, count: int) -> Ints:
-        order = np.argsort(self.metres, kind="stable")[:count]
-        return order[np.isfinite(self.metres[order])]
 
 
 class Tree(NamedTuple):

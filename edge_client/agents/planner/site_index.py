@@ -9,9 +9,10 @@ from edge_client.agents.planner.associations import Associations
 from edge_client.agents.planner.instructions import Instruction, read_instruction
 from edge_client.agents.planner.language.naming import site_reader, speak_of_names
 from edge_client.agents.planner.memory import Memory
-from edge_client.agents.planner.routes import Layout, Tree, Ways
+from edge_client.agents.planner.routes import Layout, Tree
 from edge_client.agents.planner.sights import Sights
 from edge_client.agents.planner.site import Site
+from shared.navigation.ways import Ways
 from shared.settings.schema import Settings
 
 _FAR_SIGHTS = 16

@@ -11,7 +11,6 @@ from edge_client.agents.planner.language.clauses import ORDINAL, Clause
 from edge_client.agents.planner.language.errands import Leg
 from edge_client.agents.planner.language.roles import Part, Role
 from edge_client.agents.planner.language.scenery import bearing
-from edge_client.agents.planner.routes import Ways
 from shared.navigation.graph import Graph
 
 _SIDES = {"left": -math.pi / 2, "right": math.pi / 2}
@@ -127,7 +126,7 @@ class _Walker:
         self._pose, self._has_turned_off = found._replace(is_spent=is_spent), False
 
     def _path_to(self, waypoints: set[int]) -> list[int]:
-        ways = Ways.from_start(self._graph.lengths, self._pose.waypoint)
+        ways = self._graph.ways_from(self._pose.waypoint)
         nearest = min(waypoints, key=ways.metres.item)
         if math.isinf(ways.metres[nearest]):
             raise _LostError

@@ -66,7 +66,7 @@ class PhraseFinder:
             return before in DETERMINERS or (after.isdigit() and before in CUES)
         if word == "a" or word in english.HEADS:  # "bay A1", "ward A"
             return after.isdigit() or (follows and after in _LISTING | {"to", "please"})
-        return word == "s" and follows and precedes  # "Peter's desk"
+        return word == "s" and follows and precedes  # "the manager's desk"
 
     def _is_meant(self, mention: Mention) -> bool:
         """A place may be called "IT", or go by its number, but "take it" and "2 boxes" are no places."""

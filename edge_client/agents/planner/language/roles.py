@@ -21,7 +21,7 @@ class Role(Enum):
     AVOID = auto()
     NEAR = auto()  # says which one the phrase before means: "the printer in the library"
     OBJECT = auto()  # what is carried or worked on
-    ASIDE = auto()  # spoken of, but not to be gone to: "instead of the lab", "Anna says"
+    ASIDE = auto()  # spoken of, but not to be gone to: "instead of the lab", "reception says"
 
 
 @dataclass
@@ -138,7 +138,7 @@ def _located(part: Part, beside: Part) -> Role:
         and part.phrase.waypoints
         and part.cue in ("in", "at", "on")
     ):
-        role, beside.role = beside.role, Role.OBJECT  # "to Mrs Patel in room 4"
+        role, beside.role = beside.role, Role.OBJECT  # "to the patient in room 4"
         return role
     return Role.NEAR
 
@@ -175,7 +175,7 @@ def _at_a_stop(part: Part, before: Part | None, carries: bool) -> Role:
     if _SPEAKING.match(part.tail):
         return Role.ASIDE
     if cue in CARRYING or ("pick" in words[-3:-1] and cue == "up"):
-        is_recipient = re.match(rf"({'|'.join(DETERMINERS)}) @", part.tail)  # "bring Anna the post"
+        is_recipient = re.match(rf"({'|'.join(DETERMINERS)}) @", part.tail)  # "bring reception the post"
         return Role.STOP if is_recipient and phrase.is_named else Role.OBJECT
     if cue == "ask" or (cue in ("at", "in") and not english.FETCHING.isdisjoint(words)):
         return Role.SOURCE

@@ -11,6 +11,7 @@ import pytest
 
 from edgenavi import EdgenaviError, Policy
 from edgenavi.driving.running import Runner
+from shared.navigation.ways import Ways
 from tests.edge_client.agents.planner.office import EAST, write_lines, write_office
 from tests.sim_bridges.mattersim.stand_in import stand_in
 
@@ -44,6 +45,14 @@ def test_a_plan_has_its_route_stops_and_poses(policy):
 def test_the_network_finds_a_place_that_only_captions_show(policy):
     assert policy.plan("go to the cardboard boxes", "dock", EAST).stops == ["store"]
     assert policy.plan("go past the clock and stop at the fern", "dock", EAST).stops == ["c2"]
+
+
+def test_a_plan_searches_from_its_start_once(office_bundle, monkeypatch):
+    starts, search = [], Ways.from_start
+    monkeypatch.setattr(Ways, "from_start", lambda lanes, start: starts.append(start) or search(lanes, start))
+    policy = Policy(office_bundle)
+    assert policy.plan("go to the cardboard boxes", "dock", EAST).stops == ["store"]
+    assert starts == [policy.graph.index["dock"]]
 
 
 def test_no_route_goes_against_a_lane(policy):

@@ -7,7 +7,7 @@ import torch
 
 from edge_client.agents.planner.alignment import route_odds
 from edge_client.agents.planner.inputs import Matches
-from edge_client.agents.planner.routes import Layout, Ways
+from edge_client.agents.planner.routes import Layout
 from shared.navigation.graph import Graph
 
 
@@ -19,7 +19,7 @@ def random_graph(seed, count=14, flip=1):
 
 
 def whole_tree(graph, heading=0.0):
-    ways = Ways.from_start(graph.lengths, 0)
+    ways = graph.ways_from(0)
     return Layout(graph.positions, graph.lengths).tree(ways, heading, ways.nearest(100))
 
 
@@ -38,7 +38,7 @@ def test_a_far_goal_joins_the_tree_without_all_the_waypoints_on_its_way():
     line = Graph(
         "line", list(map(str, range(500))), [(n, 0, 0) for n in range(500)], itertools.pairwise(range(500))
     )
-    ways = Ways.from_start(line.lengths, 0)
+    ways = line.ways_from(0)
     tree = Layout(line.positions, line.lengths).tree(ways, 0.0, np.array([0, 1, 2, 499]))
     assert (tree.waypoints.tolist(), tree.parents.tolist()) == ([0, 1, 2, 499], [0, 0, 1, 2])
 
