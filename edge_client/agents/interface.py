@@ -95,7 +95,9 @@ class Agent(ABC, Generic[OptionsT]):
     private_layers: ClassVar[tuple[str, ...]] = ()  # in a robot's own model alone, so they are never sent
     graphs: ClassVar[tuple[str, ...]]  # that a bundle must hold
     options_type: ClassVar[type[Options]] = Options
-    uses_map: ClassVar[bool] = False  # it plans whole routes, and needs neither captions nor demonstrations
+    uses_map: ClassVar[bool] = False  # it plans whole routes
+    needs_captions: ClassVar[bool] = True  # in every house, where the features are captions
+    needs_demonstrations: ClassVar[bool] = True  # in every house that it trains in
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

@@ -99,16 +99,17 @@ def experiment_from_flags(
     tensorboard: Path | None = None,
     secure: bool = False,
 ) -> "Experiment":
-    from edgenavi.simulation.experiment import Experiment
-    from edgenavi.stored_rule import stored_rule
+    from edgenavi.simulation.experiment import Experiment, stored_choices
 
     def absolute(path: Path | None) -> str | None:
         return str(path.absolute()) if path else None
 
+    if stored := stored_choices(out):
+        print_line(f"Going on with the settings stored in {out}.", err=True)
     return Experiment(
         data=str(data.absolute()),
         out=str(out.absolute()),
-        settings=flags.settings(defaults=stored_rule(out)),
+        settings=flags.settings(defaults=stored),
         scans=tuple(split_commas(scans)),
         languages=tuple(split_commas(language)),
         fill_paths=fill_paths,

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from edge_client.agents import agent_for
 from edge_client.runtime.drive import Outcome, drive, follow
 from edge_client.runtime.policy import Decision, Policy, in_house
 from edgenavi.datasets.notes.splits import about_lengths
@@ -46,7 +47,10 @@ class Runner:
         self._bridge = importlib.import_module(BRIDGES[simulator])
         sight = self._policy.sight
         encode = sight.encode if sight.has_encoder else None
-        features, needs_captions = self._policy.settings.features, not self._policy.is_planner
+        features, needs_captions = (
+            self._policy.settings.features,
+            agent_for(self._policy.settings).needs_captions,
+        )
         self._setup = Setup(
             DataFolder(data, fill_paths=fill_paths), features, feature_file, scenes, encode, needs_captions
         )

@@ -12,7 +12,7 @@ from coordinator.run import create_run, is_run, read_settings
 from edge_client.agents import agent_for
 from edge_client.learning.device import open_device
 from edgenavi.simulation.methods import load_method
-from edgenavi.simulation.summary import VERSION
+from edgenavi.simulation.summary import VERSION, has_summary, read_summary
 from shared.errors import InputError
 from shared.mqtt.credentials import Credentials, load_credentials
 from shared.settings.choices import changed, flatten
@@ -30,7 +30,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
     data: str
     out: str
     settings: Settings
-    scans: tuple[str, ...] = ()  # the houses that train; none means all
+    scans: tuple[str, ...] = ()  # the houses that train; none means all but the held-out ones
     languages: tuple[str, ...] = ()
     fill_paths: bool = False
     feature_file: str | None = None
@@ -73,23 +73,61 @@ class _Origin(Struct, frozen=True):
 def form_fleet(experiment: Experiment, folder: DataFolder) -> Fleet:
     open_device(experiment.device)
     method = load_method(experiment.settings.method)
-    counts = Counter(
-        episode.scan for episode in folder.episodes("train", experiment.scans, experiment.languages)
-    )
-    idle = [scan for scan in experiment.scans if folder.graph(scan).scan not in counts]
-    if idle or not counts:
-        where = f" in {', '.join(idle)}" if idle else ""
-        raise InputError(f"{folder.annotation_file('train')}: has no episodes{where}")
-    scans = tuple(sorted(counts))
+    counts = _train_episodes(experiment, folder)
+    scans = tuple(counts)
     clients: dict[str, tuple[str, ...]] = {scan: (scan,) for scan in scans}
     if method.pooled:
         clients = {experiment.settings.method: scans}
-    # Every client is there for every round and is waited for, so the result does not depend on timing.
-    patient = {"federation.min_clients": len(clients), "federation.deadline_seconds": _NO_DEADLINE}
-    settings = changed(experiment.settings, {**patient, "federation.quorum": 1.0, **method.settings})
-    return Fleet(
-        msgspec.structs.replace(experiment, settings=settings), clients, {s: counts[s] for s in scans}
-    )
+    settings = changed(experiment.settings, {**_waiting_for(len(clients)), **method.settings})
+    return Fleet(msgspec.structs.replace(experiment, settings=settings), clients, counts)
+
+
+def _train_episodes(experiment: Experiment, folder: DataFolder) -> dict[str, int]:
+    """Of each house that trains, in order of name."""
+    counts = Counter(each.scan for each in folder.demonstrations(experiment.scans, experiment.languages))
+    scans = {*counts, *(folder.graph(scan).scan for scan in experiment.scans)}
+    idle = []
+    if agent_for(experiment.settings).needs_demonstrations:
+        idle = sorted(scans - counts.keys())
+    elif not experiment.scans:
+        # A published house without demonstrations is held out, also where the folder lacks its split.
+        own = {scan for scan in folder.scans() if not folder.is_matterport(scan)} - scans
+        if own and "val_unseen" in folder.splits():
+            own -= {episode.scan for episode in folder.episodes("val_unseen")}
+        scans |= own
+    if idle or not scans:
+        where = f" in {', '.join(idle)}" if idle else ""
+        raise InputError(f"{folder.annotation_file('train')}: has no episodes{where}")
+    return {scan: counts[scan] for scan in sorted(scans)}
+
+
+def _waiting_for(clients: int) -> dict[str, object]:
+    """Every client is there for every round and is waited for, so the result does not depend on timing."""
+    return {
+        "federation.min_clients": clients,
+        "federation.deadline_seconds": _NO_DEADLINE,
+        "federation.quorum": 1.0,
+    }
+
+
+def stored_choices(out: Path) -> dict[str, object]:
+    """The settings that a stored simulation or comparison goes on with, as presets change between releases.
+
+    Left out is what the simulation itself sets, and what differs between a comparison's runs.
+    """
+    if is_run(out):
+        return _chosen(read_settings(out))
+    choices: dict[str, object] = {}
+    for run in sorted(out.glob("*/seed-*")):
+        if is_run(run) or has_summary(run):  # A cluster's run may have left only its summary here.
+            choices |= _chosen(read_settings(run) if is_run(run) else read_summary(run).settings)
+    return {key: value for key, value in choices.items() if key not in ("method", "seed")}
+
+
+def _chosen(settings: Settings) -> dict[str, object]:
+    # The preset names the agent, and --secure the key holder.
+    derived = {"agent", "privacy.keyholders", *_waiting_for(0), *load_method(settings.method).settings}
+    return {key: value for key, value in flatten(settings).items() if key not in derived}
 
 
 def open_run(fleet: Fleet) -> None:

@@ -45,7 +45,7 @@ def simulate(
     folder = experiment.open_data()
     fleet = form_fleet(experiment, folder)
     experiment = fleet.experiment
-    features, needs_captions = experiment.settings.features, not agent_for(experiment.settings).uses_map
+    features, needs_captions = experiment.settings.features, agent_for(experiment.settings).needs_captions
     house = partial(
         load_house, folder, features=features, file=experiment.features, needs_captions=needs_captions
     )

@@ -22,6 +22,7 @@ class RoutePlanner(Agent[PlannerOptions]):
     graphs = (VIEWS, MATCH)
     options_type = PlannerOptions
     uses_map = True
+    needs_captions = needs_demonstrations = False
 
     def initial_weights(self) -> Weights:
         from edge_client.agents.planner.tensors import initial_weights

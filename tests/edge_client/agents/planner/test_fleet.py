@@ -5,6 +5,7 @@ import json
 import pytest
 
 from edge_client.agents import choose_settings
+from tests.edge_client.agents.planner.office import write_office
 
 FLAGS = (
     "--preset",
@@ -56,3 +57,11 @@ def test_its_report_names_its_layers(simulated, cli, tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "planner" in page
     assert "decoder_lstm" not in page
+
+
+def test_a_site_of_names_alone_is_simulated_and_reported(cli, tmp_path):
+    data, run = write_office(tmp_path / "data", captions=False), tmp_path / "run"
+    flags = *FLAGS, "--rounds", 1, "--set", "options.own_instructions=40"
+    assert json.loads(cli("simulate", "--data", data, "--out", run, *flags, "--json").stdout)["bytes_up"] > 0
+    assert json.loads((run / "summary.json").read_text())["houses"]["office"]["train_episodes"] == 0
+    cli("report", run, "--out", tmp_path / "report.html")
