@@ -1,4 +1,4 @@
-"""How much a claim of episodes may weigh. It needs no update, so it also serves where updates are masked."""
+"""How much a claim of episodes may weigh."""
 
 from collections.abc import Sequence
 from statistics import median_low

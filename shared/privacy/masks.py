@@ -26,12 +26,15 @@ def layer_noise(layer: Layer, terms: Terms) -> Integers:
     """Gaussian noise from the system's randomness, rounded.
 
     Added to a sum of integers, it gives the Gaussian mechanism's output, rounded. That mechanism's guarantee
-    therefore holds, and no low bits of a float are left to give the sum away.
+    therefore holds, and no low bits of a float are left to give the sum away. Nor may the noise skip an
+    integer, so both tails come from draws near zero, where floats are dense, and a draw has 128 bits.
     """
     if not layer.sigma:
         return np.zeros(layer.size, terms.dtype)
     from scipy.special import ndtri
 
-    draws = np.frombuffer(secrets.token_bytes(8 * layer.size), np.uint64) >> np.uint64(12)
-    noise: Integers = np.rint(layer.sigma * ndtri((draws + 0.5) / 2**52)).astype(np.int64).astype(terms.dtype)
+    draws = np.frombuffer(secrets.token_bytes(16 * layer.size), [("low", "<u8"), ("high", "<i8")])
+    uniform = (draws["high"] + (draws["low"] + 0.5) / 2.0**64) / 2.0**64  # between -1/2 and 1/2
+    normal = np.copysign(ndtri(np.abs(uniform)), uniform)
+    noise: Integers = np.rint(layer.sigma * normal).astype(np.int64).astype(terms.dtype)
     return noise

@@ -1,9 +1,12 @@
 """The bounds that privacy and the integers' width rest on, and what masks and noise look like."""
 
+import secrets
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import ndtr
 
 from edge_client.agents import agent_class, installed_agents
 from edge_client.federation.privacy.masking import clipped_integers
@@ -56,6 +59,17 @@ def test_noise_is_gaussian_and_never_the_same():
     first, second = (layer_noise(Layer("any", 100_000, 300), terms_for(Settings())) for _ in range(2))
     assert np.quantile(first, [0.02275, 0.5, 0.84134]) == pytest.approx([-600, 0, 300], abs=25)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
+
+
+@pytest.mark.parametrize("deviations", [-8, -6, 6, 8])
+def test_noise_skips_no_integer_far_out_in_its_tails(monkeypatch, deviations):
+    """A value that only one of two sums can give would tell them apart, whatever epsilon says."""
+    terms, sigma = terms_for(changed(Settings(), {"privacy.noise": 100})), 10**8
+    wanted = deviations * sigma + np.arange(100)
+    draws = [int(np.sign(deviations) * ndtr(-abs(value) / sigma) * 2.0**128) for value in wanted]
+    stream = b"".join(draw.to_bytes(16, "little", signed=True) for draw in draws)
+    monkeypatch.setattr(secrets, "token_bytes", lambda count: stream[:count])
+    np.testing.assert_array_equal(layer_noise(Layer("any", 100, sigma), terms), wanted)
 
 
 def test_by_default_only_the_words_get_noise_and_every_agent_keeps_them_there():
