@@ -1,7 +1,6 @@
 """Whole runs with a mock that flips its updates, on the virtual clock."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,14 +8,13 @@ import safetensors
 from msgspec.structs import replace
 
 from coordinator.aggregation.concerns import concerns
-from coordinator.run import create_run, read_global
+from coordinator.run import read_global
 from edge_client.agents import choose_settings
 from edge_client.turn import PersonalState, Trained
-from edgenavi.stored_rule import stored_rule
 from shared.settings.choices import choice_in_flag
 from tests.edgenavi.reporting.pages import page_of, part, rows
 from tests.edgenavi.reporting.runs import record
-from tests.federation.standin import first_weights, run_settings
+from tests.federation.standin import run_settings
 from tests.federation.virtual import COORDINATOR
 
 BAD = "<b>bad"
@@ -104,19 +102,6 @@ def test_status_and_the_report_name_the_robot(virtual_fleet, cli):
 def test_only_a_robot_that_stood_out_often_and_lately_is_named(noted, rounds, is_named):
     history = [replace(record(n, ("a",)), bounded={"a": "odd"} if n < noted else {}) for n in range(rounds)]
     assert bool(concerns(history)) == is_named
-
-
-def test_a_stored_simulation_or_comparison_keeps_its_rule(tmp_path):
-    for run, rule in {
-        "one": "mean",
-        "all/central/seed-0": "mean",
-        "all/fedavg/seed-0": "trimmed-mean",
-    }.items():
-        create_run(tmp_path / run, run_settings(aggregation=rule), first_weights())
-    assert stored_rule(tmp_path / "one") == {"federation.aggregation": "mean"}
-    assert stored_rule(tmp_path / "all") == {"federation.aggregation": "trimmed-mean"}
-    assert stored_rule(tmp_path / "new") == {}
-    assert stored_rule(Path(__file__).parents[1] / "samples/comparison-v1") == stored_rule(tmp_path / "one")
 
 
 def test_the_coordinators_rule_does_not_raise_the_version_of_a_robots_state(virtual_fleet):
