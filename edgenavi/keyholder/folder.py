@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from edgenavi.keyholder.ledger import Ledger
+from edgenavi.keyholder.sum_history import SumHistory
 from shared.errors import InputError
 from shared.mqtt.topics import check_name, quote_name
 from shared.privacy.keyholder_file import VERSION, KeyHolderFile, Secret, keyholder_name
@@ -67,7 +67,7 @@ def create_keyholder(path: Path, floor: Protection) -> KeyHolderFolder:
         if is_keyholder(path):
             raise InputError(f"{path}: holds a key holder already; serve it, or choose another folder")
         secret = _Secret(VERSION, secrets.token_bytes(32), floor)
-        Ledger.create(path)
+        SumHistory.create(path)
         _write(path / "keyholder.json", _public(secret), mode=0o666)
         _write(path / _SECRET_FILE, secret)  # Last, so that a command that was cut short can be given again.
     return KeyHolderFolder(path)

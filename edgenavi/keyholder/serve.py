@@ -6,8 +6,8 @@ import time
 from functools import partial
 
 from edgenavi.keyholder.folder import KeyHolderFolder
-from edgenavi.keyholder.ledger import Ledger
 from edgenavi.keyholder.service import Service
+from edgenavi.keyholder.sum_history import SumHistory
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import Credentials
 from shared.mqtt.link import Link, Received
@@ -33,8 +33,8 @@ def serve(
     link = Link(address, credentials, name=folder.name, subscriptions=[topics.to_client(folder.name)])
     publish = partial(link.publish, topics.from_client(folder.name))
     with lock_folder(folder.path):
-        ledger = Ledger(folder.path, was_moved=was_moved)
-        service = Service(folder, ledger, clock=time.monotonic, publish=publish)
+        history = SumHistory(folder.path, was_moved=was_moved)
+        service = Service(folder, history, clock=time.monotonic, publish=publish)
         _log.info("%s is serving fleet %r on %s", folder.name, fleet, address)
         with link:
             while not stop.is_set():

@@ -1,6 +1,6 @@
 """Answers the coordinator. It repeats its `Ask` until it has the response, so a restart loses nothing.
 
-Ask --fetch the request--> judge, and commit a sum to the ledger --Reply--> the response is fetched
+Ask --fetch the request--> judge, and commit a sum to the history --Reply--> the response is fetched
 """
 
 import logging
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from edgenavi.keyholder.folder import KeyHolderFolder
-from edgenavi.keyholder.ledger import Ledger
+from edgenavi.keyholder.sum_history import SumHistory
 from edgenavi.keyholder.summing import examine, sum_masks
 from shared.privacy.requests import (
     MAX_REQUEST_BYTES,
@@ -39,13 +39,13 @@ class Service:
     def __init__(
         self,
         folder: KeyHolderFolder,
-        ledger: Ledger,
+        history: SumHistory,
         *,
         clock: Callable[[], float],
         publish: Callable[[bytes], None],
     ) -> None:
         self.sums = 0
-        self._folder, self._ledger, self._clock, self._publish = folder, ledger, clock, publish
+        self._folder, self._history, self._clock, self._publish = folder, history, clock, publish
         self._ask: Ask | None = None
         self._download: Download | None = None
         self._reply: Reply | None = None
@@ -63,9 +63,9 @@ class Service:
     def respond(self, blob: bytes) -> bytes:
         request, folder = parse_request(blob), self._folder
         terms, sha256 = request.terms, describe(encode_request(replace(request, is_trial=False))).sha256
-        response = self._ledger.response_to(sha256)
+        response = self._history.response_to(sha256)
         if response is None:
-            if self._ledger.is_spent(terms):
+            if self._history.is_spent(terms):
                 _log.warning("round %d of run %s has had its sum, and gets no other", terms.round, terms.run)
                 return encode_response(Response(refusal="this round has had its sum", is_spent=True))
             robots = examine(request, folder.private_key, {*folder.admitted().values()}, folder.public.floor)
@@ -74,7 +74,7 @@ class Service:
                 _log.warning("round %d: a request was turned down: %s", terms.round, reason)
                 return encode_response(robots)
             if not request.is_trial:
-                self._ledger.spend(terms, sha256, response := sum_masks(robots, terms))
+                self._history.spend(terms, sha256, response := sum_masks(robots, terms))
                 _log.info("round %d: summed the masks of %d robots", terms.round, len(robots))
                 self.sums += 1
         return encode_response(Response()) if request.is_trial or response is None else response

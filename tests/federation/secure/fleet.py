@@ -8,8 +8,8 @@ from coordinator.run import create_run
 from coordinator.secure.settings import with_keyholders
 from edge_client.federation.store import ClientStore
 from edgenavi.keyholder.folder import create_keyholder
-from edgenavi.keyholder.ledger import Ledger
 from edgenavi.keyholder.service import Service
+from edgenavi.keyholder.sum_history import SumHistory
 from shared.privacy.keyholder_file import read_keyholder_file
 from shared.privacy.terms import Protection
 from shared.settings.choices import changed
@@ -54,7 +54,7 @@ class SecureFleet(VirtualFleet):
         folder = self.keyholders[name]
         service = Service(
             folder,
-            Ledger(folder.path),
+            SumHistory(folder.path),
             clock=lambda: self.now,
             publish=lambda payload: self._publish(name, [COORDINATOR], payload),
         )

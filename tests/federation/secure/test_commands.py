@@ -40,7 +40,9 @@ def test_a_fleet_with_accounts_finishes_although_its_key_holder_is_killed_after_
     wait_until(lambda: "serving" in coordinator.log.read_text())
     url = re.search(r"mqtt://[\d.:]+", coordinator.log.read_text())[0]
     serve = ("keyholder", "serve", holder, "--broker", url, "--credentials", access.robot(made["name"]))
-    doomed = spawn("tests.federation.doomed", "after:edgenavi.keyholder.ledger:Ledger.spend:1", *serve)
+    doomed = spawn(
+        "tests.federation.doomed", "after:edgenavi.keyholder.sum_history:SumHistory.spend:1", *serve
+    )
     stop = threading.Event()
 
     def take_part(name):
@@ -67,8 +69,8 @@ def test_a_secure_simulation_sums_with_a_key_holder_of_its_own(cli, small_houses
     result = json.loads(cli(*command, "--secure", "--json").stdout)
     assert [len(record.included) for record in read_history(tmp_path)] == [3, 3]
     assert result["bytes_up"] > 6 * 2 * result["parameters"]
-    ledger = json.loads((tmp_path / "keyholder/ledger.json").read_text())
-    assert ledger["rounds"] == {read_status(tmp_path).run: 2}
+    history = json.loads((tmp_path / "keyholder/sums.json").read_text())
+    assert history["rounds"] == {read_status(tmp_path).run: 2}
 
 
 def test_mistakes_in_setting_up_are_named(tmp_path):

@@ -16,8 +16,8 @@ from edge_client.federation.store import ClientStore
 from edge_client.federation.turns import UnfitError, take_turn
 from edge_client.federation.upload import shared_delta
 from edgenavi.keyholder.folder import KeyHolderFolder, create_keyholder
-from edgenavi.keyholder.ledger import Ledger
 from edgenavi.keyholder.service import Service
+from edgenavi.keyholder.sum_history import SumHistory
 from shared.errors import StorageError
 from shared.privacy.requests import Request, encode_request, parse_response
 from shared.privacy.terms import Protection, terms_of
@@ -61,7 +61,7 @@ class Mock:
     def ask(self, seals, terms=None, is_trial=False):
         """The key holder is started anew for each request."""
         keyholder = KeyHolderFolder(self.keyholder.path)
-        service = Service(keyholder, Ledger(keyholder.path), clock=float, publish=print)
+        service = Service(keyholder, SumHistory(keyholder.path), clock=float, publish=print)
         request = Request(terms=terms or self.terms(), seals=tuple(seals), is_trial=is_trial)
         return service.respond(encode_request(request))
 
@@ -131,8 +131,8 @@ def test_a_key_holder_restored_from_a_backup_gives_no_sum(mock, tmp_path):
 def test_a_key_holder_that_was_moved_remembers_its_sums(mock, tmp_path):
     mock.ask(mock.seals("abc"))
     moved = shutil.copytree(mock.keyholder.path, tmp_path / "moved")
-    Ledger(moved, was_moved=True)
-    assert Ledger(moved).is_spent(mock.terms())
+    SumHistory(moved, was_moved=True)
+    assert SumHistory(moved).is_spent(mock.terms())
 
 
 def test_made_up_robots_do_not_count(mock):

@@ -1,6 +1,6 @@
 """Which rounds have had their sum. A second sum over other robots would give away the difference.
 
-A ledger from a backup has forgotten the latest sums. So it notes when the file of its last response was
+A history from a backup has forgotten the latest sums. So it notes when the file of its last response was
 created, a time (`st_ctime`) that no copy can keep, and a folder in which the two disagree is not served.
 """
 
@@ -17,7 +17,7 @@ from shared.tensor_files import damaged
 from shared.versioned import read_versioned
 
 _VERSION = 1
-_FILE = "ledger.json"
+_FILE = "sums.json"
 _REMEDY = "it may have forgotten sums that it gave, so replace it with a new key holder"
 
 
@@ -29,7 +29,7 @@ class _Record(Struct, frozen=True):
     response_ctime_ns: int
 
 
-class Ledger:
+class SumHistory:
     """For the holder of the folder's lock."""
 
     def __init__(self, folder: Path, *, was_moved: bool = False) -> None:
