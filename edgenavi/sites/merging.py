@@ -46,16 +46,24 @@ def merge(
         old = was.get(new["id"], {})
         if old.get("names") and (moved := math.dist(_xy(old), _xy(new))) > SAME_PLACE:
             merged.notes.append(f"{_describe(old)} has moved by {moved:.1f} m, and keeps its names")
+    before = lanes_of(earlier)
+    # The console lists the lanes that a person has closed under this key.
+    closed = both_ways((old["id"], b) for old in earlier for b in old.get("closed") or ()) - before
+    barred = closed | (both_ways(before) - before if space else set())
+    if bypassed := sorted({tuple(sorted(lane)) for lane in barred - both_ways(lanes)}):
+        merged.notes.append(
+            f"closed or one-way lanes that the map no longer has: {len(bypassed)}, such as between "
+            f"{' and '.join(bypassed[0])}. Check that no new lane runs there"
+        )
     matched = {old["id"] for old in was.values()}
     for old in earlier:
         if old["id"] not in matched and (_additions(old) or old["id"] in used):
             _find_a_place(old, merged, lanes, space, sees)
     if space:
-        lanes = _with_earlier_lanes(lanes, lanes_of(earlier), walked, merged.waypoints, space)
-    # The console lists the lanes that a person has closed under this key.
-    lanes -= {(old["id"], b) for old in merged.waypoints for b in old.get("closed") or ()}
+        lanes = _with_earlier_lanes(lanes, before, walked, merged.waypoints, space)
+    lanes -= closed
     kept = {waypoint["id"] for waypoint in merged.waypoints}
-    if not space and (gone := sorted(lane for lane in lanes_of(earlier) - lanes if kept.issuperset(lane))):
+    if not space and (gone := sorted(lane for lane in before - lanes if kept.issuperset(lane))):
         a, b = gone[0]
         merged.notes.append(f"lanes removed, as the map lacks them: {len(gone)}, such as from {a} to {b}")
     merged.waypoints = with_lanes(merged.waypoints, lanes)

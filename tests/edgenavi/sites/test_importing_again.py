@@ -127,6 +127,33 @@ def test_a_lane_made_one_way_on_an_occupancy_map_stays_so(tmp_path, site, taught
     assert records(site)[b]["one_way"] == [a] and b not in records(site)[a]["links"]
 
 
+def close(site, a, b):
+    """As the console leaves a one-way lane from a to b once it is closed."""
+    for start, end in (a, b), (b, a):
+        add(site, start, links=[other for other in records(site)[start]["links"] if other != end])
+    add(site, a, closed=[b])
+
+
+def test_a_closed_one_way_lane_does_not_open_the_other_way(tmp_path, site, taught):
+    a, b = nearest(records(site), 9, 5.5), nearest(records(site), 7, 5.5)
+    close(site, a, b)
+    before = records(site)
+    assert import_map(tmp_path / "office.yaml", site).notes == [] and records(site) == before
+
+
+def test_a_closed_lane_that_new_lanes_replace_is_named(tmp_path, site):
+    import_map(route_graph(tmp_path, {1: [0, 0], 2: [4, 0], 3: [4, 3]}, [(1, 2), (2, 1), (2, 3)]), site)
+    close(site, "1", "2")
+    split = route_graph(tmp_path, {1: [0, 0], 9: [2, 0], 2: [4, 0], 3: [4, 3]}, [(1, 9), (9, 2), (2, 3)])
+    assert "no longer has: 1, such as between 1 and 2" in import_map(split, site).notes[0]
+
+
+def test_a_closed_lane_that_was_linked_again_by_hand_stays_open(tmp_path, site):
+    import_map(file := route_graph(tmp_path, {1: [0, 0], 2: [4, 0]}, [(1, 2), (2, 1)]), site)
+    add(site, "1", closed=["2"])
+    assert import_map(file, site).links == 1
+
+
 def test_a_closed_lane_stays_closed_and_one_that_the_map_lacks_is_named(tmp_path, site):
     file = route_graph(tmp_path, {1: [0, 0], 2: [3, 0], 3: [3, 3]}, [(1, 2), (2, 1), (2, 3)])
     import_map(file, site)
