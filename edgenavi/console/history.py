@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgenavi.sites.waypoint_file import rewrite
 from shared.errors import EdgenaviError
 from shared.reading import MIB
-from shared.storage import write_atomically
 
 MAX_STEPS = 100
 MAX_KEPT_BYTES = 128 * MIB
@@ -87,7 +87,7 @@ class History:
                 if (content := step.restores[path]) is None:
                     path.unlink()
                 else:
-                    write_atomically(path, content)
+                    rewrite(path, content)
             self._steps[way].pop()
             after = {path: kept for path, kept in {**before, **step.restores}.items() if kept is not None}
             self._steps["redo" if way == "undo" else "undo"].append(_step_back(step.label, before, after))

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import stat
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,18 @@ def write_records(path: Path, records: Sequence[Any]) -> None:
     is_array = path.name.lower().removesuffix(".gz").endswith(".json")
     text = "[\n" + ",\n".join(lines) + "\n]\n" if is_array else "".join(f"{line}\n" for line in lines)
     content = text.encode(errors="backslashreplace")
+    rewrite(path, gzip.compress(content) if path.suffix == ".gz" else content)
+
+
+def rewrite(path: Path, content: bytes) -> None:
+    """A user's own file: as an editor would, it follows a link and keeps the permissions."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, gzip.compress(content) if path.suffix == ".gz" else content)
+    if path.exists():
+        mode = stat.S_IMODE(path.stat().st_mode)
+        write_atomically(path.resolve(), content, mode=mode)
+        path.chmod(mode)  # whatever the umask
+    else:
+        write_atomically(path, content)
 
 
 def choose_scan(folder: Path, scan: str | None) -> str:

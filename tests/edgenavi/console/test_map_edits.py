@@ -135,3 +135,13 @@ def test_a_file_that_is_damaged_is_named_and_left_alone_until_it_is_mended(folde
     assert file.read_text().endswith("{oops\n")
     file.write_text(sound)
     assert not tab.reload()["problems"] and len(tab.site["waypoints"]) == 6
+
+
+def test_an_edit_and_its_undoing_follow_a_link_and_keep_the_files_permissions(tab, folder, tmp_path):
+    link = folder / "waypoints" / "office.jsonl"
+    link.symlink_to(kept := link.rename(tmp_path / "shared.jsonl"))
+    kept.chmod(0o660)
+    tab.edit("name", waypoint="b", name="the hall")
+    assert read_lines(kept)[1]["names"] == ["the hall"]
+    tab.post("undo")
+    assert link.is_symlink() and read_lines(kept) == WAYPOINTS and kept.stat().st_mode & 0o777 == 0o660
