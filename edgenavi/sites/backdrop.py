@@ -24,8 +24,7 @@ def write_backdrop(folder: Path, scan: str, occupancy: Occupancy) -> None:
     content = io.BytesIO()
     Image.fromarray(occupancy.cells[::-1]).save(content, "PNG")
     write_atomically(picture, content.getbuffer())
-    rows, columns = occupancy.cells.shape
-    fields = {"resolution": occupancy.resolution, "origin": occupancy.origin, "size": [columns, rows]}
+    fields = {"resolution": occupancy.resolution, "origin": occupancy.origin}
     write_atomically(placing, f"{json.dumps(fields)}\n".encode())
 
 

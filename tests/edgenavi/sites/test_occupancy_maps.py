@@ -146,7 +146,7 @@ def test_the_origin_moves_and_turns_the_site_and_its_backdrop(lay):
     assert site[nearest(site, 94.5, -13)]["position"] == pytest.approx([100 - 5.5, -20 + 7], abs=0.15)
     picture, placing = backdrop_files(lay.folder, "office")
     assert (np.asarray(Image.open(picture)) == cells[::-1]).all()
-    placed = {"resolution": 0.05, "origin": [100, -20, math.pi / 2], "size": [340, 220]}
+    placed = {"resolution": 0.05, "origin": [100, -20, math.pi / 2]}
     assert json.loads(placing.read_text()) == placed
 
 
