@@ -1,6 +1,7 @@
 """Sorts the files that someone chose in the page into the arguments of an import."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
@@ -56,7 +57,7 @@ def _point_at_upload(description: Record, files: list[Path]) -> None:
 
 
 def _last_part(path: str) -> str:
-    name = PureWindowsPath(path).name  # parts at either kind of slash
+    name = PureWindowsPath(unicodedata.normalize("NFC", path)).name  # parts at either kind of slash
     if name in ("", "..") or not name.isprintable():
         raise InputError(f"{path[:80]!r} is not a file's name")
     return name

@@ -77,6 +77,7 @@ def _option(vertex: Record, key: str) -> str:
 
 
 def _bottom_up(floor: str) -> tuple[int, str]:
-    """B2, B1, G, L1, L2, L10. The file has them in the order of the alphabet."""
-    number = int(digits[0]) if (digits := re.search(r"-?\d{1,6}", floor)) else 0
+    """B2, L-1, G, L1, level-2, L10. The file has them in the order of the alphabet."""
+    digits = re.search(r"((?<![a-z]{2})-)?\d{1,6}", floor, re.IGNORECASE)  # After a word, "-" is no sign.
+    number = int(digits[0]) if digits else 0
     return -abs(number) if re.match(r"b(asement)?[ _-]?\d", floor, re.IGNORECASE) else number, floor

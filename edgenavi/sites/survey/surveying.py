@@ -48,6 +48,8 @@ def survey_bag(
         scan = unicodedata.normalize("NFC", scan)
         file, source = WaypointFile.of(folder, scan), find_poses(bag, survey.poses)
         lays = survey.replace or not file.waypoints
+        if lays and len(_floors(file)) > 1:
+            raise InputError(f"{file.path}: has several floors, and --replace would leave only this drive's")
         camera = find_camera(bag, survey.camera) if load_model or survey.camera else None
         if load_model and not camera and not lays:
             raise bag.lacks("has no camera to take captions from")
@@ -94,8 +96,12 @@ def _known_walls(folder: Path, scan: str) -> FreeSpace | None:
     return FreeSpace(backdrop, 4 * backdrop.resolution) if backdrop else None
 
 
+def _floors(file: WaypointFile) -> list[str]:
+    return sorted({str(waypoint["floor"]) for waypoint in file.waypoints if "floor" in waypoint})
+
+
 def _on_floor(file: WaypointFile, floor: str | None) -> list[Waypoint]:
-    floors = sorted({str(waypoint["floor"]) for waypoint in file.waypoints if "floor" in waypoint})
+    floors = _floors(file)
     if floors and floor not in floors and (floor or len(floors) > 1):
         raise InputError(f"{file.path}: say with --floor which one the drive was on: {', '.join(floors)}")
     return [

@@ -16,10 +16,10 @@ def floor_plan(image="room.png", name="room.yaml"):
     return name, f"image: {image}\n{fields}\n".encode()
 
 
-def picture():
+def picture(name="room.png"):
     content = io.BytesIO()
     ImageOps.expand(Image.new("L", (90, 40), 254), 2, 0).save(content, "PNG")
-    return "room.png", content.getvalue()
+    return name, content.getvalue()
 
 
 @pytest.fixture
@@ -72,3 +72,9 @@ def test_a_newer_map_keeps_names_and_closed_lanes_and_fits_the_demonstrations(em
     folder = DataFolder(tmp_path / "new")
     assert folder.scans() == ["office"] and folder.demonstrations()[0].path == ("4", "5")
     assert ("the lab",) in folder.graph("office").names and len(empty.site["closed"]) == 2
+
+
+def test_a_pictures_name_may_have_its_accents_decomposed_as_on_a_mac(empty):
+    name = "bu\N{COMBINING DIAERESIS}ro.png"
+    empty.upload(floor_plan(name), picture(name))
+    assert empty.site["backdrop"]

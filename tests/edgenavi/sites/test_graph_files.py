@@ -69,6 +69,14 @@ def test_a_lift_joins_the_levels_from_the_bottom_up(tmp_path):
     }
 
 
+@pytest.mark.parametrize("floors", ["B2 basement-1 G 1", "L-2 L-1 L0 L1", "level_-1 ground level-1 Level-2"])
+def test_levels_are_stacked_by_their_numbers(tmp_path, floors):
+    level = {"vertices": [[0, 0, {}], [2, 0, {}]], "lanes": [[0, 1]]}
+    import_map(rmf_graph(tmp_path, dict.fromkeys(sorted(floors.split()), level)), tmp_path / "site")
+    site = records(tmp_path / "site")
+    assert [site[f"{floor}_0"]["position"][2] for floor in floors.split()] == [0, 4, 8, 12]
+
+
 def point(number, coordinates=(0, 0), **properties):
     return {
         "geometry": {"type": "Point", "coordinates": coordinates},

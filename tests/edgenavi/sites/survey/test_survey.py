@@ -133,6 +133,8 @@ def test_only_the_floor_that_was_driven_gets_captions(tmp_path, tour):
     import_map(rmf_graph(tmp_path, {"L1": level, "L2": level}), site := tmp_path / "site")
     with pytest.raises(InputError, match=r"--floor.*L1, L2"):
         survey_bag(tour, site, None, Survey(), lambda: read_colour)
+    with pytest.raises(InputError, match="several floors"):
+        survey_bag(tour, site, None, Survey(replace=True, floor="L2"))
     survey_bag(tour, site, None, Survey(floor="L2"), lambda: read_colour)
     assert {record["floor"] for record, *_ in captions_of(records(site))} == {"L2"}
 
