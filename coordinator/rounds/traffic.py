@@ -8,27 +8,33 @@ from coordinator.records import Progress
 from coordinator.rounds.peers import Peers
 from shared.protocol.compression import deflate
 from shared.protocol.messages import MAX_WANTED, Chunk, Offer, Want, encode_message
-from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, Window, chunks_for, describe
+from shared.protocol.transfer import CHUNK_BYTES, LEAST_PATIENCE_SECONDS, chunk_for, describe
+from shared.protocol.window import Window
 
 MAX_FETCHERS = 16
 _MOST_IN_FLIGHT = 64
 
 
 class Snapshot:
-    """The model as clients fetch it. The whole cohort gets the same chunks, so each is encoded once."""
+    """The model as clients fetch it. Most get the same whole chunks, so each is encoded once."""
 
     def __init__(self, snapshot: bytes, progress: Progress) -> None:
         is_compressed = progress.settings.federation.compress
         self._data = deflate(snapshot) if is_compressed else snapshot
         self.deflated = describe(self._data) if is_compressed else None
         self.sha256 = (self.deflated or progress.model).sha256
-        self._payloads: dict[tuple[int, int], bytes] = {}
+        self._payloads: dict[tuple[int, int, bool], bytes] = {}
 
     def payloads_for(self, want: Want, protocol: int, peers: Peers, now: float) -> Iterator[bytes]:
-        for chunk in chunks_for(want, self._data, protocol):
-            if (key := (chunk.round, chunk.index)) not in self._payloads:
-                self._payloads[key] = encode_message(chunk)
-            yield self._payloads[key]
+        for span in peers.spans_for(want, len(self._data), now):
+            index, rest = divmod(span.start, CHUNK_BYTES)
+            is_whole = not rest and span.stop == min(span.start + CHUNK_BYTES, len(self._data))
+            key = want.round, index, bool(want.spans)
+            if not (is_whole and (payload := self._payloads.get(key))):
+                payload = encode_message(chunk_for(want, span, self._data, protocol))
+            if is_whole:  # Others could be of any number.
+                self._payloads[key] = payload
+            yield payload
 
 
 class Downloads:
@@ -100,23 +106,24 @@ class Uploads:
         self._uploads = {client: upload for client, upload in self._uploads.items() if client in keep}
 
     def accept(self, client: str, chunk: Chunk, now: float) -> bool:
-        if client not in self._uploads:
+        if client not in self._uploads or not self._uploads[client].window.accept(chunk, now):
             return False
-        window = self._uploads[client].window
-        losses = window.losses
-        if not window.accept(chunk, now):
-            return False
-        self._budget = self._budget / 2 if window.losses > losses else self._budget + 0.25
-        self._budget = min(max(self._budget, MAX_WANTED), _MOST_IN_FLIGHT)
+        self._budget = min(self._budget + 0.25, _MOST_IN_FLIGHT)
         return True
 
     def take_complete(self, client: str) -> Offer | None:
-        return self._uploads.pop(client).offer if self._uploads[client].window.is_complete else None
+        if not self._uploads[client].window.is_complete:
+            return None
+        self._peers.learn_from(client)
+        return self._uploads.pop(client).offer
 
     def wants(self, now: float) -> Iterator[tuple[str, Want]]:
         room = int(self._budget) - sum(upload.window.in_flight for upload in self._uploads.values())
         for client, upload in self._uploads.items():
-            before = upload.window.in_flight
-            if indices := upload.window.ask(now, room):
-                yield client, Want(sha256=upload.offer.update.sha256, indices=indices)
-            room -= upload.window.in_flight - before
+            window = upload.window
+            in_flight, losses = window.in_flight, window.losses
+            if want := window.ask(now, room):
+                yield client, want
+            room -= window.in_flight - in_flight
+            if window.losses > losses:
+                self._budget = max(self._budget / 2, MAX_WANTED)

@@ -9,15 +9,24 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
+from edgenavi.doctor.echoes import comes_back, connect, first_of
 from edgenavi.doctor.finding import Finding
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.events import Connected, Disconnected, Event, Received, RefusedError
+from shared.mqtt.events import Disconnected
 from shared.mqtt.link import Link
 from shared.mqtt.topics import Topics
 from shared.protocol.messages import MAX_MESSAGE_BYTES
+from shared.protocol.transfer import CHUNK_BYTES
 
+_HEADER_BYTES = 250
+# Chunks from two units up: one unit would leave no room for an invitation's settings to grow.
+_MESSAGE_SIZES = [
+    *((CHUNK_BYTES >> halvings) + _HEADER_BYTES for halvings in range(5, 0, -1)),
+    MAX_MESSAGE_BYTES,
+]
 _ADVICE = {
     "connection": "check the host, the port and any firewall, and that the broker runs and listens there",
     "tls": "check ca_file, cert_file and key_file in the credentials, the URL's host name and this clock",
@@ -38,7 +47,7 @@ def check_broker(
     echo = topics.echo(credentials.username or "anonymous")
     new_link = partial(Link, address, credentials, name="doctor", subscriptions=[topics.announcement, echo])
     with new_link() as link:
-        failure = _connect(link, seconds)
+        failure = connect(link, seconds)
         if (
             failure
             and failure.fault in ("connection", "tls")
@@ -58,30 +67,13 @@ def _fault(check: str, reason: str) -> Finding:
     return Finding(check, False, f"{reason}; {_ADVICE[check]}")
 
 
-def _events(link: Link, seconds: float) -> Iterator[Event]:
-    deadline = time.monotonic() + seconds
-    try:
-        while (left := deadline - time.monotonic()) > 0:
-            if event := link.receive(left):
-                yield event
-    except RefusedError as refusal:
-        yield refusal.failure
-
-
-def _connect(link: Link, seconds: float) -> Disconnected | None:
-    for event in _events(link, seconds):
-        if not isinstance(event, Received):
-            return None if isinstance(event, Connected) else event
-    return Disconnected(f"no answer within {seconds:g} s")
-
-
 def _other_scheme(address: Address, failure: Disconnected, seconds: float) -> Address | None:
     """The same port with TLS switched, if a broker answers there. The password is not sent."""
     if "certificate" in failure.reason:
         return None
     other = replace(address, tls=not address.tls)
     with Link(other, Credentials(), name="doctor", subscriptions=[]) as link:
-        answer = _connect(link, seconds)
+        answer = connect(link, seconds)
     return other if answer is None or answer.fault == "password" or "certificate" in answer.reason else None
 
 
@@ -105,53 +97,37 @@ def _login_findings(
 
 def _message_findings(link: Link, echo: str, seconds: float) -> Iterator[Finding]:
     """MQTT 3.1.1 drops a forbidden or oversized message in silence, so we send each to ourselves."""
-    small, large = secrets.token_bytes(16), secrets.token_bytes(MAX_MESSAGE_BYTES)
     started = time.monotonic()
-    if small not in _send_back(link, echo, [small], seconds):
+    if not comes_back(link, echo, 16, seconds):
         yield _fault("acl", f"a message sent to {echo} did not come back")
         return
     yield Finding(
         "acl", True, f"a message to {echo} came back in {1000 * (time.monotonic() - started):.0f} ms"
     )
-    if large in _send_back(link, echo, [large, small], 6 * seconds):
-        yield Finding("packet_size", True, f"{len(large):,} bytes pass, the most that a run sends at once")
-    else:
-        yield _fault("packet_size", f"small messages pass, but one of {len(large):,} bytes does not")
+    yield _packet_finding(link, echo, 6 * seconds)
+
+
+def _packet_finding(link: Link, echo: str, seconds: float) -> Finding:
+    """From the smallest chunk up, since a broker may hang up on the first that is too large."""
+    passing = list(takewhile(partial(comes_back, link, echo, seconds=seconds), _MESSAGE_SIZES))
+    if not passing:
+        return _fault("packet_size", f"small messages pass, but one of {_MESSAGE_SIZES[0]:,} bytes does not")
+    if len(passing) == len(_MESSAGE_SIZES):
+        return Finding("packet_size", True, f"{passing[-1]:,} bytes pass, the most that a run sends at once")
+    found = f"{passing[-1]:,} bytes pass and {_MESSAGE_SIZES[len(passing)]:,} do not, so chunks will shrink"
+    return Finding("packet_size", True, f"{found}; the first release, on either side, needs 128 KB")
 
 
 def _retained_finding(new_link: Callable[[], Link], echo: str, seconds: float) -> Finding:
     """Leaves a message for a later connection, which removes it. Links with a fixed id cannot overlap."""
     message = secrets.token_bytes(16)
     with new_link() as link:
-        if not _connect(link, seconds):
+        if not connect(link, seconds):
             link.publish(echo, message, retain=True)
-        if not _arrives(link, message, seconds):
+        if not first_of(link, [message], seconds):
             return _fault("retained", "the broker does not take a retained message")
     with new_link() as link:
-        if not _arrives(link, message, seconds):
+        if not first_of(link, [message], seconds):
             return _fault("retained", "a retained message did not reach a later subscriber")
         link.publish(echo, b"", retain=True)
     return Finding("retained", True, "a retained message reached a later subscriber")
-
-
-def _arrives(link: Link, payload: bytes, seconds: float) -> bool:
-    for event in _events(link, seconds):
-        if isinstance(event, Disconnected):
-            break
-        if isinstance(event, Received) and event.payload == payload:
-            return True
-    return False
-
-
-def _send_back(link: Link, echo: str, payloads: list[bytes], seconds: float) -> list[bytes]:
-    """What came back, up to the last payload. They keep their order, so a gap needs no waiting for."""
-    for payload in payloads:
-        link.publish(echo, payload)
-    returned = []
-    for event in _events(link, seconds):
-        if not isinstance(event, Received):
-            break
-        returned.append(event.payload)
-        if event.payload == payloads[-1]:
-            break
-    return returned

@@ -1,12 +1,11 @@
 """A connection to the broker that heals itself, on a thread of its own.
 
 The thread only moves messages between the socket and two bounded mailboxes, so its owner may train
-for as long as it likes without missing a keepalive. Delivery is at most once and in order.
+for as long as it likes without missing a keepalive. Delivery is at most once, and some brokers reorder.
 """
 
 import contextlib
 import logging
-import random
 import re
 import secrets
 import socket
@@ -18,6 +17,7 @@ from typing_extensions import Self
 
 from shared.errors import BrokerError
 from shared.mqtt.address import Address
+from shared.mqtt.backoff import Backoff
 from shared.mqtt.connection import CLOSED, Connection, Login, Outgoing
 from shared.mqtt.credentials import Credentials
 from shared.mqtt.dots import dot_fault
@@ -27,18 +27,9 @@ from shared.mqtt.mailbox import Mailbox
 __all__ = ["Connected", "Disconnected", "Event", "Link", "Received"]
 
 MAILBOX_BYTES = 64 * 2**20
-FIRST_RETRY_SECONDS = 0.25
-LONGEST_RETRY_SECONDS = 30.0
-_STABLE_SECONDS = 10.0  # A connection that breaks sooner does not reset the back-off.
 _FLUSH_SECONDS = 3.0
 
 _log = logging.getLogger(__name__)
-
-
-def retry_delay(failures: int, rng: random.Random) -> float:
-    """Doubles up to a ceiling, with jitter so that a fleet does not return all at once."""
-    ceiling = min(LONGEST_RETRY_SECONDS, FIRST_RETRY_SECONDS * 2.0 ** min(failures, 32))
-    return rng.uniform(ceiling / 2, ceiling)
 
 
 def _client_id(name: str) -> str:
@@ -65,7 +56,7 @@ class Link:
         self._name = name
         self._inbox: Mailbox[Event] = Mailbox(MAILBOX_BYTES)
         self._outbox: Mailbox[Outgoing] = Mailbox(MAILBOX_BYTES)
-        self._closing = threading.Event()
+        self._closing, self._backoff = threading.Event(), Backoff()
         self._connected_at: float | None = None
         self._has_connected = False
         self._last_failure: Disconnected | None = None
@@ -122,7 +113,6 @@ class Link:
             self._inbox.wake()
 
     def _keep_connected(self) -> None:
-        rng, failures = random.Random(), 0
         while not self._closing.is_set():
             if not self._has_connected and (fault := dot_fault(self._login, self._name)):
                 raise RefusedError(f"broker {self._login.address}: {fault.reason}", fault)
@@ -131,12 +121,10 @@ class Link:
                 self._exchange(connection)
             if connection.ended is None or self._closing.is_set():
                 return
-            if self._connected_at and time.monotonic() - self._connected_at > _STABLE_SECONDS:
-                failures = 0
+            seconds_connected = time.monotonic() - self._connected_at if self._connected_at else 0
             self._connected_at = None
             self._on_failure(connection.ended)
-            self._closing.wait(retry_delay(failures, rng))
-            failures += 1
+            self._closing.wait(self._backoff.next_delay(seconds_connected))
 
     def _exchange(self, connection: Connection) -> None:
         """Move messages until the connection breaks, or until the link is closed and flushed."""
@@ -156,6 +144,7 @@ class Link:
 
     def _on_event(self, event: Connected | Received) -> None:
         if isinstance(event, Received):
+            self._backoff.hear(event.payload)
             self._inbox.put(event, len(event.topic) + len(event.payload))
             return
         if self._last_failure:

@@ -21,7 +21,7 @@ WEIGHTS = first_weights(width=520)  # Three chunks down, and two up.
 COORDINATOR_PHASES = [
     "before:coordinator.store.run_store:RunStore.store_cohort:1",
     "after:coordinator.store.run_store:RunStore.store_cohort:1",
-    "after:coordinator.rounds.traffic:chunks_for:2",
+    "after:coordinator.rounds.traffic:chunk_for:2",
     "after:coordinator.store.spool:Spool.write:1",
     "after:coordinator.aggregation.aggregator:Aggregator.inspect:1",
     "after:coordinator.store.run_store:RunStore.store_verdict:1",
@@ -31,7 +31,7 @@ COORDINATOR_PHASES = [
     "after:coordinator.rounds.lifecycle:Rounds._abandon:1",  # as the run becomes done
 ]
 ROBOT_PHASES = [
-    "after:shared.protocol.transfer:Window.accept:1",
+    "after:shared.protocol.window:Window.accept:1",
     "after:tests.federation.standin:StandIn.take_turn:1",
     "after:edge_client.federation.store:ClientStore.commit:1",
     "after:edge_client.federation.machine:chunks_for:1",

@@ -11,11 +11,12 @@ from coordinator.access.enrollment import enroll
 from coordinator.access.serving import open_broker
 from coordinator.broker.embedded import embedded_broker
 from coordinator.broker.relay import Relay
+from edgenavi.doctor import echoes
 from edgenavi.doctor.broker import check_broker
 from shared.mqtt.address import Address
 from shared.mqtt.connection import Connection
 from shared.mqtt.credentials import Credentials, load_credentials
-from shared.mqtt.link import Received
+from shared.mqtt.link import Link, Received
 from tests.brokers import Mosquitto, enrolled_config, free_port, wait_until
 from tests.certificates import Authority
 from tests.links import connected, payloads_until
@@ -86,9 +87,30 @@ def test_a_wrong_password_and_another_fleet_are_told_apart(site):
 
 
 @pytest.mark.parametrize("limit", ["max_packet_size", "message_size_limit"])
-def test_a_small_limit_is_a_packet_size_fault_whether_the_broker_hangs_up_or_drops(tmp_path, limit):
-    with Mosquitto(tmp_path, f"{limit} 65536") as broker:
+def test_a_limit_that_chunks_can_shrink_to_is_named_and_a_smaller_one_is_a_fault(
+    tmp_path, monkeypatch, limit
+):
+    monkeypatch.setattr(echoes, "_GRACE_SECONDS", 0.1)
+    with Mosquitto(tmp_path, f"{limit} 40000") as broker:
+        findings = check_broker(Address.parse(broker.url), Credentials(), "default", 60)
+    assert [finding.ok for finding in findings] == [True] * 6
+    assert findings[4].detail.startswith("30,250 bytes pass and 60,250 do not")
+    with Mosquitto(tmp_path, f"{limit} 2000") as broker:
         assert fault(broker.url).startswith("packet_size: ")
+
+
+def test_a_large_message_that_comes_back_after_a_later_one_has_passed(tmp_path, monkeypatch):
+    publish, held = Link.publish, []
+
+    def overtaken(link, topic, payload, retain=False):
+        held.append(payload)
+        while len(payload) < 100 and held:
+            publish(link, topic, held.pop(), retain)
+
+    monkeypatch.setattr(Link, "publish", overtaken)
+    with Mosquitto(tmp_path) as broker:
+        findings = check_broker(Address.parse(broker.url), Credentials(), "default", 60)
+    assert findings[4].detail.startswith("127,000 bytes pass")
 
 
 def test_it_publishes_only_to_its_echo_topic_and_evicts_nobody():

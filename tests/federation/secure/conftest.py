@@ -12,7 +12,7 @@ from tests.federation.virtual import COORDINATOR
 @pytest.fixture
 def secure_fleet(tmp_path, monkeypatch):
     """Chunks are small, so that requests and responses need several."""
-    monkeypatch.setattr(transfer, "CHUNK_BYTES", 900)
+    monkeypatch.setattr(transfer, "CHUNK_BYTES", 960)
     monkeypatch.setattr(Database, "transaction", partialmethod(Database.transaction, durable=False))
     fleets = []
 

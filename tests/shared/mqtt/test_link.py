@@ -12,9 +12,10 @@ import pytest
 from coordinator.broker.embedded import embedded_broker
 from shared.mqtt import link as link_module
 from shared.mqtt.address import Address
+from shared.mqtt.backoff import Backoff, retry_delay
 from shared.mqtt.credentials import Credentials
 from shared.mqtt.events import RefusedError
-from shared.mqtt.link import Connected, Disconnected, Link, Received, retry_delay
+from shared.mqtt.link import Connected, Disconnected, Link, Received
 from tests.brokers import Mosquitto, free_port, wait_until
 from tests.certificates import Authority
 from tests.links import connected, next_event, payloads_until
@@ -119,6 +120,17 @@ def test_a_packet_over_the_brokers_limit_costs_one_reconnection_and_is_not_resen
         next_event(link, Connected)
         link.publish("t", CHUNK)
         assert link.receive(60) == Received("t", CHUNK)
+
+
+def test_short_connections_are_retried_ever_later_unless_they_bring_something_new():
+    backoff = Backoff()
+
+    def delay_after(payload):
+        backoff.hear(payload)
+        return backoff.next_delay(seconds_connected=0.1)
+
+    assert [delay_after(b"the same") for _ in range(8)][-1] >= 15
+    assert max(delay_after(bytes([number])) for number in range(8)) <= 0.25
 
 
 def test_retry_delays_double_up_to_a_ceiling_and_differ_between_robots():

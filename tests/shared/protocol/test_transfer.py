@@ -2,38 +2,42 @@ import random
 
 from msgspec.structs import replace
 
-from shared.protocol.messages import Blob, Want
-from shared.protocol.transfer import CHUNK_BYTES, Window, chunks_for, describe
+from shared.protocol.messages import MAX_WANTED, Blob, Want
+from shared.protocol.peer import Peer
+from shared.protocol.transfer import CHUNK_BYTES, chunks_for, describe, spans_for
+from shared.protocol.window import Window
 
 DATA = random.Random(0).randbytes(20 * CHUNK_BYTES + 5)
 BLOB = describe(DATA)
 
 
-def answer(*indices):
-    return chunks_for(Want(sha256=BLOB.sha256, indices=indices), DATA)
+def answer(*indices, spans=()):
+    return chunks_for(Want(sha256=BLOB.sha256, indices=indices, spans=spans), DATA)
 
 
 def test_the_window_is_topped_up_once_half_of_it_has_come():
-    window = Window(BLOB)
-    assert window.ask(0) == tuple(range(8))
-    asked = [window.accept(chunk, 0) and window.ask(0) for chunk in answer(0, 1, 2, 3)]
-    assert asked == [(), (), (), (8, 9, 10, 11)]
+    window = Window(BLOB, Peer())
+    assert window.ask(0).indices == tuple(range(8))
+    *early, last = [window.accept(chunk, 0) and window.ask(0) for chunk in answer(0, 1, 2, 3)]
+    assert (early, last.indices) == ([None] * 3, (8, 9, 10, 11))
 
 
-def test_chunks_that_were_skipped_are_asked_for_again_at_once():
-    window = Window(BLOB)
+def test_chunks_that_were_overtaken_are_asked_for_again_after_a_round_trip():
+    window = Window(Blob(BLOB.sha256, 8 * CHUNK_BYTES), Peer())
     window.ask(0)
     for chunk in answer(0, 2, 3, 5, 6, 7):
-        window.accept(chunk, 0)
-    assert window.ask(0, room=3) == (1, 4, 8)
+        window.accept(chunk, 1)
+    assert window.ask(1.9) is None
+    assert window.ask(2).indices == (1, 4)
 
 
 def test_repeated_foreign_unasked_and_misshapen_chunks_are_not_kept():
-    window = Window(BLOB)
+    window = Window(BLOB, Peer())
     window.ask(0)
     first, second, unasked = answer(0, 1, 9)
     assert window.accept(first, 0)
-    for chunk in (first, unasked, replace(second, sha256="0" * 64), replace(second, data=second.data + b"x")):
+    changes = {"sha256": "0" * 64}, {"data": second.data + b"x"}, {"data": b""}, {"offset": CHUNK_BYTES + 1}
+    for chunk in (first, unasked, *(replace(second, **change) for change in changes)):
         assert not window.accept(chunk, 0)
 
 
@@ -41,15 +45,16 @@ def test_a_sender_answers_each_chunk_once_and_none_beyond_the_end():
     assert [(chunk.index, len(chunk.data)) for chunk in answer(20, 20, 21, 2**53)] == [(20, 5)]
 
 
-def test_a_slow_link_carries_few_spare_chunks():
-    window, queue, carried = Window(BLOB), [], 0
-    for second in range(1, 1000):
-        queue += window.ask(second)
-        if second % 10 == 0 and not window.is_complete:
-            carried += 1
-            window.accept(*answer(queue.pop(0)), second)
-    assert window.is_complete and carried <= 21 + 3
+def test_no_spans_get_more_than_a_window_of_chunks():
+    chunks = answer(spans=((9, 3), *((start, 2**53) for start in range(60))))
+    assert [len(chunk.data) for chunk in chunks] == [CHUNK_BYTES] * (MAX_WANTED - 1)
+
+
+def test_only_a_receiver_that_names_spans_gets_them_in_pieces():
+    want = Want(sha256=BLOB.sha256, indices=(1,), spans=((120_000, 240_000),))
+    assert list(spans_for(want, BLOB.size, most_units=32)) == [(120_000, 180_000), (180_000, 240_000)]
+    assert list(spans_for(replace(want, spans=()), BLOB.size, most_units=32)) == [(120_000, 240_000)]
 
 
 def test_an_absurd_size_allocates_nothing():
-    assert Window(Blob("0" * 64, 2**53)).ask(0) == tuple(range(8))
+    assert Window(Blob("0" * 64, 2**53), Peer()).ask(0).indices == tuple(range(8))
