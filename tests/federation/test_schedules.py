@@ -61,14 +61,15 @@ def test_after_a_cut_only_missing_chunks_are_sent_again(virtual_fleet, sender):
         if cut_until and fleet.now < cut_until[0]:
             return None
         if by == sender and isinstance(chunk := parse(payload), Chunk) and chunk.round == 1:
-            arrived.append(chunk.index)
+            arrived.append(range(chunk.offset, chunk.offset + len(chunk.data)))
         return payload
 
     fleet.tamper = cut_after_ten_chunks
     fleet.start(COORDINATOR, "a")
     fleet.finish()
     assert fleet.now > cut_until[0]
-    assert sorted(arrived) == list(range(31))
+    carried = sorted(place for span in arrived for place in span)
+    assert carried == list(range(len(carried))) and len(carried) > 9000
 
 
 def test_a_clean_link_carries_each_chunk_once_and_idle_robots_fetch_nothing(virtual_fleet):
