@@ -21,7 +21,21 @@ WORD_LAYER = "word_embedding"  # An agent keeps its words' rows here, where the 
 _PEAK = 32  # No value of a delta may exceed this many times `privacy.clip_rms`.
 _NOISE_REACH = 8  # standard deviations that a sum has room for
 _STEPS_IN_THE_CLIP = 8  # 16 bits will do while `privacy.clip_rms` is this many integer steps or more
-_READ_BY_ROBOTS = ("federation.rounds", "federation.decay_rounds", "federation.per_round")
+# No robot's masked turn depends on these. Every other setting is signed, and so is any that is added.
+_UNSIGNED = (
+    "federation.min_clients",
+    "federation.quorum",
+    "federation.deadline_seconds",
+    "federation.aggregation",
+    "federation.server_rate",
+    "federation.final_server_share",
+    "federation.server_momentum",
+    "federation.upload_bits",
+    "federation.download_bits",
+    "federation.compress",
+    "federation.max_episodes",
+    "federation.max_delta_rms",
+)
 
 
 class Protection(Struct, frozen=True, kw_only=True):
@@ -134,6 +148,6 @@ def _settings_sha256(settings: Settings) -> str:
     steering = {
         key: value
         for key, value in flatten(settings).items()
-        if value != defaults.get(key) and (key in _READ_BY_ROBOTS or not key.startswith("federation."))
+        if value != defaults.get(key) and key not in _UNSIGNED
     }
     return hashlib.sha256(msgspec.json.encode(steering, order="sorted")).hexdigest()
