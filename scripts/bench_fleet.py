@@ -29,7 +29,7 @@ def scale() -> None:
         f"{len(outcome.acknowledged)} updates acknowledged, {len(unaccounted)} neither included nor refused"
     )
     print(f"peak memory: coordinator {coordinator:.0f} MB, Mosquitto {broker:.0f} MB")
-    print(f"their CPU a round: {outcome.cost.cpu_seconds / 9:.1f} s")
+    print(f"their CPU a round: {sum(outcome.cost.cpu_seconds) / 9:.1f} s")
     if unaccounted or coordinator >= 300:
         raise SystemExit("an acknowledged update was lost, or the coordinator passed 300 MB")
 
@@ -40,7 +40,7 @@ def growth() -> None:
     base = None
     for clients, rounds in ((20, 10), (200, 10), (20, 100)):
         cost = run(clients, per_round=clients, min_clients=clients, rounds=rounds + 1).cost
-        figures = cost.cpu_seconds, cost.seconds, cost.peak_megabytes[0]
+        figures = sum(cost.cpu_seconds), cost.seconds, cost.peak_megabytes[0]
         base = base or figures
         pairs = [
             part for figure, first in zip(figures, base, strict=True) for part in (figure, figure / first)

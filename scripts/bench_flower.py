@@ -64,8 +64,8 @@ def main() -> None:
     first = next(iter(costs.values()))
     print(f"{'server':34}  CPU s a round      x  peak MB      x")
     for name, cost in costs.items():
-        cpu, memory = cost.cpu_seconds, sum(cost.peak_megabytes)
-        ratios = cpu / first.cpu_seconds, memory / sum(first.peak_megabytes)
+        cpu, memory = sum(cost.cpu_seconds), sum(cost.peak_megabytes)
+        ratios = cpu / sum(first.cpu_seconds), memory / sum(first.peak_megabytes)
         print(f"{name:34}  {cpu / (ROUNDS - 1):13.2f}  {ratios[0]:5.1f}  {memory:7.0f}  {ratios[1]:5.1f}")
 
 
