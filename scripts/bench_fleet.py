@@ -16,8 +16,8 @@ def run(clients: int, dropout: float = 0.0, **federation: float) -> Outcome:
     return run_idle_fleet(settings, agent_for(settings).initial_weights(), clients, dropout)
 
 
-def scale() -> None:
-    outcome = run(1000, dropout=0.1, per_round=200, rounds=10, deadline_seconds=20)
+def scale(clients: int = 10_000, rounds: int = 5) -> None:
+    outcome = run(clients, dropout=0.1, per_round=clients // 10, rounds=rounds, deadline_seconds=90)
     print("round  cohort  included  refused  missing  seconds")
     for record in outcome.history:
         counts = len(record.cohort), len(record.included), len(record.refused), len(record.missing)
@@ -29,7 +29,7 @@ def scale() -> None:
         f"{len(outcome.acknowledged)} updates acknowledged, {len(unaccounted)} neither included nor refused"
     )
     print(f"peak memory: coordinator {coordinator:.0f} MB, Mosquitto {broker:.0f} MB")
-    print(f"their CPU a round: {sum(outcome.cost.cpu_seconds) / 9:.1f} s")
+    print(f"their CPU a round: {sum(outcome.cost.cpu_seconds) / (rounds - 1):.1f} s")
     if unaccounted or coordinator >= 300:
         raise SystemExit("an acknowledged update was lost, or the coordinator passed 300 MB")
 

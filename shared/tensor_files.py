@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 from numpy.typing import NDArray
 
 from shared.errors import StorageError
@@ -28,7 +27,10 @@ def write_tensors(
 ) -> None:
     arrays = {name: np.asarray(t, t.dtype.newbyteorder("<"), order="C") for name, t in tensors.items()}
     metadata = {"version": str(version), "header": header, "crc32": _checksum(arrays, header)}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata), mode=mode)
+    widest_first = dict(sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0])))  # aligns them
+    # The library would copy the whole model twice, at the moment when a coordinator's memory peaks.
+    data = (array.data for array in widest_first.values() if array.size)
+    write_atomically(path, _safetensors_header(widest_first, metadata), *data, mode=mode)
 
 
 def read_tensors(path: Path, remedy: str) -> tuple[Tensors, str]:
@@ -57,6 +59,22 @@ def check_version(path: Path, found: int, known: int) -> None:
         raise StorageError(
             f"{path}: is of format version {found}, and this release reads up to {known}; upgrade edgenavi"
         )
+
+
+def _safetensors_header(tensors: Tensors, metadata: dict[str, str]) -> bytes:
+    entries: dict[str, object] = {"__metadata__": metadata}
+    start = 0
+    for name, tensor in tensors.items():
+        dtype = "BOOL" if tensor.dtype == bool else f"{tensor.dtype.kind.upper()}{8 * tensor.itemsize}"
+        entries[name] = {
+            "dtype": dtype,
+            "shape": tensor.shape,
+            "data_offsets": (start, start + tensor.nbytes),
+        }
+        start += tensor.nbytes
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
 
 
 def _checksum(tensors: Tensors, header: str) -> str:

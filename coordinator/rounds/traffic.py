@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from coordinator.records import Progress
 from coordinator.rounds.peers import Peers
@@ -93,6 +94,7 @@ class Uploads:
     def begin(self, client: str, offer: Offer) -> None:
         """An offer that is repeated keeps the chunks it has."""
         if client not in self._uploads or self._uploads[client].offer != offer:
+            self.drop(client)
             self._uploads[client] = _Upload(offer, Window(offer.update, self._peers.of(client)))
 
     def renew(self, client: str) -> None:
@@ -118,9 +120,13 @@ class Uploads:
         return self._uploads.pop(client).offer
 
     def wants(self, now: float) -> Iterator[tuple[str, Want]]:
-        room = int(self._budget) - sum(upload.window.in_flight for upload in self._uploads.values())
+        """Uploads begin in order, so the queue behind the budget costs nothing."""
+        begun = takewhile(lambda upload: upload.window.has_begun, self._uploads.values())
+        room = int(self._budget) - sum(upload.window.in_flight for upload in begun)
         for client, upload in self._uploads.items():
             window = upload.window
+            if room <= 0 and not window.has_begun:
+                return
             in_flight, losses = window.in_flight, window.losses
             if want := window.ask(now, room):
                 yield client, want

@@ -2,13 +2,14 @@
 
 from shared.protocol.download import Download
 from shared.protocol.messages import Ask, Chunk, FromKeyHolder, Message, Reply
+from shared.protocol.peer import Peer
 from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, chunks_for, describe
 
 
 class Inquiry:
-    def __init__(self, request: bytes, ticket: int, max_response_bytes: int, now: float) -> None:
+    def __init__(self, request: bytes, ticket: int, max_response_bytes: int, peer: Peer, now: float) -> None:
         self.response: bytes | None = None
-        self._request, self._max_response_bytes = request, max_response_bytes
+        self._request, self._max_response_bytes, self._peer = request, max_response_bytes, peer
         self._ask, self._ask_at = Ask(protocol=2, ticket=ticket, request=describe(request)), now
         self._download: Download | None = None
 
@@ -26,7 +27,7 @@ class Inquiry:
         if isinstance(message, Reply):
             is_ours = message.ticket == self._ask.ticket and message.response.size <= self._max_response_bytes
             if is_ours and not (self._download and self._download.blob == message.response):
-                self._download = Download(message.response)
+                self._download = Download(message.response, self._peer)
         elif isinstance(message, Chunk):
             if self._download and self.response is None:
                 self.response = self._download.accept(message, now)

@@ -122,7 +122,9 @@ class Unmasking:
             seals = tuple(offer.seals[place] for offer in subject.offers.values())
             request = encode_request(Request(terms=subject.terms, seals=seals, is_trial=is_trial))
             largest = MAX_REQUEST_BYTES + subject.terms.size * subject.terms.bits // 8
-            self._inquiries[name] = Inquiry(request, secrets.randbits(48), largest, now)
+            self._inquiries[name] = Inquiry(
+                request, secrets.randbits(48), largest, self._rounds.peers.of(name), now
+            )
         self._send(now)
 
     def _send(self, now: float) -> None:

@@ -52,6 +52,7 @@ class Connection:
         self.ended: Disconnected | None = None
         self._login = login
         self._report = report
+        self._selector = _Selector()
         path = login.address.websocket_path
         self._client = client = Client(
             CallbackAPIVersion.VERSION2,
@@ -107,10 +108,11 @@ class Connection:
             self._end(Disconnected(CLOSED))
             return
         decrypted = self._login.tls and cast(ssl.SSLSocket, stream).pending()
-        with _Selector() as selector:
-            selector.register(stream, selectors.EVENT_READ | (selectors.EVENT_WRITE if self.busy else 0))
-            selector.register(doorbell, selectors.EVENT_READ)
-            ready = {key.fileobj for key, _ in selector.select(0 if decrypted else timeout)}
+        if not self._selector.get_map():
+            self._selector.register(stream, selectors.EVENT_READ)
+            self._selector.register(doorbell, selectors.EVENT_READ)
+        self._selector.modify(stream, selectors.EVENT_READ | (selectors.EVENT_WRITE if self.busy else 0))
+        ready = {key.fileobj for key, _ in self._selector.select(0 if decrypted else timeout)}
         if doorbell in ready:
             doorbell.recv(4096)
         if decrypted or stream in ready:

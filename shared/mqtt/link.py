@@ -80,9 +80,8 @@ class Link:
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
         """Never waits. The message is dropped while the link is down."""
-        if self._connected_at:
-            self._outbox.put(Outgoing(topic, payload, retain), len(payload))
-            self._ring()
+        if self._connected_at and self._outbox.put(Outgoing(topic, payload, retain), len(payload)):
+            self._ring()  # Otherwise the thread has yet to take an earlier one, and will find this too.
 
     def receive(self, timeout: float | None) -> Event | None:
         """The next event, or None after the timeout or a `wake`. Raises what retrying cannot cure."""

@@ -18,10 +18,11 @@ class Mailbox(Generic[T]):
         self._changed = threading.Condition()  # Reentrant, so a signal handler may call `wake`.
         self._woken = False
 
-    def put(self, item: T, size: int | None = None) -> None:
-        """An item without a size is a notice, which is never dropped."""
+    def put(self, item: T, size: int | None = None) -> bool:
+        """Whether it was empty. An item without a size is a notice, which is never dropped."""
         cost = 0 if size is None else size + _ITEM_BYTES
         with self._changed:
+            was_empty = not self._items
             self._items.append((item, cost))
             self._room -= cost
             while self._room < 0:
@@ -29,6 +30,7 @@ class Mailbox(Generic[T]):
                 self._room += self._items[oldest][1]
                 del self._items[oldest]
             self._changed.notify()
+        return was_empty
 
     def take(self, timeout: float | None = 0) -> T | None:
         """The oldest item, or None after the timeout or a `wake`."""

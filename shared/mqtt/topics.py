@@ -1,6 +1,7 @@
 """A fleet's topics. Each robot has its own, so that a broker's ACL can confine it to them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from shared.errors import InputError
@@ -10,6 +11,7 @@ _ROOT = "edgenavi"
 _MAX_QUOTED_LENGTH = 200  # Leaves room for a suffix within a file name's 255 bytes.
 
 
+@lru_cache(maxsize=256)  # Each message asks for its fleet's and its robot's.
 def quote_name(name: str) -> str:
     """The name as one topic level, file name or user name: no separator, wildcard or leading dot."""
     quoted = quote(name, safe="")

@@ -87,7 +87,8 @@ class Encoded(Mapping[str, Floats]):
         if self._bits == 32:
             return floats.astype(np.float32).reshape(shape)
         values = _integers(part[floats.nbytes :], self._bits).astype(np.float32)
-        values.reshape(-1, BLOCK)[...] *= floats[:, None]
+        # The header's length leaves the scales unaligned, and numpy would copy them again for each value.
+        values.reshape(-1, BLOCK)[...] *= floats.copy()[:, None]
         return values[: math.prod(shape)].reshape(shape)
 
     def __contains__(self, name: object) -> bool:

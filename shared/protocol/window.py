@@ -49,6 +49,10 @@ class Window:
         self._waited = self._waiting_since = self._probe_at = self._patience = 0.0
 
     @property
+    def has_begun(self) -> bool:
+        return self._next > 0
+
+    @property
     def is_complete(self) -> bool:
         return self._next == self._count and not self._asked and not self._lost
 
@@ -57,8 +61,6 @@ class Window:
         if self._breaks != self._peer.breaks:
             self._breaks, self._broken_at, self._waiting_since = self._peer.breaks, now, now
             self.probe_at_once()
-        if not self._asked and room <= 0:
-            return None
         self._give_up_overdue(now)
         if self._awaited and now >= self._probe_at:
             return self._probe(now)

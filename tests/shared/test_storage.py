@@ -12,6 +12,7 @@ from shared.tensor_files import read_tensors, write_tensors
 TENSORS = {
     "bytes": np.arange(3, dtype=np.uint8),
     "halves": np.array([0.5, -65504], np.float16),
+    "flags": np.array([True, False]),
     "empty": np.zeros(0, np.uint8),
     "scalar": np.array(7, np.int64),
     "transposed": np.arange(6, dtype=np.float32).reshape(2, 3).T,
