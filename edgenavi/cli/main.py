@@ -1,5 +1,7 @@
 """Assembles the commands, and turns errors into messages and exit codes."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -62,6 +64,7 @@ def _root(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Python's last collections would spend half a second on torch's modules.
     if isinstance(sys.stdout, io.TextIOWrapper):  # a robot's locale may lack the letters of its places
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
