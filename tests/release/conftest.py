@@ -1,5 +1,6 @@
 """The first release, taken from git history, and today's code, each as a command to run."""
 
+import compileall
 import subprocess
 from pathlib import Path
 
@@ -19,6 +20,8 @@ def release(tmp_path_factory):
     except (FileNotFoundError, subprocess.CalledProcessError):
         pytest.skip(f"this is not a git checkout whose history holds {RELEASE}")
     subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+    for package in ("shared", "sim_bridges", "edge_client", "coordinator", "edgenavi"):
+        compileall.compile_dir(folder / package, quiet=1)  # once, and not in each of its processes
     return Command(folder)
 
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.brokers import Mosquitto, wait_until
+from tests.edge_client.agents.planner.brief_training import train_briefly
 from tests.edgenavi.vehicles.standins import LINKS, PLACES, error
 from tests.virtual_vehicle.process import VirtualVehicle
 
@@ -20,25 +21,14 @@ ERRAND = "take the post from reception to the lab"
 
 
 @pytest.fixture(scope="module")
-def bundle(cli, tmp_path_factory):
+def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drive")
     (folder / "waypoints").mkdir()
     with (folder / "waypoints" / "office.jsonl").open("w") as file:
         for name, position in PLACES.items():
             links, names = [b for a, b in LINKS if a == name], [NAMES[name]] if name in NAMES else []
             print(json.dumps({"id": name, "position": position, "links": links, "names": names}), file=file)
-    cli(
-        "train",
-        "--data",
-        folder,
-        "--out",
-        folder / "bundle",
-        "--rounds",
-        1,
-        "--set",
-        "options.own_instructions=100",
-    )
-    return folder / "bundle"
+    return train_briefly(folder)
 
 
 @pytest.fixture

@@ -12,12 +12,13 @@ from edge_client.agents.envdrop.place_memory import MEMORY_TABLE
 from edge_client.federation.store import read_client
 from edgenavi.simulation.summary import read_summary
 from tests.brokers import Mosquitto, free_port, wait_until
-from tests.edgenavi.simulation.tiny import TINY, started
+from tests.edgenavi.simulation.tiny import TINY, one_worker, started
 
 SETTINGS = [*TINY, "--rounds", 5, "--per-round", 1, "--scans", "house01,house02"]
 
 
 @pytest.fixture(scope="module")
+@one_worker()
 def compared(cli, small_houses, tmp_path_factory):
     """Made in two goes, as by someone who adds methods later."""
     out = tmp_path_factory.mktemp("compared")

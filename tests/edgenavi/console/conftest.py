@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from tests.edgenavi.console.in_process import QUICKLY, WAYPOINTS, Tab, app_for, write_lines
+from tests.edge_client.agents.planner.brief_training import train_briefly
+from tests.edgenavi.console.in_process import WAYPOINTS, Tab, app_for, write_lines
 
 QUIET = [
     "--disable-gpu",
@@ -26,12 +27,11 @@ def tab(folder):
 
 
 @pytest.fixture(scope="session")
-def bundle(tmp_path_factory, cli):
+def bundle(tmp_path_factory):
     """Tests leave it unchanged."""
     folder = tmp_path_factory.mktemp("trained")
     write_lines(folder / "waypoints" / "office.jsonl", WAYPOINTS)
-    cli("train", "--data", folder, "--out", folder / "bundle", *QUICKLY)
-    return folder / "bundle"
+    return train_briefly(folder)
 
 
 @pytest.fixture(scope="module")

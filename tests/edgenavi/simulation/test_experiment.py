@@ -41,6 +41,20 @@ def test_a_stored_run_goes_on_with_its_settings_unless_others_are_given(
             open_run(fleet_of(small_houses, tmp_path, **flags))
 
 
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"scans": "house01"}, "other houses"),
+        ({"scans": "house04"}, "has no episodes in house04"),
+        ({"method": "fedavgg"}, "did you mean 'fedavg'"),
+    ],
+)
+def test_other_houses_or_an_unknown_method_are_refused(small_houses, tmp_path, flags, message):
+    open_run(fleet_of(small_houses, tmp_path, assignments=SMALL))
+    with pytest.raises(InputError, match=message):
+        open_run(fleet_of(small_houses, tmp_path, **flags))
+
+
 def test_a_secure_run_goes_on_only_with_its_key_holder(small_houses, tmp_path):
     open_run(with_keyholder(fleet_of(small_houses, tmp_path, assignments=SMALL)))
     open_run(with_keyholder(fleet_of(small_houses, tmp_path)))

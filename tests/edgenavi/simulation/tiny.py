@@ -1,5 +1,6 @@
 """Settings that train in moments, and processes that do not outlive a test."""
 
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -7,6 +8,20 @@ from contextlib import contextmanager
 _SMALL = ["model.hidden=16", "model.word_width=8"]
 _EAGER_TO_PERSONALIZE = ["personal.warmup_share=0", "personal.plain_share=0", "personal.threshold=0.5"]
 TINY = [f"--set={setting}" for setting in _SMALL + _EAGER_TO_PERSONALIZE]
+
+
+@contextmanager
+def one_worker():
+    """A simulation started here sees one core, so it imports torch in one worker and not in several."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[os.getpid() % len(cores)]])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @contextmanager

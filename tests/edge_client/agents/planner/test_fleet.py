@@ -6,6 +6,7 @@ import pytest
 
 from edge_client.agents import choose_settings
 from tests.edge_client.agents.planner.office import write_office
+from tests.edgenavi.simulation.tiny import one_worker
 
 FLAGS = (
     "--preset",
@@ -20,6 +21,7 @@ FLAGS = (
 
 
 @pytest.fixture(scope="module")
+@one_worker()
 def simulated(cli, small_houses, tmp_path_factory):
     out = tmp_path_factory.mktemp("planner") / "run"
     eager = ("--set", "personal.warmup_share=0", "--set", "personal.plain_share=0")

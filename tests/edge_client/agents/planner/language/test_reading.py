@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from edge_client.agents.planner.language.english import FUNCTION_WORDS
 from edge_client.agents.planner.language.words import normal_words
 from edgenavi import Policy
+from edgenavi.sites.importing import import_map
 from tests.edge_client.agents.planner.office import write_lines
 from tests.edge_client.agents.planner.sites import SITES
 
@@ -188,8 +189,8 @@ def test_one_of_ten_thousand_names_is_found(untrained, tmp_path):
         *(f"rmf/{name}.yaml" for name in ("campus_0", "hotel_0", "office_nav")),
     ],
 )
-def test_plans_reach_named_places_on_real_maps(file, untrained, real_data, cli, tmp_path):
-    cli("site", "import", real_data / "maps" / file, "--out", tmp_path)
+def test_plans_reach_named_places_on_real_maps(file, untrained, real_data, tmp_path):
+    import_map(real_data / "maps" / file, tmp_path)
     (waypoints,) = (tmp_path / "waypoints").iterdir()
     records = [json.loads(line) for line in waypoints.read_text().splitlines()]
     named = {f"drop-off {n}": record for n, record in enumerate(records[:: max(1, len(records) // 8)], 1)}
