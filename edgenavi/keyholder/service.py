@@ -30,6 +30,7 @@ from shared.protocol.messages import (
     encode_message,
     parse_to_keyholder,
 )
+from shared.protocol.peer import Peer
 from shared.protocol.transfer import chunks_for, describe
 
 _log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ class Service:
     ) -> None:
         self.sums = 0
         self._folder, self._history, self._clock, self._publish = folder, history, clock, publish
+        self._coordinator = Peer()
         self._ask: Ask | None = None
         self._download: Download | None = None
         self._reply: Reply | None = None
@@ -92,7 +94,8 @@ class Service:
         elif message.request.size > MAX_REQUEST_BYTES:
             raise MalformedError(f"its request is over {MAX_REQUEST_BYTES} bytes")
         elif message != self._ask:
-            self._ask, self._download, self._reply = message, Download(message.request), None
+            self._ask, self._reply = message, None
+            self._download = Download(message.request, self._coordinator)
         elif self._reply:
             self._send([self._reply])
 
