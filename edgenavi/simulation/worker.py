@@ -3,6 +3,7 @@
 The process ends as soon as its standard input closes, so it never outlives whoever started it.
 """
 
+import gc
 import os
 import pkgutil
 import subprocess
@@ -70,7 +71,10 @@ def result_of(reply: bytes, kind: Any) -> Any:
 
 def _do(name: str, request: bytes) -> object:
     keep_freed_memory()
+    gc.disable()  # Collecting would add a quarter to the imports, whose objects all live to the end.
     job = pkgutil.resolve_name(name)
+    gc.freeze()
+    gc.enable()
     request_type = next(iter(get_type_hints(job).values()))
     return job(msgspec.json.decode(request, type=request_type))
 

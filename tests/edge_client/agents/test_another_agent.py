@@ -28,6 +28,7 @@ from shared.errors import InputError, StorageError
 from shared.settings.schema import Settings
 from shared.weights import layers_of
 from sim_bridges.data.folder import DataFolder
+from tests.edgenavi.simulation.tiny import one_worker
 
 TOY = Path(__file__).with_name("toy")
 WITH_TOY = os.environ | {
@@ -47,6 +48,7 @@ def source(small_houses):
 
 
 @pytest.fixture(scope="module")
+@one_worker()
 def run(cli, small_houses, tmp_path_factory):
     run = tmp_path_factory.mktemp("toy")
     flags = ["--preset", "toy", "--rounds", 3, "--scans", "house01,house02", *(f"--set={s}" for s in EAGER)]

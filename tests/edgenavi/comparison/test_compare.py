@@ -83,7 +83,8 @@ def test_a_dask_cluster_drops_a_killed_commands_jobs_and_gives_the_local_results
     with ExitStack() as stack:
         stack.enter_context(started("scheduler", "--port", port, *loopback, **quiet))
         worker = ["worker", address, "--nthreads", 1, "--no-nanny", *loopback]
-        workers = [psutil.Process(stack.enter_context(started(*worker, **quiet)).pid) for _ in range(2)]
+        with one_worker():
+            workers = [psutil.Process(stack.enter_context(started(*worker, **quiet)).pid) for _ in range(2)]
         with Client(address, timeout=120) as client:
             client.wait_for_workers(2, timeout=120)
         spread = ["--data", small_houses, *SETTINGS, "--cluster", address]

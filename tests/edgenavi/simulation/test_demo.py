@@ -3,8 +3,10 @@ import json
 import pytest
 
 from edge_client.agents.planner.options import LAYERS
+from tests.edgenavi.simulation.tiny import one_worker
 
 
+@one_worker()
 def test_the_demo_trains_exports_and_beats_a_random_agent(cli, tmp_path):
     result = json.loads(cli("demo", "--json", cwd=tmp_path).stdout)
     onnx = result["onnx"]["val_seen"]

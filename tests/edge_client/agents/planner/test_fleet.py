@@ -5,6 +5,7 @@ import json
 import pytest
 
 from edge_client.agents import choose_settings
+from edgenavi.driving.exporting import export_model
 from tests.edge_client.agents.planner.office import write_office
 from tests.edgenavi.simulation.tiny import one_worker
 
@@ -43,7 +44,7 @@ def test_bundles_score_as_the_simulation_did(simulated, cli, small_houses, tmp_p
         (run / "clients" / scan, ("--split", "val_seen", "--scan", scan), houses[scan]["personal"]),
     ]
     for source, flags, expected in cases:
-        cli("export", source, "--out", tmp_path / "bundle")
+        export_model(source, tmp_path / "bundle")
         found = json.loads(cli("run", tmp_path / "bundle", "--data", small_houses, *flags, "--json").stdout)
         assert found == pytest.approx(expected)
 
