@@ -16,8 +16,9 @@ def run(clients: int, dropout: float = 0.0, **federation: float) -> Outcome:
     return run_idle_fleet(settings, agent_for(settings).initial_weights(), clients, dropout)
 
 
-def scale(clients: int = 10_000, rounds: int = 5) -> None:
-    outcome = run(clients, dropout=0.1, per_round=clients // 10, rounds=rounds, deadline_seconds=90)
+def scale() -> None:
+    rounds = 4
+    outcome = run(10_000, dropout=0.1, per_round=1000, rounds=rounds, deadline_seconds=60)
     print("round  cohort  included  refused  missing  seconds")
     for record in outcome.history:
         counts = len(record.cohort), len(record.included), len(record.refused), len(record.missing)

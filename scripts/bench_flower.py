@@ -1,6 +1,7 @@
 """The server's cost of a round of 12 idle clients and 5M parameters, beside Flower's. Linux only.
 
 Ours counts Mosquitto, and spools and commits every round to disk. Flower's keeps everything in memory.
+Our rule is `mean`, which is Flower's FedAvg, but for one row with the presets' `clipped-mean`.
 Run from the checkout: python -m scripts.bench_flower PYTHON_WITH_FLWR
 """
 
@@ -20,9 +21,9 @@ from tests.brokers import free_port
 CLIENTS, ROUNDS, TENSORS, SIDE = 12, 6, 20, 500
 
 
-def ours(up: int, down: int, **broker_environment: str) -> Cost:
+def ours(up: int, down: int, rule: str = "mean", **broker_environment: str) -> Cost:
     choices = {"per_round": CLIENTS, "min_clients": CLIENTS, "rounds": ROUNDS}
-    choices |= {"upload_bits": up, "download_bits": down}
+    choices |= {"upload_bits": up, "download_bits": down, "aggregation": rule}
     settings = changed(Settings(), {f"federation.{key}": value for key, value in choices.items()})
     tensors = np.random.default_rng(0).standard_normal((TENSORS, SIDE, SIDE), np.float32)
     weights = {f"layer{number // 2}.weight{number % 2}": tensor for number, tensor in enumerate(tensors)}
@@ -56,17 +57,19 @@ def main() -> None:
     python = parser.parse_args().python
     costs = {
         "edgenavi (4 bits up, 8 down)": ours(4, 8),
+        "edgenavi, clipped-mean": ours(4, 8, "clipped-mean"),
         "edgenavi, Mosquitto's malloc tuned": ours(4, 8, MALLOC_TRIM_THRESHOLD_="16777216"),
         "edgenavi (32 bits both ways)": ours(32, 32),
         "Flower": flower(python),
         "Flower, MALLOC_ARENA_MAX=2": flower(python, MALLOC_ARENA_MAX="2"),
     }
     first = next(iter(costs.values()))
-    print(f"{'server':34}  CPU s a round      x  peak MB      x")
+    print(f"{'server':34}  CPU s a round      x  peak MB      x  broker's CPU s")
     for name, cost in costs.items():
         cpu, memory = sum(cost.cpu_seconds), sum(cost.peak_megabytes)
         ratios = cpu / sum(first.cpu_seconds), memory / sum(first.peak_megabytes)
-        print(f"{name:34}  {cpu / (ROUNDS - 1):13.2f}  {ratios[0]:5.1f}  {memory:7.0f}  {ratios[1]:5.1f}")
+        row = f"{name:34}  {cpu / (ROUNDS - 1):13.2f}  {ratios[0]:5.1f}  {memory:7.0f}  {ratios[1]:5.1f}"
+        print(f"{row}  {sum(cost.cpu_seconds[1:]) / (ROUNDS - 1):14.2f}")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,21 @@
 """Whole runs where a whole chunk cannot pass."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from coordinator.rounds.peers import Peers
-from coordinator.run import create_run
+from coordinator.run import create_run, read_history
+from coordinator.secure.settings import with_keyholders
+from edgenavi.keyholder.folder import create_keyholder
+from edgenavi.keyholder.serve import serve
 from shared.mqtt.address import Address
+from shared.mqtt.credentials import Credentials
+from shared.privacy.terms import Protection
 from shared.protocol.messages import Want
 from tests.brokers import Mosquitto
 from tests.federation.reference import reference_run
+from tests.federation.secure.fleet import admit, secure_settings
 from tests.federation.standin import first_weights, run_settings
 from tests.federation.threads import Threads
 from tests.relays import cutting_relay
@@ -38,6 +46,24 @@ def test_a_run_ends_on_a_broker_that_hangs_up_on_whole_chunks_or_drops_them(tmp_
 def test_a_run_ends_over_links_that_are_cut_every_60_kb(tmp_path):
     with Mosquitto(tmp_path) as broker, cutting_relay(broker.port, 60_000) as url:
         run_to_the_end(tmp_path, broker.url, url)
+
+
+def test_a_key_holders_masks_pass_a_limit_too(tmp_path):
+    settings = secure_settings(rounds=2, min_clients=len(NAMES))
+    keyholder = create_keyholder(tmp_path / "holder", Protection.of(settings))
+    create_run(tmp_path / "run", with_keyholders(settings, [keyholder.public]), first_weights(width=200))
+    for name in NAMES:
+        admit(tmp_path / name, name, [keyholder])
+    with (
+        Mosquitto(tmp_path, "max_packet_size 40000") as broker,
+        ThreadPoolExecutor() as pool,
+        Threads(tmp_path, broker.url) as fleet,
+    ):
+        sums = pool.submit(serve, keyholder, fleet.address, Credentials(), stop=fleet.stop)
+        for future in (fleet.serve(), *map(fleet.join, NAMES)):
+            future.result(240)
+    assert sums.result() == 2
+    assert [record.included for record in read_history(fleet.run)] == [tuple(NAMES)] * 2
 
 
 def test_the_coordinator_finds_the_limit_once_for_all_clients_and_forgets_one_that_is_lifted():
