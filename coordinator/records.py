@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from shared.protocol.messages import Blob, Offer
 from shared.settings.schema import Settings
 
-DEPARTED = ("lost", "left", "finished", "revoked", "incompatible")
+DEPARTED = ("lost", "left", "finished", "revoked", "incompatible", "unavailable")
 
 
 class Progress(Struct, frozen=True, kw_only=True):
@@ -22,12 +22,18 @@ class Progress(Struct, frozen=True, kw_only=True):
 
     @property
     def is_done(self) -> bool:
-        return self.stopped or self.closed >= self.settings.federation.rounds
+        federation = self.settings.federation
+        return self.stopped or (self.closed >= federation.rounds and not federation.continuous)
+
+    @property
+    def takes_late_updates(self) -> bool:
+        """A masked update fits only the sum of its own round."""
+        return self.settings.federation.continuous and not self.settings.privacy.keyholders
 
     @property
     def current_round(self) -> int:
         """The round that is open or next; once the run is done, the number of the clients' last turn."""
-        return (self.settings.federation.rounds if self.is_done else self.closed) + 1
+        return max(self.closed, self.settings.federation.rounds if self.is_done else 0) + 1
 
     @property
     def state(self) -> str:
@@ -39,17 +45,29 @@ class Verdict(Struct, frozen=True):
 
     offer: Offer | None = None
     refusal: str = ""
+    late_from: int = 0  # the round that the update was trained in, if that has closed
 
 
 class Client(Struct, kw_only=True):
     name: str
-    activity: str = "lost"  # as last reported, or "reconnecting", "lost", "revoked" or "incompatible"
+    activity: str = "lost"  # as last reported, "reconnecting", or one of `DEPARTED`
     reason: str = ""  # why its latest turn did not count
     seen_at: float = 0.0  # seconds since 1970
     bytes_up: int = 0
     bytes_down: int = 0
     included: int = 0  # rounds that included its update
-    included_round: int = 0  # the latest of them
+    included_round: int = 0  # in which the latest of those updates was trained
+    included_sha256: str = ""  # of that update
+    bundle_at: float | None = None  # when the model in its bundle was exported, in seconds since 1970
+    successes: int = 0  # of that bundle, if it shares them
+    held_out: int = 0  # episodes
+    # The rest serves continuous runs; see `rounds.demand`.
+    revision: str = ""
+    turns_due: int = 0
+    own_round: int = 0  # of its own turn, unless it has had news or an update included since
+    drawn_round: int = 0  # the earliest since its latest verdict
+    was_late: bool = False
+    episodes: int = 0  # the most that an included update has claimed
 
 
 class RoundRecord(Struct, frozen=True, kw_only=True):
@@ -59,10 +77,19 @@ class RoundRecord(Struct, frozen=True, kw_only=True):
     refused: dict[str, str] = field(default_factory=dict)  # with the reason
     bounded: dict[str, str] = field(default_factory=dict)  # included, with the aggregation rule's note
     missing: tuple[str, ...] = ()  # did not deliver by the deadline
+    late: dict[str, int] = field(default_factory=dict)  # included, and by how many rounds they were late
+    restored: int | None = None  # the round whose model this one brought back
     bytes_up: int  # since the round before closed
     bytes_down: int
     seconds: float  # from opening, or from the coordinator's start if that was later
     sha256: str  # of the model that the round made
+
+
+class Heartbeat(Struct, frozen=True):
+    """The serving process's sign of life."""
+
+    at: float  # on the machine's monotonic clock, which nobody sets
+    broker_lost_at: float | None  # seconds since 1970; None while it is connected
 
 
 class RunState(NamedTuple):
@@ -70,6 +97,6 @@ class RunState(NamedTuple):
 
     progress: Progress
     snapshot: bytes
-    verdicts: dict[str, Verdict]  # of the open round
+    verdicts: dict[str, Verdict]  # of the open round, or late ones that wait for the next
     clients: list[Client]
     bytes_in_rounds: tuple[int, int]  # up and down, in all closed rounds

@@ -1,6 +1,7 @@
 """Creates, reads and steers a run folder. All but creating work whether or not the run is being served."""
 
 import secrets
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,13 +16,16 @@ from coordinator.secure.settings import check_privacy
 from coordinator.status import read_status as read_status
 from coordinator.store.database import FILE_NAME, create_database, open_database
 from coordinator.store.models import Models
+from coordinator.store.run_store import RunStore
 from shared.errors import InputError, StorageError
 from shared.protocol.codec import decode, encode, is_encodable
 from shared.protocol.transfer import describe
 from shared.settings.choices import changed
 from shared.settings.schema import Settings
-from shared.storage import lock_folder, sync_folder
+from shared.storage import is_locked, lock_folder, sync_folder
 from shared.weights import Weights
+
+_ROLLBACK_SECONDS = 60.0
 
 
 def is_run(folder: Path) -> bool:
@@ -85,9 +89,13 @@ def stop_run(folder: Path) -> None:
 
 
 def extend_run(folder: Path, rounds: int) -> None:
-    """Add rounds to those planned, or to those closed if the run is done."""
+    """Add rounds to those planned, or to those closed if the run is done. A continuous one just goes on."""
 
     def extend(progress: Progress) -> Progress:
+        if progress.settings.federation.continuous:
+            if not progress.stopped:
+                raise InputError(f"{folder}: is continuous, so it has no last round to move")
+            return replace(progress, stopped=False)
         planned = progress.closed if progress.is_done else progress.settings.federation.rounds
         settings = changed(progress.settings, {"federation.rounds": planned + rounds})
         return replace(progress, settings=settings, stopped=False)
@@ -95,6 +103,27 @@ def extend_run(folder: Path, rounds: int) -> None:
     if rounds < 1:
         raise InputError(f"a run can be extended by 1 round or more, not by {rounds}")
     _steer(folder, extend)
+
+
+def roll_back_run(folder: Path, restored: int) -> None:
+    """Bring back the model of an earlier round. If the run is being served, its coordinator does it."""
+    with open_database(folder) as database:
+        with database.transaction():
+            closed = database.progress().closed
+            if restored not in (kept := Models(folder).checkpoints(closed)):
+                choices = ", ".join(map(str, kept)) or "none"
+                raise InputError(f"{folder}: has no earlier model of round {restored}; those kept: {choices}")
+            Models(folder).master(restored)  # Damage must not end the coordinator.
+            database.put_rollback(restored)
+        give_up_at = time.monotonic() + _ROLLBACK_SECONDS
+        while database.rollback() is not None:
+            if not is_locked(folder):
+                with lock_folder(folder):
+                    if database.rollback() is not None:
+                        RunStore(folder, database).roll_back(restored)
+            elif time.monotonic() > give_up_at:
+                raise StorageError(f"{folder}: its coordinator has not rolled it back yet; restart that")
+            time.sleep(0.05)
 
 
 def _unfinished(folder: Path, progress: Progress) -> Progress:

@@ -2,12 +2,12 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from msgspec.structs import replace
 
 from coordinator.aggregation.aggregator import Aggregator
-from coordinator.records import RoundRecord
+from coordinator.records import Heartbeat, RoundRecord
 from coordinator.rounds.actions import (
     Action,
     CloseRound,
@@ -23,6 +23,8 @@ from coordinator.rounds.machine import Machine
 from coordinator.secure.sums import MaskedAggregator
 from coordinator.store.run_store import RunStore
 from shared.protocol.transfer import describe, offset_of
+from shared.settings.schedule import name_round
+from shared.settings.schema import Settings
 
 _STEERING_SECONDS = 0.25
 _REVOCATION_SECONDS = 1.0
@@ -39,27 +41,26 @@ class Service:
         publish: Callable[[str | None, bytes], None],
         *,
         clock: Callable[[], float],
-        is_revoked: Callable[[str], bool],
+        revoked: Callable[[], Set[str]],
         on_round: Callable[[RoundRecord, bytes], None],
     ) -> None:
         self._store, self._publish, self._clock = store, publish, clock
-        self._is_revoked, self._on_round = is_revoked, on_round
-        stored = store.recover()
-        is_secure = bool(stored.progress.settings.privacy.keyholders)
-        self._aggregator = (MaskedAggregator if is_secure else Aggregator)(store, stored.progress)
-        self.machine = Machine(stored, self._aggregator.max_update_bytes, clock())
+        self._revoked, self._on_round = revoked, on_round
         self._steer_at = self._revoke_at = 0.0
-        self._run_actions()
+        self._broker_lost_at: float | None = time.time()
+        self._recover()
 
     def connect(self) -> None:
+        self._broker_lost_at = None
         self.machine.connect(self._clock())
         self._run_actions()
 
     def disconnect(self) -> None:
+        self._broker_lost_at = self._broker_lost_at or time.time()
         self.machine.disconnect()
 
     def receive(self, client: str, payload: bytes) -> None:
-        now, is_revoked = self._clock(), self._is_revoked(client)
+        now, is_revoked = self._clock(), client in self._revoked()
         self.machine.receive(client, payload, now, seen_at=time.time(), is_revoked=is_revoked)
         self._run_actions()
 
@@ -67,7 +68,7 @@ class Service:
         now = self._clock()
         if now >= self._steer_at:
             self._steer_at = now + _STEERING_SECONDS
-            self.machine.steer(self._store.database.progress())
+            self._steer()
         if now >= self._revoke_at:
             self._revoke_at = now + _REVOCATION_SECONDS
             self._revoke()
@@ -79,9 +80,27 @@ class Service:
         self.machine.close()
         self._run_actions()
 
+    def _recover(self) -> None:
+        stored = self._store.recover()
+        is_secure = bool(stored.progress.settings.privacy.keyholders)
+        self._aggregator = (MaskedAggregator if is_secure else Aggregator)(self._store, stored.progress)
+        self.machine = Machine(stored, self._aggregator.max_update_bytes, self._clock())
+        self._run_actions()
+
+    def _steer(self) -> None:
+        if (restored := self._store.database.rollback()) is None:
+            self.machine.steer(self._store.database.progress())
+            return
+        self.close()
+        self._store.roll_back(restored)
+        _log.warning("the model of round %d is brought back", restored)
+        self._recover()
+        if self._broker_lost_at is None:
+            self.connect()
+
     def _revoke(self) -> bool:
         """Whether there was anybody."""
-        revoked = list(filter(self._is_revoked, self.machine.active_clients))
+        revoked = sorted(self.machine.active_clients & names) if (names := self._revoked()) else []
         for client in revoked:
             self.machine.revoke(client)
         return bool(revoked)
@@ -95,7 +114,8 @@ class Service:
             case Publish(client, payload):
                 self._publish(client, payload)
             case StoreClients(clients, is_serving):
-                self._store.store_clients(clients, served_at=time.time() if is_serving else 0.0)
+                heartbeat = Heartbeat(time.monotonic(), self._broker_lost_at)
+                self._store.store_clients(clients, heartbeat if is_serving else None)
             case StoreCohort():
                 self._store.store_cohort(*action)
             case StoreChunk(client, chunk):
@@ -115,21 +135,21 @@ class Service:
         if isinstance(self._aggregator, MaskedAggregator):
             snapshot, notes = self._aggregator.unmask(self.machine.progress, due.offers, due.responses)
         else:
-            snapshot, notes = self._aggregator.aggregate(self.machine.progress, due.offers)
+            snapshot, notes = self._aggregator.aggregate(self.machine.progress, due.offers, due.record.late)
         model = describe(snapshot)
         record = replace(due.record, bounded=notes, sha256=model.sha256)
-        if (progress := self._store.commit_round(record, model, due.clients)) is None:
+        if (progress := self._store.commit_round(record, model, due.clients, due.schedule_start)) is None:
             self.machine.steer(self._store.database.progress())
             return
-        _log_round(record, progress.settings.federation.rounds)
+        self._store.spool.clear(keep=due.uploading)
+        _log_round(record, progress.settings)
         self.machine.committed(due, progress, snapshot)
         self._on_round(record, snapshot)
 
 
-def _log_round(record: RoundRecord, rounds: int) -> None:
+def _log_round(record: RoundRecord, settings: Settings) -> None:
     for client, note in record.bounded.items():
         _log.warning("round %d: the update of %r was bounded: %s", record.round, client, note)
     sizes = len(record.included), len(record.cohort)
-    _log.info(
-        "round %d of %d closed with %d of %d updates in %.1f s", record.round, rounds, *sizes, record.seconds
-    )
+    name = name_round(settings, record.round)
+    _log.info("%s closed with %d of %d updates in %.1f s", name, *sizes, record.seconds)

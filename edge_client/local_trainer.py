@@ -68,6 +68,7 @@ class LocalTrainer:
             mixing=start.mixing,
             personal=tuple(layer for layer in agent.layers if layer in start.personal),
             turns=private.turns + 1,
+            scans=tuple(dataset.houses),
         )
         return Trained(kept, len(start.examples), loss)
 

@@ -18,6 +18,7 @@ class PersonalState:
     mixing: dict[str, float] = field(default_factory=dict)  # a, by layer
     personal: tuple[str, ...] = ()  # the layers withheld in the latest turn, pinned ones included
     turns: int = 0
+    scans: tuple[str, ...] = ()  # the houses that L was trained in
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from edge_client.local_trainer import LocalTrainer
 from edge_client.methods.interface import ClientContext, LocalInit
 from edge_client.runtime.bundle import Bundle, Origin, check_destination
 from edge_client.turn import PersonalState, Turn
+from edgenavi.demonstrations import Demonstrations
 from edgenavi.new_run import first_weights, run_origin
-from edgenavi.robot import Demonstrations
 from shared.settings.schema import Settings
 
 _LEAST_EXAMPLES = 2000  # in an epoch that starts from nothing

@@ -14,7 +14,7 @@ from edge_client.local_trainer import LocalTrainer
 from edge_client.runtime.policy import Policy
 from edge_client.turn import PersonalState, Turn
 from edgenavi.allocator import keep_freed_memory
-from edgenavi.robot import Demonstrations
+from edgenavi.demonstrations import Demonstrations
 from scripts.bench_training import typical_scans
 from shared.settings.choices import Choice
 from sim_bridges.data.folder import DataFolder

@@ -16,7 +16,7 @@ from edge_client.local_trainer import LocalTrainer
 from edge_client.methods import local
 from edge_client.turn import Turn
 from edgenavi.allocator import keep_freed_memory
-from edgenavi.robot import Demonstrations
+from edgenavi.demonstrations import Demonstrations
 from edgenavi.simulation.host import state_folder
 from edgenavi.simulation.summary import read_summary
 from shared.navigation.metrics import score_episode, summarize

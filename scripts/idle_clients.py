@@ -120,6 +120,6 @@ class _IdleClient:
                     return self._habits.away_seconds
                 case Send(message):
                     self._mqtt.publish(self._outward, encode_message(message))
-                case LogReceipt(invite, refusal) if not refusal:
-                    self._receipts.put((invite.round, self._name))
+                case LogReceipt(_, number, refusal) if not refusal:
+                    self._receipts.put((number, self._name))
         return None

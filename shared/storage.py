@@ -3,13 +3,16 @@
 import fcntl
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from shared.errors import StorageError
 
 _PARTIAL_SUFFIX = ".partial"
+_LOCK_TRIES = 10  # `is_locked` holds a lock for a moment
 
 
 def write_atomically(path: Path, *data: bytes | bytearray | memoryview, mode: int = 0o666) -> None:
@@ -58,10 +61,25 @@ def lock_folder(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise cannot_write(folder, error) from None
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StorageError(
-                f"{folder}: is in use by another edgenavi process; stop that one, or use another folder"
-            ) from None
-        yield
+        for _ in range(_LOCK_TRIES):
+            if _try_lock(lock, fcntl.LOCK_EX):
+                yield
+                return
+            time.sleep(0.02)
+    raise StorageError(
+        f"{folder}: is in use by another edgenavi process; stop that one, or use another folder"
+    )
+
+
+def is_locked(folder: Path) -> bool:
+    with suppress(FileNotFoundError), (folder / ".lock").open("rb") as lock:
+        return not _try_lock(lock, fcntl.LOCK_SH)
+    return False
+
+
+def _try_lock(file: BinaryIO, kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,6 +1,7 @@
 """A run's accounts as they are now, for a process that serves while robots are enrolled and revoked."""
 
 import logging
+from collections.abc import Set
 from pathlib import Path
 
 from coordinator.access.accounts import AccessFolder, Account, read_accounts
@@ -23,9 +24,9 @@ class Roster(Gate):
         self._stamp = self._read_stamp()
         self._load()
 
-    def is_revoked(self, name: str) -> bool:
+    def revoked(self) -> Set[str]:
         self._refresh()
-        return name in self._revoked
+        return self._revoked
 
     def admits(self, username: str | None, password: str | None) -> bool:
         account = self._account(username)

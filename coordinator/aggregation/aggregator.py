@@ -1,5 +1,7 @@
 """Checks the spooled updates, and makes the next model from them."""
 
+import math
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -52,9 +54,12 @@ class Aggregator:
         self._spool.make_durable(client)
         return Verdict(offer)
 
-    def aggregate(self, progress: Progress, offers: dict[str, Offer]) -> NextModel:
+    def aggregate(self, progress: Progress, offers: dict[str, Offer], late: Mapping[str, int]) -> NextModel:
         noted = last_noted(self._database.rounds(RECENT_ROUNDS))
-        updates = [self._open(client, offer, client in noted) for client, offer in sorted(offers.items())]
+        updates = [
+            Update(name, offer.episodes, self._open(name, offer), name in noted, discount(late.get(name, 0)))
+            for name, offer in sorted(offers.items())
+        ]
         delta, notes = self._rule(updates, progress.settings.federation)
         return NextModel(self.step(progress, delta), notes)
 
@@ -74,7 +79,7 @@ class Aggregator:
         self._models.write(number, self._master, self._velocity, snapshot)
         return snapshot
 
-    def _open(self, client: str, offer: Offer, was_noted: bool) -> Update:
+    def _open(self, client: str, offer: Offer) -> Encoded:
         path, payload = self._spool.path(client), self._spool.read(client, offer.update)
         if payload is None:
             remedy = f"serve the run again, and {client!r} will be asked to send it once more"
@@ -82,13 +87,18 @@ class Aggregator:
         if self._is_compressed:
             payload = self._inflated(payload)
             path = self._spool.write_inflated(client, payload)
-        return Update(client, offer.episodes, Encoded(payload, partial(read_range, path)), was_noted)
+        return Encoded(payload, partial(read_range, path))
 
     def _inflated(self, payload: bytes) -> bytes:
         return inflate(payload, self._whole_size) if self._is_compressed else payload
 
     def _read(self, closed: int) -> tuple[Weights, Weights]:
         return self._models.master(closed), self._models.velocity(closed)
+
+
+def discount(rounds_late: int) -> float:
+    """FedBuff's (Nguyen et al., 2022)."""
+    return 1 / math.sqrt(1 + rounds_late)
 
 
 def check_shapes(update: Shapes, model: Shapes) -> None:

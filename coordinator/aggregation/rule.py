@@ -24,6 +24,7 @@ class Update(NamedTuple):
     episodes: int  # as claimed
     delta: Mapping[str, Floats]
     was_noted: bool = False  # the rule had a note on the client's update before this one
+    discount: float = 1.0  # for being late; it scales the delta once that has been judged
 
 
 class Aggregate(NamedTuple):

@@ -50,6 +50,8 @@ class CloseRound(NamedTuple):
     offers: dict[str, Offer]
     record: RoundRecord  # but for what aggregation gives: `bounded` and `sha256`
     clients: list[Client]  # as they are once the round counts
+    schedule_start: int
+    uploading: frozenset[str]  # whose late updates are still arriving
     responses: tuple[bytes, ...] = ()  # the key holders', in a secure run
 
 

@@ -5,8 +5,10 @@ therefore repaired by the next report.
 """
 
 from coordinator.records import Verdict
+from coordinator.rounds import demand
 from coordinator.rounds.actions import Inspect, StoreChunk
 from coordinator.rounds.lifecycle import Rounds
+from coordinator.rounds.twins import Twins
 from shared.protocol.capabilities import needs_of
 from shared.protocol.messages import (
     Chunk,
@@ -29,12 +31,15 @@ class Answers:
     def __init__(self, rounds: Rounds, max_update_bytes: int) -> None:
         self._rounds, self._presence, self._max_update_bytes = rounds, rounds.presence, max_update_bytes
         self._needs = needs_of(rounds.progress.settings)
+        self._twins = Twins(rounds)
 
     def receive(self, client: str, message: FromClient, now: float) -> None:
         if isinstance(message, Report):
-            self._on_report(client, message, now)
+            if not self._twins.turn_away(client, message, now):
+                self._on_report(client, message, now)
         elif client not in self._presence.present:
-            return
+            if isinstance(message, Will) and self._presence.clients[client].activity == "unavailable":
+                self._presence.depart(client, "lost")
         elif isinstance(message, Will):
             self._presence.vanish(client, now)
             self._rounds.peers.hear_will(client)
@@ -50,26 +55,40 @@ class Answers:
             self._rounds.send(client, Dismissal, ticket=message.ticket)
 
     def _on_report(self, client: str, report: Report, now: float) -> None:
-        rounds, presence = self._rounds, self._presence
-        if client not in presence.present or presence.tickets[client] != report.ticket:
+        rounds, presence, known = self._rounds, self._presence, self._presence.edit(client)
+        is_new_step = client not in presence.present or presence.tickets[client] != report.ticket
+        if is_new_step:
             rounds.uploads.renew(client)
-        presence.tickets[client] = report.ticket
+        if demand.hear_revision(known, report.revision) or (is_new_step and known.turns_due):
+            rounds.wake()
+        presence.hear_report(client, report)
         if report.activity not in ("idle", "fetching"):
             rounds.downloads.release(client)
         if lacks := report.lacks or [need for need in self._needs if need not in report.capabilities]:
             self._on_lacking(client, report, f"it {explain_lack(lacks)}; upgrade it")
+        elif report.unavailable:
+            self._on_unavailable(client, report)
         elif report.activity == "left":
             self._on_leaving(client, report)
         elif report.activity == "finished":
             self._on_finishing(client, report, now)
         else:
             presence.heard(client, report.activity, now)
-            if report.activity in ("uploading", "declined"):
-                self._on_outcome(client, report)
-            elif report.activity != "training" and self._may_fetch(client, report, now):
-                self._invite(client, report)
-            else:
-                rounds.send(client, Standby, ticket=report.ticket)
+            self._on_taking_part(client, report, now)
+
+    def _on_taking_part(self, client: str, report: Report, now: float) -> None:
+        if report.activity in ("training", "uploading") and self._is_awaited(client, report):
+            assert self._rounds.open
+            self._rounds.open.started.add(client)
+        if report.activity in ("uploading", "declined"):
+            self._on_outcome(client, report)
+        elif report.activity != "training" and self._may_fetch(client, report, now):
+            self._invite(client, report)
+        else:
+            self._stand_by(client, report)
+
+    def _stand_by(self, client: str, report: Report) -> None:
+        self._rounds.send(client, Standby, ticket=report.ticket, needs=self._needs)
 
     def _may_fetch(self, client: str, report: Report, now: float) -> bool:
         is_under_way = report.activity == "fetching" and self._is_current(report)
@@ -85,7 +104,7 @@ class Answers:
             model=progress.model,
             deflated=self._rounds.snapshot.deflated,
             included=self._presence.clients[client].included_round,
-            last=progress.is_done,
+            last=self._rounds.open is None,
         )
 
     def _on_lacking(self, client: str, report: Report, reason: str) -> None:
@@ -96,7 +115,13 @@ class Answers:
         if rounds.open and client in rounds.open.awaited:
             rounds.settle(client, Verdict(refusal=reason))
         if report.activity != "left":
-            rounds.send(client, Standby, ticket=report.ticket, needs=self._needs)
+            self._stand_by(client, report)
+
+    def _on_unavailable(self, client: str, report: Report) -> None:
+        self._presence.depart(client, "unavailable")
+        if self._rounds.open and client in self._rounds.open.awaited:
+            self._rounds.settle(client, Verdict(refusal="it may not train now"))
+        self._stand_by(client, report)
 
     def _on_leaving(self, client: str, report: Report) -> None:
         self._presence.depart(client, "left")
@@ -112,19 +137,38 @@ class Answers:
             self._rounds.send(client, Receipt, ticket=report.ticket)
         else:
             self._presence.heard(client, "idle", now)
+            self._note_own_turn(client, report)
             self._rounds.send(client, Receipt, ticket=report.ticket, refusal="the run goes on")
 
     def _on_outcome(self, client: str, report: Report) -> None:
         rounds = self._rounds
-        if not self._is_awaited(client, report):
+        if not self._is_awaited(client, report) and not self._may_be_late(client, report):
+            if report.activity == "declined":
+                self._note_own_turn(client, report)
             rounds.send(client, Receipt, ticket=report.ticket, refusal=self._judge_unawaited(client, report))
         elif report.activity == "declined" or report.offer is None:
             rounds.settle(client, Verdict(refusal=explain(report.problem)))
         elif refusal := self._judge_offer(report.offer):
             rounds.settle(client, Verdict(refusal=refusal))
         else:
+            if rounds.progress.takes_late_updates:
+                rounds.trained_in[client] = report.round
             rounds.uploads.begin(client, report.offer)
-            rounds.send(client, Standby, ticket=report.ticket)
+            self._stand_by(client, report)
+
+    def _note_own_turn(self, client: str, report: Report) -> None:
+        if self._is_current(report):
+            self._presence.edit(client).own_round = report.round
+
+    def _may_be_late(self, client: str, report: Report) -> bool:
+        """One update is taken for each draw, so being late gives no robot more say."""
+        progress, drawn = self._rounds.progress, self._presence.clients[client].drawn_round
+        return (
+            report.run == progress.run
+            and 0 < drawn <= report.round <= progress.current_round
+            and client not in self._rounds.verdicts
+            and not progress.is_done
+        )
 
     def _judge_offer(self, offer: Offer) -> str:
         if offer.update.size > self._max_update_bytes:
@@ -133,17 +177,18 @@ class Answers:
 
     def _judge_unawaited(self, client: str, report: Report) -> str:
         """The refusal, if any, of an update that is repeated, late or uninvited."""
-        open_round = self._rounds.open if self._is_current(report) else None
-        verdict = open_round.verdicts.get(client) if open_round else None
-        if verdict and (verdict.refusal or verdict.offer == report.offer):
+        known, verdict = self._presence.clients[client], self._rounds.verdicts.get(client)
+        is_open = self._rounds.open is not None and self._is_current(report)
+        if verdict and (verdict.offer == report.offer if verdict.offer else is_open):
             return verdict.refusal
+        is_included = 0 < report.round == known.included_round
         if report.run != self._rounds.progress.run:
             refusal = "its update belongs to another run"
-        elif 0 < report.round == self._presence.clients[client].included_round:
+        elif is_included and known.included_sha256 in ("", report.offer and report.offer.update.sha256):
             return ""
-        elif verdict:
+        elif is_included or (verdict and is_open):
             refusal = "another update under its name came first"
-        elif open_round:
+        elif is_open:
             refusal = f"it is not in the cohort of round {report.round}"
         else:
             refusal = f"its update is for round {report.round}, which is not open"
@@ -162,11 +207,14 @@ class Answers:
 
     def _on_chunk(self, client: str, chunk: Chunk, now: float) -> None:
         rounds = self._rounds
-        if self._is_awaited(client, chunk) and rounds.uploads.accept(client, chunk, now):
+        is_wanted = client in rounds.trained_in or self._is_awaited(client, chunk)
+        if is_wanted and rounds.uploads.accept(client, chunk, now):
             self._presence.heard(client, "uploading", now)
             rounds.actions.append(StoreChunk(client, chunk))
             if offer := rounds.uploads.take_complete(client):
                 rounds.actions.append(Inspect(client, offer))
+        else:
+            rounds.peers.hear_unasked(client, chunk, now)
 
     def _is_current(self, message: Message) -> bool:
         progress = self._rounds.progress

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Collection, Iterable
 
-from coordinator.records import Verdict
+from coordinator.records import Progress, Verdict
+from coordinator.rounds.presence import Presence
 from shared.seeds import stable_hash
 from shared.settings.schema import Settings
 
 
 def draw(settings: Settings, round: int, clients: Iterable[str]) -> tuple[str, ...]:
     """A uniform sample, sorted by name. Whether one client is there changes at most one other's lot."""
-    return tuple(sorted(_shuffled(settings, round, clients)[: settings.federation.per_round]))
+    return tuple(sorted(shuffled(settings, round, clients)[: settings.federation.per_round]))
 
 
-def _shuffled(settings: Settings, round: int, clients: Iterable[str]) -> list[str]:
+def shuffled(settings: Settings, round: int, clients: Iterable[str]) -> list[str]:
     return sorted(clients, key=lambda name: (stable_hash("cohort", settings.seed, round, name), name))
 
 
@@ -23,6 +24,7 @@ class OpenRound:
     ) -> None:
         self.number, self.cohort, self.verdicts = number, frozenset(cohort), verdicts
         self.awaited = set(self.cohort - verdicts.keys())
+        self.started: set[str] = set()  # members that have the model
         self.opened_at, self.deadline, self._seconds = now, now + seconds, seconds
         self.redraw_at: float | None = None  # set while the quorum is missed
         self._misses = 0
@@ -38,6 +40,16 @@ class OpenRound:
     def is_due(self, now: float) -> bool:
         return not self.awaited or now >= self.deadline
 
+    def has_waited_enough(self, progress: Progress, presence: Presence) -> bool:
+        """A continuous run awaits no member that is gone, nor any once late updates have filled its place."""
+        if not progress.settings.federation.continuous:
+            return False
+        can_be_late = self.started if progress.takes_late_updates else set()
+        return len(self.delivered) >= len(self.cohort) or not any(
+            name in presence.present or (name in presence.expected and name not in can_be_late)
+            for name in self.awaited
+        )
+
     def has_quorum(self, settings: Settings) -> bool:
         least = settings.privacy.min_senders if settings.privacy.keyholders else 1
         # The epsilon keeps 0.7 of 10 at 7.
@@ -52,9 +64,11 @@ class OpenRound:
 
     def redraw(self, settings: Settings, present: Collection[str], now: float) -> None:
         """Keep those who delivered; then prefer new clients, then stragglers, then those refused."""
-        others = _shuffled(settings, self.number, set(present).difference(self.delivered))
+        others = shuffled(settings, self.number, set(present).difference(self.delivered))
         others.sort(key=lambda name: (name in self.verdicts, name in self.awaited))
-        self.cohort = frozenset([*self.delivered, *others][: settings.federation.per_round])
+        self.cohort = frozenset(
+            [*self.delivered, *others][: max(len(self.delivered), settings.federation.per_round)]
+        )
         self.awaited = set(self.cohort.difference(self.delivered))
         self.verdicts = {name: verdict for name, verdict in self.verdicts.items() if name not in self.awaited}
         self.deadline, self.redraw_at = now + self._seconds, None

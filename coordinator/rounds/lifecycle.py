@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from coordinator.records import Progress, Verdict
+from coordinator.records import DEPARTED, Progress, Verdict
+from coordinator.rounds import demand
 from coordinator.rounds.actions import Action, Publish, StoreCohort, StoreVerdict
 from coordinator.rounds.cohort import OpenRound, draw
 from coordinator.rounds.peers import Peers
@@ -16,6 +17,7 @@ from shared.protocol.capabilities import protocol_of
 from shared.protocol.messages import Announcement, Message, Poll, Receipt, encode_message
 
 _SWEEP_SECONDS = 3.0
+_RESTING_SECONDS = 1.0  # between looks at the demand
 
 _log = logging.getLogger(__name__)
 
@@ -35,6 +37,9 @@ class Rounds:
         self.peers = Peers()
         self.downloads, self.uploads = Downloads(), Uploads(self.peers)
         self.open: OpenRound | None = None
+        self.trained_in: dict[str, int] = {}  # the round of each update that may arrive late
+        self._buffered = {} if progress.cohort else {n: each for n, each in verdicts.items() if each.offer}
+        self._resting_until: float | None = None
         self._limits = progress.settings.federation
         self._is_online = False
         self._ready_since: float | None = None
@@ -52,10 +57,26 @@ class Rounds:
     @property
     def members(self) -> set[str]:
         """Those whose update the open round awaits or holds."""
-        return {*self.open.awaited, *self.open.delivered} if self.open else set()
+        return {
+            *self.trained_in,
+            *([*self.open.awaited, *self.open.delivered] if self.open else self._buffered),
+        }
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        return self.open.verdicts if self.open else self._buffered
 
     def owes_turn(self, client: str) -> bool:
-        return self.progress.is_done or (self.open is not None and client in self.open.awaited)
+        if self.open:
+            return client in self.open.awaited
+        is_resting = self._resting_until is not None and client not in self._buffered
+        return self.progress.is_done or (
+            is_resting and demand.needs_own_turn(self.presence.clients[client], self.progress)
+        )
+
+    def wake(self) -> None:
+        """There may be demand for a round, so no own turn starts before the next tick has looked."""
+        self._resting_until = None
 
     def connect(self, now: float) -> None:
         self._pass_time(now)
@@ -74,13 +95,14 @@ class Rounds:
             return None
         if now >= self._sweep_at:
             self._sweep(now)
-        if self.progress.state == "running":
-            if not self.open:
-                self._try_to_open(now)
-            elif self.open.is_due(now) and self.open.has_quorum(self.progress.settings):
+        if not self.open:
+            self._try_to_open(now)
+        elif not self.progress.paused and (
+            self.open.is_due(now) or self.open.has_waited_enough(self.progress, self.presence)
+        ):
+            if self.open.has_quorum(self.progress.settings):
                 return self.open
-            elif self.open.is_due(now):
-                self._try_again(self.open, now)
+            self._try_again(self.open, now)
         self._poll_cohort(now)
         for client, want in self.uploads.wants(now):
             self.address(client, want)
@@ -88,14 +110,28 @@ class Rounds:
 
     def settle(self, client: str, verdict: Verdict) -> None:
         """The receipt follows the write, so an acknowledged update is never lost."""
-        assert self.open
-        self.open.settle(client, verdict)
+        trained_in = self.trained_in.pop(client, self.progress.current_round)
+        if verdict.offer and trained_in < self.progress.current_round:
+            verdict = replace(verdict, late_from=trained_in)
+        if self.open:
+            self.open.settle(client, verdict)
+        elif verdict.offer:
+            self._buffered[client] = verdict
+            self.wake()
+        else:
+            self._buffered.pop(client, None)
+        demand.count_turn(self.presence.edit(client))
         self.uploads.drop(client)
         self.downloads.release(client)
         self.note(client, verdict.refusal)
         self.actions.append(StoreVerdict(client, verdict))
-        if client in self.presence.present:
+        if client not in self.presence.present:
+            return
+        if verdict.offer in (None, self.presence.offers.get(client)):
+            self.presence.release(client)
             self.send(client, Receipt, ticket=self.presence.tickets[client], refusal=verdict.refusal)
+        else:  # The latest report under this name was not the sender's.
+            self.send(client, Poll)
 
     def revoke(self, client: str) -> None:
         """Even an update that the client has delivered is left out."""
@@ -106,9 +142,10 @@ class Rounds:
     def advance(self, progress: Progress, snapshot: bytes) -> None:
         """The open round is committed."""
         assert self.open
-        self._note_missing(self.open)
+        if not progress.takes_late_updates:
+            self._note_missing(self.open)
         self.open, self._ready_since = None, None
-        self.uploads.clear()
+        self.uploads.clear(keep=self.trained_in)
         self.snapshot = Snapshot(snapshot, progress)
         self.steer(progress)
 
@@ -147,48 +184,72 @@ class Rounds:
         self._ticked_at = now
 
     def _try_to_open(self, now: float) -> None:
-        present, expected = self.presence.present, self.presence.expected
-        if len(present) < self._limits.min_clients:
-            self._ready_since = None
+        if self.progress.is_done or now < (self._resting_until or 0):
             return
-        if self._ready_since is None:
-            self._ready_since = now
-        # A restart must not change the draw, so wait a while for anyone who would be in it.
-        is_patient = now < self._ready_since + self.presence.grace_seconds
-        settings, number = self.progress.settings, self.progress.current_round
-        cohort = draw(settings, number, [*present, *expected] if is_patient else present)
-        if all(client in present for client in cohort):
-            self.open = OpenRound(number, cohort, {}, now, self._limits.deadline_seconds)
+        if not (cohort := self._draw(now)):
+            self._rest(now)
+        elif all(client in self.presence.present or client in self._buffered for client in cohort):
+            number, seconds = self.progress.current_round, self._limits.deadline_seconds
+            self.open, self._buffered = OpenRound(number, cohort, self._buffered, now, seconds), {}
+            self.wake()
             self._store_cohort()
             self.downloads.enqueue(*cohort)
 
+    def _draw(self, now: float) -> tuple[str, ...]:
+        present, expected, progress = self.presence.present, self.presence.expected, self.progress
+        if progress.paused or len(present) < self._limits.min_clients:
+            self._ready_since = None
+            return ()
+        if self._ready_since is None:
+            self._ready_since = now
+        # A restart must not change the draw, so wait a while for anyone who would be in it.
+        patience = _SWEEP_SECONDS if self._limits.continuous else self.presence.grace_seconds
+        names = [*present, *expected] if now < self._ready_since + patience else present
+        if self._limits.continuous:
+            return demand.draw(progress, map(self.presence.clients.__getitem__, names), self._buffered)
+        return draw(progress.settings, progress.current_round, names)
+
+    def _rest(self, now: float) -> None:
+        if self._limits.continuous:
+            was_resting, self._resting_until = self._resting_until is not None, now + _RESTING_SECONDS
+            if not was_resting:
+                self.downloads.enqueue(*filter(self.owes_turn, self.presence.present))
+
     def _try_again(self, due: OpenRound, now: float) -> None:
+        present = self.presence.present
         if due.redraw_at is None:
             delivered, size = len(due.delivered), len(due.cohort)
             _log.warning("round %d has no quorum: %d of %d delivered", due.number, delivered, size)
             due.miss_quorum(now)
             self._note_missing(due)
             self._store_cohort(lacks_quorum=True)
-        elif now >= due.redraw_at and len(self.presence.present) >= self._limits.min_clients:
+        elif now < due.redraw_at:
+            return
+        elif self._limits.continuous and not (due.delivered or self.trained_in or self._draw(now)):
+            self._abandon()  # The demand has gone with its members.
+        elif len(present) >= self._limits.min_clients:
             stragglers = due.awaited
-            due.redraw(self.progress.settings, self.presence.present, now)
-            for client in stragglers - due.awaited:
+            due.redraw(self.progress.settings, present, now)
+            for client in stragglers.difference(due.awaited, self.trained_in):
                 self.uploads.drop(client)
             self._store_cohort(lacks_quorum=True)
             self.downloads.enqueue(*sorted(due.awaited))
 
     def _abandon(self) -> None:
-        if self.open:
-            for client in self.open.delivered:
-                self.note(client, "the run was stopped before the round closed")
-            self.open, self._ready_since = None, None
+        for client in [name for name, verdict in self.verdicts.items() if verdict.offer]:
+            self.note(client, "the run was stopped before the round closed")
+        if self.open or self._buffered or self.trained_in:
+            self.open, self._ready_since, self._buffered, self.trained_in = None, None, {}, {}
             self.uploads.clear()
             self._store_cohort()
 
     def _store_cohort(self, *, lacks_quorum: bool = False) -> None:
         cohort = tuple(sorted(self.open.cohort)) if self.open else ()
         self.progress = replace(self.progress, cohort=cohort, lacks_quorum=lacks_quorum)
-        verdicts = dict(self.open.verdicts) if self.open else {}
+        for client in self.open.awaited if self.open and self.progress.takes_late_updates else ():
+            known = self.presence.edit(client)
+            known.drawn_round = known.drawn_round or self.progress.current_round
+        verdicts = dict(self.verdicts)
         self.actions.append(StoreCohort(cohort, lacks_quorum, verdicts, self.presence.take_changed()))
 
     def _note_missing(self, due: OpenRound) -> None:
@@ -200,6 +261,9 @@ class Rounds:
     def _sweep(self, now: float) -> None:
         self._sweep_at = now + _SWEEP_SECONDS
         self.presence.expire(now)
+        for client in [name for name in self.trained_in if self.presence.clients[name].activity in DEPARTED]:
+            del self.trained_in[client]
+            self.uploads.drop(client)
         for client in self.presence.expected:
             self.send(client, Poll)
 

@@ -6,11 +6,12 @@ A round (`lifecycle`):
     due --quorum--> CloseRound --committed--> between rounds, or done
     due --no quorum--> open: the model stays, and the cohort is drawn again, keeping the updates that came
 
-A client (`presence`; `answers` holds what it is told):
+A client (`presence`; `answers` holds what it is told, and `twins` which process has its name):
 
     any --a report--> present --a will, or silence--> reconnecting --the grace ends--> lost
     any --a report that says so--> left, or finished
     any --a report without all that the run needs--> incompatible
+    any --a report that it may not train now--> unavailable
     any --revoke--> revoked
 
 A client of the open round:
@@ -18,6 +19,9 @@ A client of the open round:
     awaited --an offer, then its chunks--> Inspect --inspected--> delivered, or refused
     awaited --it declines, fails or is incompatible--> refused
     awaited, or delivered --revoke--> refused
+
+A continuous run opens a round only on `demand`, and rests between them. If it takes late updates, a member
+that a round closed without may still deliver, into the open round or else the next.
 
 A secure round that is due waits for its key holders before it closes (`secure.unmasking`).
 
@@ -60,9 +64,9 @@ class Machine:
         return self._rounds.progress
 
     @property
-    def active_clients(self) -> list[str]:
+    def active_clients(self) -> set[str]:
         """Those whom a revocation would affect now."""
-        return sorted({*self._presence.present, *self._presence.expected, *self._rounds.members})
+        return {*self._presence.present, *self._presence.expected, *self._rounds.members}
 
     def is_over(self, now: float) -> bool:
         """Whether the run is done, and needs no more serving."""
@@ -109,7 +113,7 @@ class Machine:
         due = self._rounds.tick(now)
         responses = self._unmasking.tick(due, now) if self._unmasking else ()
         if due and responses is not None:
-            closing = self._history.propose(self.progress, due, now)
+            closing = self._history.propose(self.progress, due, frozenset(self._rounds.trained_in), now)
             self._rounds.actions.append(closing._replace(responses=responses))
 
     def steer(self, progress: Progress) -> None:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 
 from coordinator.records import DEPARTED, Client
-from shared.protocol.messages import HEARTBEAT_SECONDS
+from shared.protocol.messages import HEARTBEAT_SECONDS, Offer, Report
 
 MAX_CLIENTS = 100_000
 SILENCE_SECONDS = 3.5 * HEARTBEAT_SECONDS
@@ -21,6 +21,7 @@ class Presence:
         self.present: dict[str, float] = {}  # when each was last heard
         self.expected = {name: 0.0 for name, known in self.clients.items() if known.activity not in DEPARTED}
         self.tickets: dict[str, int] = {}  # of each one's latest report
+        self.offers: dict[str, Offer | None] = {}  # in that report
         self.changed: set[str] = set()
 
     def has_room_for(self, name: str) -> bool:
@@ -40,6 +41,14 @@ class Presence:
             _log.warning("%r: %s", name, reason)
         self.edit(name).reason = reason
 
+    def hear_report(self, name: str, report: Report) -> None:
+        known, health = self.edit(name), report.health
+        self.tickets[name], self.offers[name] = report.ticket, report.offer
+        known.bundle_at = round(known.seen_at - health.bundle_seconds) if health else None
+        known.successes, known.held_out = (
+            (min(health.successes, health.episodes), health.episodes) if health else (0, 0)
+        )
+
     def heard(self, name: str, activity: str, now: float) -> None:
         if name not in self.present:
             _log.info("%r is present", name)
@@ -48,6 +57,11 @@ class Presence:
         self.edit(name).activity = activity
         self.present[name] = now
         self.expected.pop(name, None)
+
+    def release(self, name: str) -> None:
+        """Its receipt is on the way, so it can be drawn again before it says so."""
+        if self.clients[name].activity == "uploading":
+            self.edit(name).activity = "idle"
 
     def depart(self, name: str, activity: str) -> None:
         if self.edit(name).activity != activity:

@@ -3,6 +3,7 @@
 import os
 import re
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
-from coordinator.records import Client, Progress, RoundRecord, Verdict
+from coordinator.records import Client, Heartbeat, Progress, RoundRecord, Verdict
 from shared.errors import InputError, StorageError
 from shared.protocol.capabilities import NEWEST_VERSION, format_of
 from shared.tensor_files import check_version, damaged
@@ -65,16 +66,24 @@ class Database:
     def put_progress(self, progress: Progress) -> None:
         self._write("run", [("progress", progress)])
 
-    def served_at(self) -> float:
-        """When a coordinator last showed that it is alive; 0 after it has ended."""
-        return next((at for _, at in self._read("run", float, "WHERE key = 'served_at'")), 0.0)
+    def heartbeat(self) -> Heartbeat | None:
+        """None if no coordinator has served the run since version 1, or the last one has ended."""
+        return self._value("heartbeat", Heartbeat)
 
-    def put_served_at(self, at: float) -> None:
-        self._write("run", [("served_at", at)])
+    def put_heartbeat(self, heartbeat: Heartbeat | None) -> None:
+        # Version 1 reads the time of day.
+        self._write("run", [("heartbeat", heartbeat), ("served_at", time.time() if heartbeat else 0.0)])
+
+    def rollback(self) -> int | None:
+        """The round whose model the operator waits to have brought back."""
+        return self._value("rollback", int)
+
+    def put_rollback(self, number: int | None) -> None:
+        self._write("run", [("rollback", number)])
 
     def stall(self) -> str:
         """Why the key holders give no sum; empty if they do."""
-        return next((reason for _, reason in self._read("run", str, "WHERE key = 'stall'")), "")
+        return self._value("stall", str) or ""
 
     def put_stall(self, reason: str) -> None:
         self._write("run", [("stall", reason)])
@@ -102,12 +111,24 @@ class Database:
 
     def bytes_in_rounds(self) -> tuple[int, int]:
         """Up and down, over all closed rounds."""
-        sums = "total(json_extract(record, '$.bytes_up')), total(json_extract(record, '$.bytes_down'))"
-        up, down = self._connection.execute(f"SELECT {sums} FROM rounds").fetchone()
-        return int(up), int(down)
+        return self._bytes_until(self.progress().closed)
+
+    def forget_rounds(self, until: int) -> None:
+        self._write("run", [("forgotten_bytes", self._bytes_until(until))])
+        self._connection.execute("DELETE FROM rounds WHERE key <= ?", [until])
 
     def put_round(self, record: RoundRecord) -> None:
         self._write("rounds", [(record.round, record)])
+
+    def _bytes_until(self, last: int) -> tuple[int, int]:
+        sums = "total(json_extract(record, '$.bytes_up')), total(json_extract(record, '$.bytes_down'))"
+        up, down = self._connection.execute(f"SELECT {sums} FROM rounds WHERE key <= ?", [last]).fetchone()
+        earlier_up, earlier_down = self._value("forgotten_bytes", tuple[int, int]) or (0, 0)
+        return earlier_up + int(up), earlier_down + int(down)
+
+    def _value(self, key: str, kind: type[Record]) -> Record | None:
+        rows = self._read("run", kind, f"WHERE key = '{key}' AND record != 'null'")
+        return rows[0][1] if rows else None
 
     def _read(self, table: str, kind: type[Record], clause: str = "") -> list[tuple[str, Record]]:
         rows = self._connection.execute(f"SELECT key, record FROM {table} {clause}")

@@ -1,4 +1,4 @@
-"""`models/`: the float32 master and its velocity after each round. Only the newest few are kept."""
+"""`models/`: the float32 master and its velocity after each round. Older masters are thinned out."""
 
 from pathlib import Path
 
@@ -9,7 +9,8 @@ from shared.storage import remove_partial_files, write_atomically
 from shared.tensor_files import damaged, read_tensors, write_tensors
 from shared.weights import Weights
 
-KEPT_ROUNDS = 2
+KEPT_ROUNDS = 2  # with all their files
+_CHECKPOINTS = {1: 5, 10: 3, 100: 3}  # masters: of every so many rounds, the latest so many
 
 
 class Models:
@@ -41,9 +42,14 @@ class Models:
 
     def prune(self, closed: int) -> None:
         remove_partial_files(self.folder)
-        for path in self.folder.iterdir():
+        kept = {self._path(number, "safetensors") for number in _checkpoints(closed)}
+        for path in set(self.folder.iterdir()) - kept:
             if path.stem.isdecimal() and int(path.stem) <= closed - KEPT_ROUNDS:
                 path.unlink()
+
+    def checkpoints(self, closed: int) -> list[int]:
+        """The earlier rounds whose model can be brought back."""
+        return sorted(n for n in _checkpoints(closed) - {closed} if self._path(n, "safetensors").is_file())
 
     def _path(self, closed: int, suffix: str) -> Path:
         return self.folder / f"{closed:06}.{suffix}"
@@ -51,3 +57,7 @@ class Models:
     def _remedy(self, sound_round: int) -> str:
         source = f" --from {self._path(sound_round, 'safetensors')}" if sound_round >= 0 else ""
         return f"restore it, or start a new run with `edgenavi coordinator init NEW{source}`"
+
+
+def _checkpoints(closed: int) -> set[int]:
+    return {number for step, count in _CHECKPOINTS.items() for number in range(0, closed + 1, step)[-count:]}

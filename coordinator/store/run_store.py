@@ -6,11 +6,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from coordinator.records import Client, Progress, RoundRecord, RunState, Verdict
+from coordinator.records import Client, Heartbeat, Progress, RoundRecord, RunState, Verdict
 from coordinator.store.database import Database
 from coordinator.store.models import Models
 from coordinator.store.spool import Spool
+from shared.protocol.codec import encode
 from shared.protocol.messages import Blob
+from shared.protocol.transfer import describe
+from shared.settings.choices import changed
+
+_KEPT_RECORDS = 500  # of a continuous run's rounds
 
 _log = logging.getLogger(__name__)
 
@@ -49,26 +54,66 @@ class RunStore:
         with self.database.transaction():
             self.database.put_verdict(client, verdict)
 
-    def store_clients(self, clients: Iterable[Client], served_at: float) -> None:
+    def store_clients(self, clients: Iterable[Client], heartbeat: Heartbeat | None) -> None:
         with self.database.transaction(durable=False):
             self.database.put_clients(clients)
-            self.database.put_served_at(served_at)
+            self.database.put_heartbeat(heartbeat)
 
     def store_stall(self, reason: str) -> None:
         with self.database.transaction(durable=False):
             self.database.put_stall(reason)
 
-    def commit_round(self, record: RoundRecord, model: Blob, clients: list[Client]) -> Progress | None:
-        """None if the run was paused or stopped meanwhile: both promise that the model stays as it is."""
+    def commit_round(
+        self, record: RoundRecord, model: Blob, clients: list[Client], schedule_start: int
+    ) -> Progress | None:
+        """None if the run was paused, stopped or rolled back meanwhile, each of which forbids this model."""
         with self.database.transaction():
             progress = self.database.progress()
-            if progress.stopped or progress.paused:
+            if progress.stopped or progress.paused or self.database.rollback() is not None:
                 return None
-            progress = replace(progress, closed=record.round, model=model, cohort=(), lacks_quorum=False)
-            self.database.put_progress(progress)
-            self.database.put_round(record)
-            self.database.replace_verdicts({})
-            self.database.put_clients(clients)
-        self.spool.clear()
+            federation = replace(progress.settings.federation, schedule_start=schedule_start)
+            progress = replace(progress, settings=replace(progress.settings, federation=federation))
+            progress = self._put_round(progress, record, model, clients)
         self.models.prune(progress.closed)
+        return progress
+
+    def roll_back(self, restored: int) -> None:
+        """A round of its own, without updates, since robots and key holders take each number only once."""
+        progress = self.database.progress()
+        number, master = progress.closed + 1, self.models.master(restored)
+        snapshot = encode(master, progress.settings.federation.download_bits)
+        self.models.write(number, master, {}, snapshot)
+        model = describe(snapshot)
+        record = RoundRecord(
+            round=number,
+            cohort=(),
+            included=(),
+            restored=restored,
+            bytes_up=0,
+            bytes_down=0,
+            seconds=0,
+            sha256=model.sha256,
+        )
+        # Updates still on their way come from the model that is given up.
+        clients = [replace(client, drawn_round=0, own_round=0) for client in self.database.clients()]
+        with self.database.transaction():
+            progress = self.database.progress()
+            federation = progress.settings.federation
+            length = "schedule_start" if federation.continuous else "rounds"  # It uses up no round.
+            settings = changed(progress.settings, {f"federation.{length}": getattr(federation, length) + 1})
+            self._put_round(replace(progress, settings=settings), record, model, clients)
+            self.database.put_rollback(None)
+        self.spool.clear()
+        self.models.prune(number)
+
+    def _put_round(
+        self, progress: Progress, record: RoundRecord, model: Blob, clients: list[Client]
+    ) -> Progress:
+        progress = replace(progress, closed=record.round, model=model, cohort=(), lacks_quorum=False)
+        self.database.put_progress(progress)
+        self.database.put_round(record)
+        self.database.replace_verdicts({})
+        self.database.put_clients(clients)
+        if progress.settings.federation.continuous:
+            self.database.forget_rounds(record.round - _KEPT_RECORDS)
         return progress

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from edge_client.export.bundling import make_bundle
 from edge_client.local_trainer import Source
 from edge_client.runtime.bundle import (
     IMAGE,
+    MANIFEST,
     Bundle,
     DamagedBundleError,
     Origin,
@@ -38,9 +40,10 @@ _COLLAPSE = 3
 _log = logging.getLogger(__name__)
 
 
-class HeldOutScore(NamedTuple):
+class InUse(NamedTuple):
+    exported_at: float  # seconds since 1970
     successes: int
-    episodes: int
+    episodes: int  # none if no path is truly held out
 
 
 class BundlePromoter:
@@ -48,6 +51,7 @@ class BundlePromoter:
 
     def __init__(self, folder: Path, source: Source) -> None:
         self._folder, self._source = folder, source
+        self.in_use: InUse | None = None  # as of the latest offer
 
     def training_data(self, settings: Settings) -> tuple[Sequence[Episode], Mapping[str, House]]:
         """The learner's source: everything but the episodes that bundles are judged on."""
@@ -63,43 +67,42 @@ class BundlePromoter:
             _log.warning("the bundle in %s was not updated: %s", self._folder, cause)
             return False
 
-    def held_out_score(self, settings: Settings) -> HeldOutScore | None:
-        """Of the bundle in use, measured now. None without one, or if no path is truly held out."""
-        episodes, houses = self._source(settings)
-        kept, held = split_episodes(episodes)
-        if held == kept or (current := self._current()) is None:
-            return None
-        return HeldOutScore(sum(_successes(current, episodes, houses, settings.success_radius)), len(held))
-
     def _promote(self, settings: Settings, weights: Weights, run: str, round_number: int) -> bool:
         """Whichever model wins, the bundle gets the site as it is now, with every demonstration."""
         episodes, houses = self._source(settings)
         current, origin = self._current(), Origin(run, round_number, ", ".join(houses))
-        agent = agent_for(settings)
-        site = agent.site_files(houses, episodes)
-        if current is None:
-            write_bundle(self._folder, _with_files(make_bundle(settings, weights, origin=origin), site))
-            _log.info("wrote a bundle to %s", self._folder)
-            return True
-        if current.settings.features != settings.features:
+        if current and current.settings.features != settings.features:
             raise InputError("it takes other features than this run, so move it away or use another folder")
-        new = _with_files(
-            make_bundle(settings, weights, current.int8, current.graphs.get(IMAGE), origin), site
+        agent, (kept, held) = agent_for(settings), split_episodes(episodes)
+        site = agent.site_files(houses, episodes)
+        int8, encoder = (current.int8, current.graphs.get(IMAGE)) if current else (False, None)
+        new = _with_files(make_bundle(settings, weights, int8, encoder, origin), site)
+        after = _successes(new, kept, held, houses, settings.success_radius)
+        is_same = current is not None and (new.graphs, new.files) == (current.graphs, current.files)
+        before = (
+            _successes(current, kept, held, houses, settings.success_radius)
+            if current and not is_same
+            else after
         )
-        if (new.graphs, new.files) == (current.graphs, current.files):
-            return False
-        before, after = (
-            _successes(each, episodes, houses, settings.success_radius) for each in (current, new)
-        )
-        if swap := not is_clearly_worse(before, after):
-            write_bundle(self._folder / PREVIOUS, current)
+        if swap := not is_same and not is_clearly_worse(before, after):
+            if current:
+                write_bundle(self._folder / PREVIOUS, current)
             write_bundle(self._folder, new)
-        elif current.settings.agent == settings.agent and not site.items() <= current.files.items():
+        elif (
+            current and current.settings.agent == settings.agent and not site.items() <= current.files.items()
+        ):
             write_bundle(self._folder, _with_files(current, site))
-        verb = "replaced" if swap else "kept"
-        counts = len(before), sum(before), sum(after)
-        _log.info("%s %s: on %d episodes it succeeded %d times, the new one %d", verb, self._folder, *counts)
+        bundle, successes = (current, before) if current and not swap else (new, after)
+        is_fair = held != kept
+        self.in_use = InUse(self._exported_at(bundle), sum(successes) * is_fair, len(held) * is_fair)
+        if not is_same:
+            _log_promotion(self._folder, swap, before if current else [], after)
         return swap
+
+    def _exported_at(self, bundle: Bundle) -> float:
+        if not bundle.origin.date:  # Version 1 does not say.
+            return (self._folder / MANIFEST).stat().st_mtime
+        return datetime.strptime(bundle.origin.date, "%Y-%m-%dT%H:%M:%S%z").timestamp()
 
     def _current(self) -> Bundle | None:
         try:
@@ -138,10 +141,15 @@ def is_clearly_worse(old: Sequence[bool], new: Sequence[bool]) -> bool:
 
 
 def _successes(
-    bundle: Bundle, episodes: Sequence[Episode], houses: Mapping[str, House], radius: float
+    bundle: Bundle,
+    kept: Sequence[Episode],
+    held: Sequence[Episode],
+    houses: Mapping[str, House],
+    radius: float,
 ) -> list[bool]:
     """On each held-out episode, which it must not have in its store of demonstrations."""
-    kept, held = split_episodes(episodes)
+    if not held:
+        return []
     policy = Policy(_with_files(bundle, agent_for(bundle.settings).site_files(houses, kept)))
     simulator = GraphSimulator(houses.__getitem__)
     return [
@@ -151,6 +159,15 @@ def _successes(
         > 0
         for episode in held
     ]
+
+
+def _log_promotion(folder: Path, is_swapped: bool, before: Sequence[bool], after: Sequence[bool]) -> None:
+    if not before:
+        _log.info("wrote a bundle to %s", folder)
+        return
+    counts = len(before), sum(before), sum(after)
+    verb = "replaced" if is_swapped else "kept"
+    _log.info("%s %s: on %d episodes it succeeded %d times, the new one %d", verb, folder, *counts)
 
 
 def _with_files(bundle: Bundle, files: Mapping[str, bytes]) -> Bundle:

@@ -24,8 +24,13 @@ class TakeTurn(NamedTuple):
 
 
 class LogReceipt(NamedTuple):
-    invite: Invite
+    run: str
+    round: int
     refusal: str
+
+
+class LogSilence(NamedTuple):
+    seconds: float | None  # since the coordinator was last heard, or the start; None once it is heard again
 
 
 class Fail(NamedTuple):
@@ -34,4 +39,4 @@ class Fail(NamedTuple):
     error: EdgenaviError
 
 
-Action = Send | Recall | TakeTurn | LogReceipt | Fail
+Action = Send | Recall | TakeTurn | LogReceipt | LogSilence | Fail

@@ -9,15 +9,17 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from edge_client.agents import installed_agents
+from edge_client.federation.conditions import Home, Watcher
 from edge_client.federation.machine import Participant
+from edge_client.federation.problems import problem_of
 from edge_client.federation.service import Service
-from edge_client.federation.store import ClientStore
+from edge_client.federation.store import ClientStore, TurnRecord
 from edge_client.federation.trainer import Trainer
-from edge_client.federation.turns import problem_of, take_turn
+from edge_client.federation.turns import take_turn
 from edge_client.turn import Learner, Trained, Turn
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.link import Connected, Link, Received
+from shared.mqtt.link import Connected, Disconnected, Link, Received
 from shared.mqtt.topics import DEFAULT_FLEET, Topics, check_name
 from shared.privacy.keyholder_file import KeyHolderFile
 from shared.protocol.capabilities import capabilities_with
@@ -41,15 +43,18 @@ def join(
     pinned: Collection[str] = (),
     admissions: Sequence[KeyHolderFile] = (),
     epsilon: float | None = None,
+    stay: bool = False,
+    home: Home | None = None,
     stop: threading.Event | None = None,
+    on_start: Callable[[], None] = lambda: None,
     on_turn: Callable[[Turn, Trained], None] | None = None,
     gate: AbstractContextManager[object] | None = None,
     keepalive: int = 30,
 ) -> bool:
-    """True once the last turn is stored, False if `stop` came first. A learner's error is raised here.
+    """True once the last turn is stored, unless it is to `stay`; False at `stop`.
 
-    `on_turn` is called on the training thread after each turn is committed. A turn holds `gate` while it has
-    weights in memory, so clients in one process can share a semaphore.
+    `on_start` is called once the state folder is ours, and `on_turn` on the training thread after each
+    commit. A turn holds `gate` while it has weights in memory, so clients in one process can share it.
     """
     topics, stop, gate = Topics(fleet), stop or threading.Event(), gate or nullcontext()
     outward, inward = topics.from_client(check_name(name)), [topics.announcement, topics.to_client(name)]
@@ -65,6 +70,7 @@ def join(
             _log.warning("%s holds the state of %r, which goes on as %r", state, store.latest.client, name)
         if pins:
             _log.info("pinned, so never sent: %s", ", ".join(sorted(pins)))
+        on_start()
         trainer = Trainer(
             store,
             lambda request: take_turn(store, learner, name, pins, *request),
@@ -75,15 +81,15 @@ def join(
         service = Service(
             store,
             pins,
-            Participant(secrets.randbits(48), capabilities_with(installed_agents())),
+            Participant(secrets.randbits(48), capabilities_with(installed_agents()), stay=stay),
             clock=time.monotonic,
             publish=lambda payload: link.publish(outward, payload),
             start_turn=trainer.start,
         )
-        had_finished = store.latest is not None and store.latest.is_last
-        with link:
+        last = store.latest if store.latest and store.latest.is_last and not stay else None
+        with Watcher(home, state) as watcher, link:
             try:
-                return _take_part(link, service, trainer, stop, had_finished)
+                return _take_part(link, service, trainer, watcher, stop, last)
             except Exception as error:
                 service.leave(problem_of(error))
                 trainer.cancel()
@@ -94,27 +100,35 @@ def join(
 
 
 def _take_part(
-    link: Link, service: Service, trainer: Trainer, stop: threading.Event, had_finished: bool
+    link: Link,
+    service: Service,
+    trainer: Trainer,
+    watcher: Watcher,
+    stop: threading.Event,
+    last: TurnRecord | None,
 ) -> bool:
-    answer_due = time.monotonic() + FIRST_ANSWER_SECONDS
-    while not service.participant.is_over:
-        if stop.is_set() and service.participant.activity != "finished":
+    """`last` is the stored last turn of a run, if the robot is to end unless it hears that there is more."""
+    participant, answer_due = service.participant, time.monotonic() + FIRST_ANSWER_SECONDS
+    service.observe(watcher.conditions)
+    service.resume()
+    while not participant.is_over:
+        if stop.is_set() and not participant.is_ending:
             service.leave()
             return False
         match link.receive(_WAKE_SECONDS):
             case Connected():
                 service.connect()
+            case Disconnected():
+                service.disconnect()
             case Received(_, payload):
                 service.receive(payload)
+        service.observe(watcher.conditions)
         while not trainer.outcomes.empty():
             if isinstance(outcome := trainer.outcomes.get(), BaseException):
                 raise outcome
             service.end_turn(outcome)
+        if last and time.monotonic() > answer_due and participant.contact.knows_of_nothing_after(last):
+            _log.info("the stored run is finished, and no coordinator has announced that it goes on")
+            return True
         service.tick()
-        if not service.participant.was_answered and time.monotonic() > answer_due:
-            if had_finished:
-                _log.info("the stored run is finished, and no coordinator has extended or replaced it")
-                return True
-            _log.warning("no coordinator has answered yet; waiting (is it serving, and on this fleet?)")
-            answer_due = float("inf")
     return True

@@ -4,8 +4,10 @@
     idle --invite to the turn that is stored--> uploading
     idle --invite beyond its privacy budget--> declined
     training --diverged--> declined --receipt--> idle
-    training --the last turn is committed--> finished --receipt, or silence--> over
-    any --a stop, an error, a dismissal, or a need that it lacks--> left
+    training --the last turn is committed--> finished --receipt, or silence--> over, unless it is to stay
+    finished --the run goes on--> idle
+    fetching --it may not train now--> idle, which it then reports as unavailable
+    any --a stop, an error, a dismissal, a need that it lacks, or a robot with its name--> left
 
 The client reports each step, and repeats the report until it is answered. Each step has a new ticket, and an
 answer to any other ticket is stale.
@@ -17,6 +19,9 @@ from collections import deque
 from msgspec.structs import replace
 
 from edge_client.federation.actions import Action, Fail, LogReceipt, Recall, Send, TakeTurn
+from edge_client.federation.conditions import Conditions
+from edge_client.federation.contact import Contact
+from edge_client.federation.problems import UnfitError
 from shared.errors import BrokerError, MissingError
 from shared.protocol.capabilities import needs_of
 from shared.protocol.download import Download
@@ -31,11 +36,13 @@ from shared.protocol.messages import (
     FromCoordinator,
     Invite,
     Offer,
+    Poll,
     Receipt,
     Report,
     Seal,
     Standby,
     Want,
+    is_same_process,
 )
 from shared.protocol.peer import Peer
 from shared.protocol.problems import explain_lack
@@ -43,17 +50,23 @@ from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, chunks_for, describ
 
 _RECEIPT_SECONDS = 5.0  # between reports while a receipt is awaited, in case it was lost
 _FAREWELL_SECONDS = 5.0
+_NAME_TAKEN = (
+    "another robot was in the run under this name first; the state is kept, so give this one its own name"
+)
 
 _log = logging.getLogger(__name__)
 
 
 class Participant:
-    def __init__(self, first_ticket: int, capabilities: tuple[str, ...]) -> None:
+    def __init__(self, first_ticket: int, capabilities: tuple[str, ...], *, stay: bool = False) -> None:
         """A process must not use its predecessor's tickets, so the first should be random."""
         self._actions: deque[Action] = deque()
         self.activity: Activity = "idle"
-        self.was_answered = self.is_over = False
-        self._capabilities = capabilities
+        self.is_over = False
+        self.contact = Contact(self._actions)
+        self._capabilities, self._stay = capabilities, stay
+        self._conditions, self._revision_in_turn = Conditions(), ""
+        self._is_continuous = False
         self._lacks: tuple[str, ...] = ()
         self._run, self._round = "", 0  # of the latest turn that it was asked to take
         self._ticket = first_ticket
@@ -66,6 +79,11 @@ class Participant:
         self._report_at = self._give_up_at = float("inf")
         self._patience = LEAST_PATIENCE_SECONDS
 
+    @property
+    def is_ending(self) -> bool:
+        """Whether it will be over in a moment, whatever happens."""
+        return self._give_up_at < float("inf")
+
     def next_action(self) -> Action | None:
         return self._actions.popleft() if self._actions else None
 
@@ -74,13 +92,25 @@ class Participant:
         self._report(now)
         self._coordinator.interrupt()
 
+    def observe(self, conditions: Conditions, now: float) -> None:
+        before, self._conditions = self._conditions, conditions
+        is_news = self._is_continuous and conditions.revision != before.revision
+        if conditions.may_train != before.may_train:
+            _log.info("it may train now" if conditions.may_train else "it may not train now")
+            if self.activity in ("idle", "fetching"):
+                self._rest(now)
+        elif is_news and self.activity == "finished":
+            self._rest(now)
+        elif is_news:
+            self._report(now)
+
     def receive(self, message: FromCoordinator, now: float) -> None:
+        self.contact.hear(message, now)
         if isinstance(message, Dismissal):
             self._actions.append(
                 Fail(BrokerError("the coordinator says that this robot's access was revoked"))
             )
         elif isinstance(message, Answer):
-            self.was_answered = True
             if message.ticket == self._ticket:
                 self._on_answer(message, now)
         elif isinstance(message, Chunk):
@@ -91,10 +121,13 @@ class Participant:
         else:  # a poll or an announcement
             if isinstance(message, Announcement):
                 self._coordinator.interrupt()
+            newcomer = message.newcomer if isinstance(message, Poll) else None
+            is_other = newcomer is not None and not is_same_process(newcomer, self._ticket)
             self._patience = LEAST_PATIENCE_SECONDS
-            self._report(now)
+            self._report(now, outlived=newcomer if is_other else None)
 
     def tick(self, now: float) -> None:
+        self.contact.tick(now)
         if now >= self._give_up_at:
             self.is_over = True
         if now >= self._report_at:
@@ -109,6 +142,10 @@ class Participant:
             now + HEARTBEAT_SECONDS,
         )
 
+    def resume(self, run: str, round_number: int) -> None:
+        """The next offer is of a turn that an earlier process took."""
+        self._run, self._round = run, round_number
+
     def offer(self, payload: bytes, episodes: int, now: float, seals: tuple[Seal, ...] = ()) -> None:
         self._become("uploading")
         self._payload, self._offer = payload, Offer(describe(payload), episodes, seals)
@@ -120,8 +157,12 @@ class Participant:
         self._report(now)
 
     def finish(self, now: float) -> None:
+        if self._is_continuous and self._conditions.revision != self._revision_in_turn:
+            self._rest(now)  # The turn is out of date already.
+            return
         self._become("finished")
-        self._give_up_at = now + _FAREWELL_SECONDS
+        if not self._stay and not self._is_continuous:
+            self._give_up_at = now + _FAREWELL_SECONDS
         self._report(now)
 
     def leave(self, problem: str, now: float) -> None:
@@ -134,9 +175,13 @@ class Participant:
         awaits_receipt = self.activity in ("uploading", "declined", "finished")
         self._patience = LEAST_PATIENCE_SECONDS
         self._report_at = now + (_RECEIPT_SECONDS if awaits_receipt else HEARTBEAT_SECONDS)
+        if not isinstance(answer, Receipt) and self._is_continuous != ("continuous" in _needs_in(answer)):
+            self._is_continuous, self._report_at = not self._is_continuous, now
         if lacks := tuple(need for need in _needs_in(answer) if need not in self._capabilities):
             self._run, self._round, self._lacks = answer.run, answer.round, lacks
             self._actions.append(Fail(MissingError(f"this robot {explain_lack(lacks)}; upgrade edgenavi")))
+        elif isinstance(answer, Standby) and answer.name_taken:
+            self._actions.append(Fail(UnfitError(_NAME_TAKEN, "name")))
         elif isinstance(answer, Receipt) and awaits_receipt:
             self._on_receipt(answer, now)
         elif isinstance(answer, Invite) and self.activity in ("idle", "fetching"):
@@ -148,21 +193,21 @@ class Participant:
 
     def _on_receipt(self, receipt: Receipt, now: float) -> None:
         if self.activity == "finished" and not receipt.refusal:
-            self.is_over = True
+            self.is_over, self._report_at = not self._stay, now + HEARTBEAT_SECONDS
             return
-        if self._invite and self.activity == "uploading":
+        if self.activity == "uploading":
             if receipt.refusal:
-                _log.warning(
-                    "round %d: the update was refused: %s", self._invite.round, quoted(receipt.refusal)
-                )
-            self._actions.append(LogReceipt(self._invite, receipt.refusal))
+                _log.warning("round %d: the update was refused: %s", self._round, quoted(receipt.refusal))
+            self._actions.append(LogReceipt(self._run, self._round, receipt.refusal))
         self._rest(now)
 
     def _on_chunk(self, chunk: Chunk, now: float) -> None:
         if not (self._invite and self._download):
+            self._coordinator.note_unasked(chunk, now)
             return
         if model := self._download.accept(chunk, now):
             self._become("training")
+            self._revision_in_turn = self._conditions.revision
             self._report(now)
             self._actions.append(TakeTurn(self._invite, model))
         elif self._download.was_damaged:
@@ -173,7 +218,8 @@ class Participant:
     def _is_fetching(self, invite: Invite) -> bool:
         ours = self._invite
         return ours is not None and all(
-            getattr(ours, part) == getattr(invite, part) for part in ("run", "round", "download", "settings")
+            getattr(ours, part) == getattr(invite, part)
+            for part in ("run", "round", "download", "settings", "last")
         )
 
     def _rest(self, now: float) -> None:
@@ -185,17 +231,24 @@ class Participant:
         self._download, self._offer, self._payload, self._problem = None, None, b"", ""
         self._give_up_at = float("inf")
 
-    def _report(self, now: float) -> None:
+    def _report(self, now: float, outlived: int | None = None) -> None:
+        is_unavailable = self.activity == "idle" and not self._conditions.may_train
         report = Report(
             run=self._run,
             round=self._round,
             ticket=self._ticket,
-            activity=self.activity,
+            activity="left" if is_unavailable else self.activity,  # which version 1 understands
             offer=self._offer,
             problem=self._problem,
             capabilities=self._capabilities,
             lacks=self._lacks,
+            unavailable=is_unavailable,
+            revision=self._conditions.revision if self._is_continuous else "",
+            health=self._conditions.health,
+            outlived=outlived,
         )
+        if report.activity != "left":
+            self.contact.await_answer(now)
         self._actions.append(Send(report))
         self._report_at = now + self._patience
         self._patience = min(2 * self._patience, HEARTBEAT_SECONDS)

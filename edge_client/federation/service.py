@@ -1,15 +1,18 @@
 """Hosts a client's state machine: gives it messages, and carries out its actions on the store and a link."""
 
 import logging
+import time
 from collections.abc import Callable
 
-from edge_client.federation.actions import Action, Fail, LogReceipt, Recall, Send, TakeTurn
+from edge_client.federation.actions import Action, Fail, LogReceipt, LogSilence, Recall, Send, TakeTurn
+from edge_client.federation.conditions import Conditions
 from edge_client.federation.machine import Participant
-from edge_client.federation.store import ClientStore, Stored
-from edge_client.federation.turns import UnfitError
+from edge_client.federation.problems import UnfitError
+from edge_client.federation.store import ClientStore, Stored, TurnRecord
 from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Invite, encode_message, parse_from_coordinator
 from shared.protocol.transfer import describe
+from shared.times import local_time
 from shared.weights import layers_of
 
 _log = logging.getLogger(__name__)
@@ -33,9 +36,24 @@ class Service:
         self._publish, self._start_turn = publish, start_turn
         self._complaint = ""
 
+    def resume(self) -> None:
+        """Offer the stored update if it can count late, since its receipt may never have come."""
+        record = self._store.latest
+        if record is None or not record.settings.federation.continuous or record.is_last or record.seals:
+            return
+        if not self._store.safeguards.objection(record.settings) and (stored := self._load_unpinned(record)):
+            self.participant.resume(record.run, record.round)
+            self._hand_in(stored)
+
     def connect(self) -> None:
         self.participant.connect(self._clock())
         self.tick()
+
+    def disconnect(self) -> None:
+        self.participant.contact.doubt(self._clock())
+
+    def observe(self, conditions: Conditions) -> None:
+        self.participant.observe(conditions, self._clock())
 
     def receive(self, payload: bytes) -> None:
         try:
@@ -76,9 +94,14 @@ class Service:
                 self._recall(invite)
             case TakeTurn():
                 self._start_turn(action)
-            case LogReceipt(invite, refusal):
+            case LogSilence(None):
+                _log.info("the coordinator is back")
+            case LogSilence(float(seconds)):
+                since = local_time(time.time() - seconds)
+                _log.warning("the coordinator is away: no answer since %s (is it serving this fleet?)", since)
+            case LogReceipt(run, number, refusal):
                 outcome = {"event": "refused", "reason": refusal} if refusal else {"event": "acknowledged"}
-                self._store.log_sent(run=invite.run, round=invite.round, **outcome)
+                self._store.log_sent(run=run, round=number, **outcome)
             case Fail(error):
                 raise error
 
@@ -100,13 +123,12 @@ class Service:
         self.participant.decline("budget", self._clock())
 
     def _stored_turn(self, invite: Invite) -> Stored | None:
-        """Not if its upload holds a layer pinned since, or a pin names no layer: a new turn judges those."""
         record = self._store.latest
         if (
             record is None
             or (record.run, record.round, record.is_last) != (invite.run, invite.round, invite.is_last)
             or record.model_sha256 != invite.model.sha256
-            or not self._pinned.isdisjoint(record.layers)
+            or (record.is_last and invite.settings.federation.continuous)  # The data may have changed since.
         ):
             return None
         is_masked_as_asked = record.settings == invite.settings and self._store.safeguards.has_signed(
@@ -115,7 +137,11 @@ class Service:
         is_secure = record.seals or invite.settings.privacy.keyholders
         if is_secure and not (record.is_last or is_masked_as_asked):
             return None
-        stored = self._store.load(invite.run)
+        return self._load_unpinned(record)
+
+    def _load_unpinned(self, record: TurnRecord) -> Stored | None:
+        """Not if its upload holds a layer pinned since, or a pin names no layer: a new turn judges those."""
+        stored = self._store.load(record.run) if self._pinned.isdisjoint(record.layers) else None
         return stored if stored and self._pinned.issubset(layers_of(stored.private.weights)) else None
 
     def _hand_in(self, stored: Stored) -> None:

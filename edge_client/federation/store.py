@@ -28,6 +28,7 @@ from shared.weights import Weights
 STATE_FILE = "state.safetensors"
 PREVIOUS_FILE = "previous.safetensors"
 _PINS_VERSION = 1
+_LOG_BYTES = 250_000  # some 400 turns
 
 _log = logging.getLogger(__name__)
 
@@ -74,6 +75,7 @@ class _Header(Struct):
     mixing: dict[str, float]
     personal: tuple[str, ...]
     turns: int
+    scans: tuple[str, ...] = ()
 
 
 class _Pins(Struct):
@@ -146,18 +148,23 @@ class ClientStore:
         tensors: Tensors = {"upload": np.frombuffer(stored.payload, np.uint8)}
         tensors |= {f"{group}/{name}": t for group, weights in groups.items() for name, t in weights.items()}
         mixing = {layer: float(share) for layer, share in private.mixing.items()}
-        header = msgspec.json.encode(_Header(stored.record, mixing, private.personal, private.turns)).decode()
+        header = _Header(stored.record, mixing, private.personal, private.turns, private.scans)
         version = state_format_of(stored.record.settings)
-        write_tensors(self._file, tensors, header, version=version, mode=0o600)
+        write_tensors(self._file, tensors, msgspec.json.encode(header).decode(), version=version, mode=0o600)
         self.latest = stored.record
 
     def log_sent(self, **entry: object) -> None:
         """Append a line to the log of what left the robot."""
         path = self._folder / "sent.jsonl"
         line = msgspec.json.encode({"time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), **entry})
+        is_endless = self.latest is not None and self.latest.settings.federation.continuous
         try:
             with path.open("ab") as log:
                 log.write(msgspec.json.format(line, indent=0) + b"\n")
+                is_full = log.tell() > _LOG_BYTES
+            if is_endless and is_full:
+                path.replace(self._folder / "sent.1.jsonl")
+                path.touch()
         except OSError as error:
             raise cannot_write(path, error) from None
 
@@ -194,8 +201,7 @@ def _read(path: Path) -> Stored:
     def group(prefix: str) -> Weights:
         return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
 
-    private = PersonalState(
-        group("weights/"), group("fusion/"), group("moments/"), header.mixing, header.personal, header.turns
-    )
+    groups = group("weights/"), group("fusion/"), group("moments/")
+    private = PersonalState(*groups, header.mixing, header.personal, header.turns, header.scans)
     residuals = group("residual_if_included/"), group("residual_otherwise/")
     return Stored(header.record, private, tensors["upload"].tobytes(), *residuals)

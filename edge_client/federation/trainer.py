@@ -10,6 +10,7 @@ from edge_client.federation.actions import TakeTurn
 from edge_client.federation.store import ClientStore, Stored
 from edge_client.federation.turns import Taken
 from edge_client.turn import Trained, Turn
+from shared.settings.schedule import name_round
 
 _log = logging.getLogger(__name__)
 
@@ -81,6 +82,7 @@ class Trainer:
 
 
 def _log_turn(turn: Turn, trained: Trained) -> None:
-    when = "last turn" if turn.is_last else f"round {turn.round} of {turn.settings.federation.rounds}"
+    last = "own turn" if turn.settings.federation.continuous else "last turn"
+    when = last if turn.is_last else name_round(turn.settings, turn.round)
     kept = ", ".join(trained.private.personal) or "no layer"
     _log.info("%s: trained on %d episodes, loss %.3f; kept %s", when, trained.episodes, trained.loss, kept)

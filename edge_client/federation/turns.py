@@ -1,5 +1,6 @@
 """One turn, from stored state and G to stored state and an upload."""
 
+import dataclasses
 import logging
 import math
 from typing import NamedTuple
@@ -7,28 +8,20 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from edge_client.federation.privacy.masking import clipped_integers, mask
+from edge_client.federation.problems import UnfitError
 from edge_client.federation.store import ClientStore, Stored, TurnRecord
 from edge_client.federation.upload import build_upload, shared_delta
 from edge_client.turn import Learner, PersonalState, Trained, Turn
-from shared.errors import EdgenaviError, InputError, MissingError, StorageError
+from shared.errors import EdgenaviError
 from shared.privacy.terms import terms_of
 from shared.protocol.codec import Encoded, decode, is_encodable
 from shared.protocol.compression import deflate, inflate
 from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Invite
-from shared.protocol.problems import Problem
 from shared.protocol.transfer import describe
 from shared.weights import Weights, layers_of
 
 _log = logging.getLogger(__name__)
-
-
-class UnfitError(InputError):
-    """This robot cannot take part in this run, for a reason that the coordinator may be told."""
-
-    def __init__(self, message: str, problem: Problem = "data") -> None:
-        super().__init__(message)
-        self.problem = problem
 
 
 class Taken(NamedTuple):
@@ -49,6 +42,8 @@ def take_turn(
         was_included = invite.included == before.record.round and not before.record.is_last
         private = before.private
         residual = before.residual_if_included if was_included else before.residual_otherwise
+    elif store.latest and (earlier := store.load(store.latest.run)):
+        private = carried_over(earlier, turn)
     trained = learner.take_turn(turn, private)
     record = TurnRecord(
         run=invite.run,
@@ -62,7 +57,7 @@ def take_turn(
     )
     is_secure = bool(turn.settings.privacy.keyholders)
     if not _is_finite(trained.private):
-        if turn.is_last and not is_secure:
+        if turn.is_last and not is_secure and not turn.settings.federation.continuous:
             raise UnfitError("training diverged in the last turn; the state before it is kept", "diverged")
         _log.warning("round %d: training diverged, so the turn is dropped and nothing is learnt", turn.round)
         if not is_secure:
@@ -70,11 +65,25 @@ def take_turn(
         # A model can be made to diverge on one word, so the coordinator must see a turn like any other.
         untrained = PersonalState(turn.global_weights)
         zeros = shared_delta(untrained, turn.global_weights, pinned)
-        return Taken(turn, None, _masked(store, record, private if before else untrained, zeros, turn))
+        return Taken(turn, None, _masked(store, record, private if private.turns else untrained, zeros, turn))
     if is_secure:
         delta = shared_delta(trained.private, turn.global_weights, pinned)
         return Taken(turn, trained, _masked(store, record, trained.private, delta, turn))
     return Taken(turn, trained, _plain(record, trained.private, residual, turn))
+
+
+def carried_over(earlier: Stored, turn: Turn) -> PersonalState:
+    """What the robot learnt in the run before, but for its optimizer's state, if the model is alike."""
+    old, new, private = earlier.record.settings, turn.settings, earlier.private
+    is_alike = all(getattr(old, part) == getattr(new, part) for part in ("agent", "features")) and all(
+        name in private.weights and private.weights[name].shape == tensor.shape
+        for name, tensor in turn.global_weights.items()
+    )
+    if not is_alike:
+        _log.warning("this run's model is of another kind than the one before, so the robot starts afresh")
+        return PersonalState()
+    _log.info("what was learnt of this site in the run before carries over")
+    return dataclasses.replace(private, moments={})
 
 
 def _plain(record: TurnRecord, private: PersonalState, residual: Weights, turn: Turn) -> Stored:
@@ -102,20 +111,6 @@ def _masked(
     integers = clipped_integers(delta, shapes, settings, terms)
     payload, seals = mask(integers, layers, terms, store.safeguards.admissions_for(settings))
     return Stored(replace(record, episodes=1, layers=tuple(sorted(layers)), seals=seals), private, payload)
-
-
-def problem_of(error: BaseException) -> Problem:
-    """All that the coordinator learns of an error."""
-    match error:
-        case UnfitError():
-            return error.problem
-        case InputError():
-            return "data"
-        case MissingError():
-            return "install"
-        case StorageError():
-            return "storage"
-    return "error"
 
 
 def _global_weights(invite: Invite, download: bytes) -> Weights:

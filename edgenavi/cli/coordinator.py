@@ -1,4 +1,4 @@
-"""`edgenavi coordinator init|serve|status|pause|resume|stop|extend`."""
+"""`edgenavi coordinator init|serve|status|pause|resume|stop|extend|rollback`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -30,6 +30,10 @@ def init(
         list[Path] | None,
         Option(metavar="FILE", help="Sum securely, with this key holder's public file; may be repeated."),
     ] = None,
+    continuous: Annotated[
+        bool,
+        Option("--continuous", help="Have no last round: rest when nothing is new, and wake when it is."),
+    ] = False,
     json: Json = False,
 ) -> None:
     """Create a run: its settings and its first model."""
@@ -39,7 +43,8 @@ def init(
 
     show_logs()
     keyholders = [read_keyholder_file(file, of_a_robot=False) for file in keyholder or []]
-    start_run(run, with_keyholders(flags.settings(), keyholders), source)
+    settings = flags.settings(defaults={"federation.continuous": continuous})
+    start_run(run, with_keyholders(settings, keyholders), source)
     print_summary(run, json)
 
 
@@ -68,8 +73,10 @@ def serve(
     from coordinator.access.serving import open_broker
     from coordinator.run import read_settings
     from coordinator.serve import serve as serve_run
+    from edgenavi.allocator import keep_freed_memory
     from edgenavi.reporting.events import live_events
 
+    keep_freed_memory()
     show_logs()
     read_settings(run)  # No broker is started for a folder that is not a run.
     opening = open_broker(
@@ -136,4 +143,17 @@ def extend(
     from coordinator.run import extend_run
 
     extend_run(run, rounds)
+    print_summary(run, json)
+
+
+@app.command(epilog="Example: edgenavi coordinator rollback run --to 40")
+def rollback(
+    run: Run,
+    to: Annotated[int, Option(metavar="ROUND", help="One of the checkpoints that `status` lists.")],
+    json: Json = False,
+) -> None:
+    """Bring back the model of an earlier round, and drop the updates that are under way."""
+    from coordinator.run import roll_back_run
+
+    roll_back_run(run, to)
     print_summary(run, json)

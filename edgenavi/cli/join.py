@@ -51,6 +51,19 @@ def join(
             metavar="DIR", help="Keep a current bundle here. A tenth of the paths is held out to judge it."
         ),
     ] = None,
+    share_score: Annotated[
+        bool, Option("--share-score", help="Tell the coordinator how often that bundle succeeds at home.")
+    ] = False,
+    stay: Annotated[
+        bool, Option("--stay", help="Outlive the run, and take part in its extension or its successor.")
+    ] = False,
+    hours: Annotated[
+        str | None,
+        Option(metavar="FROM-TO", help="Start turns only at these local times: 22:00-06:30,12-13."),
+    ] = None,
+    when: Annotated[
+        str | None, Option(metavar="COMMAND", help="Start turns only while this shell command exits with 0.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Take part in a run as one robot, until the run is done."""
@@ -58,7 +71,9 @@ def join(
     from edge_client.federation.join import join as take_part
     from edge_client.federation.store import is_client, read_client
     from edgenavi.allocator import keep_freed_memory
-    from edgenavi.robot import Demonstrations, Robot, choose_scan
+    from edgenavi.availability import Availability
+    from edgenavi.demonstrations import Demonstrations, choose_scan
+    from edgenavi.robot import Robot
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
     from shared.privacy.keyholder_file import read_keyholder_file
@@ -66,6 +81,11 @@ def join(
 
     show_logs()
     keep_freed_memory()
+    if share_score and export is None:
+        raise InputError(
+            "--share-score needs --export, whose bundle is scored on the paths that it holds out"
+        )
+    availability = Availability(hours, when)
     address, account = Address.parse(broker), load_credentials(credentials)
     name, fleet = account.identity(name, fleet)
     admissions = [read_keyholder_file(file, of_a_robot=True) for file in keyholder or []]
@@ -74,7 +94,10 @@ def join(
     source = Demonstrations(folder, [scan], languages=languages, feature_file=_readable_features(features))
     # A mistake should show now, not when the robot is first drawn: such as naming the one house without data.
     source.episodes(required=bool(folder.demonstrations()) and not any(folder.graph(scan).names))
-    name, robot = name or scan, Robot(source, device, export)
+    name, robot = (
+        name or scan,
+        Robot(source, device, export, availability=availability, shares_score=share_score),
+    )
     done = take_part(
         address,
         account,
@@ -85,12 +108,13 @@ def join(
         pinned=pinned,
         admissions=admissions,
         epsilon=epsilon,
+        stay=stay,
+        home=robot,
         stop=stop,
+        on_start=lambda: robot.export(state),  # A crash may have come between a turn and its export.
         on_turn=lambda *_: robot.export(state),
     )
     own = read_client(state) if is_client(state) else None
-    if done and own:
-        robot.export(state)  # A crash may have come between the last turn and its export.
     _print_outcome(name, done, own.private.turns if own else 0, json)
     if not done:
         sys.stdout.flush()

@@ -39,8 +39,8 @@ def train(
     """Train a planner for one site, with no broker. --rounds counts epochs."""
     require_extra("train", "torch", "onnx")
     from edgenavi.allocator import keep_freed_memory
+    from edgenavi.demonstrations import Demonstrations, choose_scan
     from edgenavi.new_run import inherited_choices
-    from edgenavi.robot import Demonstrations, choose_scan
     from sim_bridges.data.folder import DataFolder
 
     show_logs()

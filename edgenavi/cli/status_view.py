@@ -2,6 +2,7 @@
 
 import threading
 import time
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,7 +62,8 @@ def _print_json(status: "Status") -> None:
 
 def _headline(run: Path, status: "Status") -> str:
     state = f"{status.state} ({status.reason})" if status.reason else status.state
-    return f"{run}: {status.round} of {status.rounds} rounds closed, {state}"
+    planned = "" if status.rounds is None else f" of {status.rounds}"
+    return f"{run}: {status.round}{planned} rounds closed, {state}"
 
 
 def _print_page(run: Path, status: "Status") -> None:
@@ -71,6 +73,8 @@ def _print_page(run: Path, status: "Status") -> None:
 
     print_line(_headline(run, status))
     print_line(f"model {status.model_sha256}")
+    if status.checkpoints:
+        print_line(f"it can be rolled back to rounds {', '.join(map(str, status.checkpoints))}")
     print_line(f"{size(status.bytes_up)} up, {size(status.bytes_down)} down")
     if status.epsilon is not None:
         print_line(f"no robot has spent more than epsilon {status.epsilon:,.2f}, at delta {DELTA:g}")
@@ -99,6 +103,23 @@ def _print_page(run: Path, status: "Status") -> None:
             "why not contributing",
         ]
         print_table("", header, rows)
+    _print_bundles(status)
     for client in status.clients:
         if client.concern:
             print_line(f"Check {client.name}: {client.concern}.")
+
+
+def _print_bundles(status: "Status") -> None:
+    rows = [
+        (
+            client.name,
+            str(timedelta(seconds=max(0, round(time.time() - client.bundle_at)))),
+            "not shared" if client.sr is None else f"{client.sr:.0f}% of {client.held_out}",
+        )
+        for client in status.clients
+        if client.bundle_at is not None
+    ]
+    if rows:
+        print_table("", ["robot", "age of its bundle", "success at home"], rows)
+    if status.sr is not None:
+        print_line(f"{status.sr:.1f}% success over all shared episodes")

@@ -35,7 +35,7 @@ def _origin(source: Path) -> Origin:
     if is_run(source):
         return Origin(*run_origin(source))
     client = read_client(source)
-    return Origin(client.run, client.round, client.name)
+    return Origin(client.run, client.round, ", ".join(client.private.scans))
 
 
 def _encoder_graph(encoder: str, features: FeatureSettings) -> bytes:

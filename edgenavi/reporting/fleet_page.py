@@ -32,15 +32,17 @@ def fleet_page(run: Path) -> bytes:
     state = f"{status.state} ({status.reason})" if status.reason else status.state
     lead = (
         f"A run of {settings.method}, {settings.preset} preset, model {status.model_sha256[:12]}: {state}. "
-        "The coordinator sees no episodes, so it has no scores; a simulation has them once it ends."
+        "The coordinator sees no episodes, so it has only the scores that robots share."
     )
     facts = {
-        "rounds closed": f"{status.round:,} of {status.rounds:,}",
+        "rounds closed": f"{status.round:,}" + (f" of {status.rounds:,}" if status.rounds else ""),
         "robots": f"{len(status.clients):,}",
-        "updates included": f"{sum(len(record.included) for record in history):,}",
+        "updates included": f"{sum(client.included for client in status.clients):,}",
         "sent up": size(status.bytes_up),
         "sent down": size(status.bytes_down),
     } | privacy_fact(status.epsilon)
+    if status.sr is not None:
+        facts["success at home"] = f"{status.sr:.1f}%"
     sections = concern_section(history), _rounds(history), _robots(status, history), _faults(history)
     return document(
         run.resolve().name, lead, facts, *sections, settings_section(settings, installed_versions())
@@ -85,7 +87,7 @@ def _robots(status: Status, history: Sequence[RoundRecord]) -> Element:
     )
     return section(
         "Robots",
-        note("The rounds in which each robot was drawn into the cohort, and how they ended for it."),
+        note("The rounds above in which each robot was drawn into the cohort, and how they ended for it."),
         table([header, *rows], words=(0, 1, 8)),
     )
 

@@ -10,7 +10,7 @@ from edge_client.federation.join import join
 from edge_client.federation.store import PREVIOUS_FILE, is_client, read_client
 from edge_client.local_trainer import LocalTrainer
 from edge_client.turn import PersonalState, Trained, Turn
-from edgenavi.robot import Demonstrations
+from edgenavi.demonstrations import Demonstrations
 from edgenavi.simulation import journal
 from edgenavi.simulation.evaluation import EpisodeResult, Evaluator, held_out, successes
 from edgenavi.simulation.experiment import Experiment

@@ -16,6 +16,7 @@ _IS_NEEDED: dict[str, Callable[[Settings], bool]] = {
     "bits:5": lambda run: 5 in (run.federation.upload_bits, run.federation.download_bits),
     "bits:6": lambda run: 6 in (run.federation.upload_bits, run.federation.download_bits),
     "compress": lambda run: run.federation.compress,
+    "continuous": lambda run: run.federation.continuous or run.federation.schedule_start > 0,
     "dp": lambda run: run.privacy.noise > 0,
     "schedules": lambda run: (run.personal.warmup_rounds, run.federation.decay_rounds) != (None, None),
     "secure": lambda run: run.privacy != _FIRST.privacy,

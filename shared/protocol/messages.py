@@ -21,9 +21,10 @@ from shared.settings.schema import Settings
 
 MAX_MESSAGE_BYTES = 127_000  # With its topic, a message fits a broker's limit of 128 KB.
 MAX_WANTED = 8
-MAX_SPANS = 64
 HEARTBEAT_SECONDS = 30.0
+AWAY = "away"  # the state in the coordinator's will
 _MAX_HEADER_BYTES = 16_384
+_TICKETS_OF_A_PROCESS = 2**24
 
 RunId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z|\A\Z")]  # empty until a client knows the run
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
@@ -53,6 +54,14 @@ class Offer(Struct, frozen=True, omit_defaults=True):
     seals: tuple[Seal, ...] = ()  # one for each of the run's key holders
 
 
+class Health(Struct, frozen=True, omit_defaults=True):
+    """Of the bundle that a robot keeps current. A robot that shares no score gives no episodes."""
+
+    bundle_seconds: Whole  # since its model was exported
+    successes: Whole = 0
+    episodes: Whole = 0  # held out at home
+
+
 class Message(Struct, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
     protocol: int = 1
     run: RunId = ""
@@ -60,13 +69,15 @@ class Message(Struct, frozen=True, kw_only=True, tag_field="type", tag=str.lower
 
 
 class Announcement(Message, frozen=True, kw_only=True):
-    """The coordinator has connected, or the run's state changed. Every client reports."""
+    """The coordinator has connected or is `AWAY`, or the run's state changed. Every client reports."""
 
     state: str
 
 
 class Poll(Message, frozen=True, kw_only=True):
     """Asks one client to report."""
+
+    newcomer: Whole | None = None  # a ticket of a process that has just been heard under this name
 
 
 class Report(Message, frozen=True, kw_only=True):
@@ -76,6 +87,10 @@ class Report(Message, frozen=True, kw_only=True):
     problem: Annotated[str, Meta(max_length=40)] = ""  # a key of `problems.PROBLEMS`
     capabilities: Capabilities = ()  # version 1 lists none
     lacks: Capabilities = ()  # why it has left
+    unavailable: bool = False  # it has left only until it may train again
+    revision: Annotated[str, Meta(max_length=32)] = ""  # in a continuous run: changes when its data does
+    health: Health | None = None
+    outlived: Whole | None = None  # answers a poll whose `newcomer` is another process
 
 
 class Will(Message, frozen=True, kw_only=True):
@@ -89,7 +104,8 @@ class Answer(Message, frozen=True, kw_only=True):
 class Standby(Answer, frozen=True, kw_only=True):
     """The report was heard, and there is nothing new to do."""
 
-    needs: Capabilities = ()  # the run's, for a client that lacks one
+    needs: Capabilities = ()  # the run's
+    name_taken: bool = False  # by a process that was there first
 
 
 class Invite(Answer, frozen=True, kw_only=True):
@@ -125,7 +141,7 @@ class Want(Message, frozen=True, kw_only=True):
 
     sha256: Sha256
     indices: Annotated[tuple[Whole, ...], Meta(max_length=MAX_WANTED)]  # whole chunks that hold the spans
-    spans: Annotated[tuple[tuple[Whole, Whole], ...], Meta(max_length=MAX_SPANS)] = ()  # start and stop
+    spans: Annotated[tuple[tuple[Whole, Whole], ...], Meta(max_length=MAX_WANTED)] = ()  # start and stop
 
 
 class Chunk(Message, frozen=True, kw_only=True):
@@ -172,6 +188,11 @@ _FROM_CLIENT: msgspec.json.Decoder[FromClient] = msgspec.json.Decoder(FromClient
 _FROM_COORDINATOR: msgspec.json.Decoder[FromCoordinator] = msgspec.json.Decoder(FromCoordinator)
 _FROM_KEYHOLDER: msgspec.json.Decoder[FromKeyHolder] = msgspec.json.Decoder(FromKeyHolder)
 _TO_KEYHOLDER: msgspec.json.Decoder[ToKeyHolder] = msgspec.json.Decoder(ToKeyHolder)
+
+
+def is_same_process(ticket: int, other: int) -> bool:
+    """A process counts its tickets up from a random one of 48 bits."""
+    return abs(ticket - other) < _TICKETS_OF_A_PROCESS
 
 
 def encode_message(message: Message) -> bytes:

@@ -6,8 +6,8 @@ from shared.settings.schema import FederationSettings, Settings
 def is_warming_up(settings: Settings, round_number: int) -> bool:
     length = settings.personal.warmup_rounds
     if length is None:
-        return round_number <= settings.personal.warmup_share * settings.federation.rounds
-    return round_number <= length
+        length = int(settings.personal.warmup_share * settings.federation.rounds)
+    return round_number - settings.federation.schedule_start <= length
 
 
 def learning_rate(settings: Settings, round_number: int) -> float:
@@ -24,7 +24,13 @@ def is_last_turn(settings: Settings, round_number: int, as_told: bool | None) ->
     return round_number > settings.federation.rounds if as_told is None else as_told
 
 
+def name_round(settings: Settings, round_number: int) -> str:
+    federation = settings.federation
+    return f"round {round_number}" + ("" if federation.continuous else f" of {federation.rounds}")
+
+
 def _decay(federation: FederationSettings, round_number: int, final_share: float) -> float:
     """Falls in a straight line from 1 to the final share, and stays there."""
-    progress = min(1, (round_number - 1) / (federation.decay_rounds or federation.rounds))
+    behind = max(0, round_number - 1 - federation.schedule_start)
+    progress = min(1, behind / (federation.decay_rounds or federation.rounds))
     return 1 - progress * (1 - final_share)

@@ -86,7 +86,9 @@ class PersonalSettings(Struct, frozen=True, kw_only=True):
 class FederationSettings(Struct, frozen=True, kw_only=True):
     """Rounds, aggregation and what goes over the wire."""
 
-    rounds: Count = 50
+    rounds: Count = 50  # of a continuous run: how long its schedule is
+    continuous: bool = False
+    schedule_start: Annotated[int, Meta(ge=0, le=2**53)] = 0  # rounds before it; a continuous run moves this
     per_round: Count = 12
     min_clients: Count = 1  # clients that must be present before a round opens
     quorum: Share = 0.5  # share of the cohort that must deliver by the deadline

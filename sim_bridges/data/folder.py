@@ -83,6 +83,10 @@ class DataFolder:
             Problems(f"{file}: viewpoint {each}: has no list of captions" for each in missing).raise_any()
         return {viewpoint: [] for viewpoint in missing} | captions
 
+    def house_files(self, scan: str) -> list[Path]:
+        """Those that hold its graph, names and captions."""
+        return sorted({self.graph_file(scan), *self._caption_files(scan)})
+
     def _caption_files(self, scan: str) -> list[Path]:
         file = self.graph_file(scan)
         # Matterport's graphs never hold captions, and they are slow to read.

@@ -13,7 +13,7 @@ from edge_client.local_trainer import LocalTrainer
 from edge_client.methods import pfednavi
 from edge_client.methods.holdout import hold_out
 from edge_client.turn import PersonalState, Turn
-from edgenavi.robot import Demonstrations
+from edgenavi.demonstrations import Demonstrations
 from edgenavi.simulation.methods import central
 from shared.errors import InputError
 from shared.settings.choices import changed

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from edge_client.federation.turns import problem_of
+from edge_client.federation.problems import problem_of
 from edge_client.turn import PersonalState, Turn
-from edgenavi.robot import Demonstrations, Robot, choose_scan
+from edgenavi.demonstrations import Demonstrations, choose_scan
+from edgenavi.robot import Robot
 from shared.errors import InputError
 from shared.settings.choices import changed
 from shared.settings.schema import Settings

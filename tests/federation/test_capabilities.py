@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import safetensors
 
+from edge_client.federation.problems import problem_of
 from edge_client.federation.store import read_client
-from edge_client.federation.turns import problem_of
 from shared.errors import MissingError
 from shared.protocol.capabilities import capabilities_with, format_of, needs_of
 from shared.protocol.messages import Chunk, Invite, Message
@@ -22,6 +22,8 @@ from tests.federation.virtual import COORDINATOR
 
 # For each setting that version 1 does not have: a value, and what a robot then needs.
 NEW_SETTINGS = {
+    "federation.continuous": (True, ("continuous",)),
+    "federation.schedule_start": (5, ("continuous",)),
     "agent": ("toy", ("agent:toy",)),
     "personal.warmup_rounds": (0, ("schedules",)),
     "federation.decay_rounds": (9, ("schedules",)),

@@ -24,13 +24,14 @@ SMALL += ["personal.threshold=0", "personal.plain_share=0"]  # so that some laye
 SETTINGS = ["--rounds", 3, "--min-clients", 2, *(f"--set={setting}" for setting in SMALL)]
 FIELDS = {
     "announcement": {"state"},
-    "poll": set(),
+    "poll": {"newcomer"},
     "will": set(),
-    "report": {"ticket", "activity", "offer", "problem", "capabilities", "lacks"},
-    "standby": {"ticket", "needs"},
+    "report": {"ticket", "activity", "offer", "problem", "capabilities", "lacks"}
+    | {"unavailable", "revision", "health", "outlived"},
+    "standby": {"ticket", "needs", "name_taken"},
     "invite": {"ticket", "settings", "model", "included", "deflated", "last"},
     "receipt": {"ticket", "refusal"},
-    "want": {"sha256", "indices"},
+    "want": {"sha256", "indices", "spans"},
     "chunk": {"sha256", "index", "crc32"},
 }
 
@@ -45,9 +46,11 @@ def blobs_in(traffic):
     """Each blob, by topic and round. Every byte of the traffic is a known field or part of one."""
     parts = defaultdict(dict)
     for message in traffic:
+        if message.topic == "edgenavi/default/echo/coordinator%40default":  # which no robot writes or reads
+            continue
         line, _, body = message.payload.partition(b"\n")
         header = json.loads(line)
-        assert header.keys() == {"type", "protocol", "run", "round"} | FIELDS[header["type"]]
+        assert header.keys() - {"offset"} == {"type", "protocol", "run", "round"} | FIELDS[header["type"]]
         assert bool(body) == (header["type"] == "chunk")
         assert (header.get("offer") or {}).keys() <= {"update", "episodes"}
         if body:

@@ -63,7 +63,7 @@ def test_a_rule_holds_no_more_of_the_updates_than_it_asks_for(tmp_path, toy_rule
             store.spool.write(client, 0, payload)
         aggregator = Aggregator(store, progress)
         tracemalloc.start()
-        aggregator.aggregate(progress, dict.fromkeys(clients, Offer(describe(payload), 1)))
+        aggregator.aggregate(progress, dict.fromkeys(clients, Offer(describe(payload), 1)), {})
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < len(clients) * len(payload) / 3

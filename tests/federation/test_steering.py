@@ -9,8 +9,8 @@ import pytest
 from coordinator.aggregation.aggregator import Aggregator
 from coordinator.run import extend_run, pause_run, resume_run, stop_run
 from coordinator.store.database import open_database
+from edge_client.federation.problems import UnfitError
 from edge_client.federation.store import read_client
-from edge_client.federation.turns import UnfitError
 from shared.errors import BrokerError
 from shared.protocol.messages import Chunk
 from shared.settings.choices import changed
@@ -158,7 +158,9 @@ def test_old_rounds_are_pruned(virtual_fleet):
     fleet = virtual_fleet(run_settings(rounds=8))
     fleet.start(COORDINATOR, "a")
     fleet.finish()
-    assert {path.stem for path in (fleet.run_folder / "models").iterdir()} == {"000007", "000008"}
+    assert {path.stem for path in (fleet.run_folder / "models").iterdir()} == {
+        f"{n:06}" for n in (0, 4, 5, 6, 7, 8)
+    }
     assert not list((fleet.run_folder / "spool").iterdir())
     files = {path.name for path in (fleet.folder / "a").iterdir()}
     assert files == {"state.safetensors", "previous.safetensors", "sent.jsonl"}

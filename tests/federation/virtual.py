@@ -10,11 +10,13 @@ from coordinator.run import read_history, read_status
 from coordinator.store.database import open_database
 from coordinator.store.run_store import RunStore
 from edge_client.federation import service as client_service
+from edge_client.federation.conditions import Conditions
 from edge_client.federation.machine import Participant
 from edge_client.federation.store import ClientStore
 from edge_client.federation.turns import take_turn
 from shared.protocol.capabilities import capabilities_with
 from shared.protocol.messages import Will, encode_message, parse_from_client, parse_from_coordinator
+from shared.storage import lock_folder
 from tests.federation.standin import StandIn
 
 COORDINATOR = "<coordinator>"
@@ -33,6 +35,8 @@ class VirtualFleet:
         self.tamper = lambda sender, receiver, payload: payload  # None drops it
         self.training_seconds = lambda name, number: self.random.uniform(0.1, 3)
         self.learners, self.pins, self.capabilities, self.revoked = {}, {}, {}, set()
+        self.conditions, self.staying = {}, set()
+        self.names = {}  # of the processes that go by another's
         self.processes, self.over, self.sent = {}, set(), []
         self._events, self._order, self._closing = [], itertools.count(), contextlib.ExitStack()
         self._running = None
@@ -43,6 +47,11 @@ class VirtualFleet:
             self.over.discard(name)
             self._start_coordinator() if name == COORDINATOR else self._start_client(name)
             self._in(name, self.processes[name].connect)
+
+    def observe(self, name, **conditions):
+        self.conditions[name] = self.conditions.get(name, Conditions())._replace(**conditions)
+        if name in self.processes:
+            self.processes[name].observe(self.conditions[name])
 
     def kill(self, name):
         if self.processes.pop(name, None) and name != COORDINATOR:
@@ -60,6 +69,12 @@ class VirtualFleet:
     def run_for(self, seconds):
         until = self.now + seconds
         self.run_until(lambda: self.now >= until, seconds + 1)
+
+    def run_until_idle(self):
+        limit = self.now + 5000
+        while self.status().state != "idle":
+            assert self.now < limit, f"never idle: {self.status()}"
+            self.run_for(1)
 
     def finish(self):
         self.run_until(lambda: self.processes.keys() == {COORDINATOR} and self.progress.is_done)
@@ -99,7 +114,7 @@ class VirtualFleet:
 
     def _deliver(self, sender, receiver, payload):
         if process := self.processes.get(receiver):
-            arguments = (sender, payload) if receiver == COORDINATOR else (payload,)
+            arguments = (self.names.get(sender, sender), payload) if receiver == COORDINATOR else (payload,)
             self._in(receiver, lambda: (process.receive(*arguments), process.tick()))
 
     def _publish(self, sender, receivers, payload):
@@ -110,14 +125,16 @@ class VirtualFleet:
     def _start_coordinator(self):
         def publish(client, payload):
             everyone = [name for name in self.processes if name != COORDINATOR]
-            self._publish(COORDINATOR, [client] if client else everyone, payload)
+            twins = [process for process, name in self.names.items() if name == client]
+            self._publish(COORDINATOR, [client, *twins] if client else everyone, payload)
 
+        self._closing.enter_context(lock_folder(self.run_folder))
         store = RunStore(self.run_folder, self._closing.enter_context(open_database(self.run_folder)))
         self.processes[COORDINATOR] = coordinator_service.Service(
             store,
             publish,
             clock=lambda: self.now,
-            is_revoked=self.revoked.__contains__,
+            revoked=lambda: self.revoked,
             on_round=self.maybe_crash,
         )
 
@@ -141,11 +158,17 @@ class VirtualFleet:
         self.processes[name] = process = client_service.Service(
             store,
             pins,
-            Participant(self.random.getrandbits(48), self.capabilities.get(name, capabilities_with([]))),
+            Participant(
+                self.random.getrandbits(48),
+                self.capabilities.get(name, capabilities_with([])),
+                stay=name in self.staying,
+            ),
             clock=lambda: self.now,
             publish=lambda payload: self._publish(name, [COORDINATOR], payload),
             start_turn=start_turn,
         )
+        self.observe(name)
+        process.resume()
 
     def _in(self, name, step):
         self._running = name

@@ -14,7 +14,7 @@ from shared.weights import Floats, Weights, layer_of, layers_of
 def aggregate(updates: Sequence[Update], settings: FederationSettings) -> Aggregate:
     means, notes = LayerMeans(settings), {}
     for update in updates:
-        if bounded := means.add(update.delta, update.episodes):
+        if bounded := means.add(update.delta, update.episodes, update.discount):
             notes[update.client] = "; ".join(bounded)
     return Aggregate(means.take(), notes)
 
@@ -27,7 +27,7 @@ class LayerMeans:
         self._sums: Weights = {}
         self._episodes: Counter[str] = Counter()
 
-    def add(self, delta: Mapping[str, Floats], episodes: int) -> list[str]:
+    def add(self, delta: Mapping[str, Floats], episodes: int, discount: float = 1.0) -> list[str]:
         """Returns what had to be bounded, in words. The delta's arrays are used up."""
         weight = min(episodes, self._limits.max_episodes)
         bounded = [f"its episode count was cut to {weight}"] if weight < episodes else []
@@ -36,7 +36,7 @@ class LayerMeans:
             rms, limit = _root_mean_square(tensors), self._limits.max_delta_rms
             if rms > limit:
                 bounded.append(f"{layer} was scaled from an RMS of {rms:.3g} to {limit:.3g}")
-            self._accumulate(tensors, weight * (limit / rms if rms > limit else 1.0))
+            self._accumulate(tensors, weight * discount * (limit / rms if rms > limit else 1.0))
             self._episodes[layer] += weight
         return bounded
 

@@ -72,12 +72,12 @@ def test_the_coordinator_keeps_its_password_until_its_file_is_deleted(tmp_path, 
 
 def test_a_roster_follows_changes_and_outlasts_damage(tmp_path, caplog):
     roster, accounts = Roster(tmp_path), AccessFolder(tmp_path).accounts
-    assert not roster.is_revoked("hall")
+    assert "hall" not in roster.revoked()
     enroll(tmp_path, "hall")
     revoke(tmp_path, "hall")
-    assert roster.is_revoked("hall")
+    assert "hall" in roster.revoked()
     accounts.write_text("{")
-    assert roster.is_revoked("hall")
+    assert "hall" in roster.revoked()
     assert "damaged" in caplog.text
     with pytest.raises(StorageError, match=r"accounts\.json: .*damaged"):
         Roster(tmp_path)
@@ -106,7 +106,7 @@ def test_the_stored_sample_of_version_1_opens():
     folder = AccessFolder(SAMPLE)
     assert admitted(SAMPLE, folder.robot("hall"))
     assert admitted(SAMPLE, folder.coordinator)
-    assert Roster(SAMPLE).is_revoked("porch")
+    assert "porch" in Roster(SAMPLE).revoked()
 
 
 @pytest.mark.parametrize(

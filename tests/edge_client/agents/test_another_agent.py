@@ -13,16 +13,17 @@ import pytest
 from coordinator.run import read_global
 from edge_client.agents import agent_for, installed_agents
 from edge_client.export.bundling import export_bundle
+from edge_client.federation.problems import problem_of
 from edge_client.federation.store import read_client
-from edge_client.federation.turns import problem_of
 from edge_client.learning.tensors import as_tensors
 from edge_client.local_trainer import LocalTrainer
 from edge_client.runtime.bundle import MANIFEST, read_bundle
 from edge_client.turn import PersonalState, Turn
 from edgenavi.cli.settings_options import SettingsFlags
+from edgenavi.demonstrations import Demonstrations
 from edgenavi.driving.exporting import export_model
 from edgenavi.reporting.houses import layer_section
-from edgenavi.robot import Demonstrations, Robot
+from edgenavi.robot import Robot
 from edgenavi.simulation.summary import read_summary
 from shared.errors import InputError, StorageError
 from shared.settings.schema import Settings

@@ -134,11 +134,15 @@ def test_a_model_that_loses_one_episode_is_let_in(model, promoter, tmp_path, mon
 
 
 def test_the_held_out_score_is_that_of_the_bundle_in_use(model, promoter, tmp_path):
-    assert promoter.held_out_score(model.settings) is None
+    assert promoter.in_use is None
     shutil.copytree(model.bundle, tmp_path / "kept")
     assert not promoter.offer(model.settings, initial_weights(model.settings))
     held = split_episodes(model.episodes("train"))[1]
     rate = drive(Policy(model.bundle), GraphSimulator(model.houses.__getitem__), held).metrics["sr"]
-    assert promoter.held_out_score(model.settings) == (round(rate / 100 * len(held)), len(held))
+    assert promoter.in_use[1:] == (round(rate / 100 * len(held)), len(held))
+    assert promoter.in_use.exported_at == pytest.approx(
+        (model.bundle / "manifest.json").stat().st_mtime, abs=60
+    )
     lone = BundlePromoter(tmp_path / "kept", lambda _: (held[:1], model.houses))
-    assert lone.held_out_score(model.settings) is None
+    lone.offer(model.settings, initial_weights(model.settings))
+    assert lone.in_use[1:] == (0, 0)

@@ -30,7 +30,7 @@ def join(cli, model, folder, weights):
     with embedded_broker() as address, Threads(folder, address) as fleet:
         fleet.serve()
         places = ["--data", model.data, "--state", folder / "state", "--export", folder / "kept"]
-        return cli("join", "--broker", address, *places).stderr
+        return cli("join", "--broker", address, "--name", "rover", *places).stderr
 
 
 def test_a_better_model_replaces_the_bundle_and_is_judged_on_paths_held_out(cli, model, tmp_path):
@@ -40,7 +40,9 @@ def test_a_better_model_replaces_the_bundle_and_is_judged_on_paths_held_out(cli,
     trained_on, held = split_episodes(model.episodes("train"))
     assert ClientStore(tmp_path / "state").latest.episodes == len(trained_on)
     assert f"replaced {kept}: on {len(held)} episodes" in log
-    assert read_bundle(kept).graphs == export_model(tmp_path / "state", tmp_path / "last").graphs
+    last = export_model(tmp_path / "state", tmp_path / "last")
+    assert read_bundle(kept).graphs == last.graphs
+    assert read_bundle(kept).origin.site == last.origin.site == trained_on[0].scan
     assert read_bundle(kept / "previous").graphs == before.graphs
 
 

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 from msgspec.structs import replace
 
@@ -11,6 +9,7 @@ from edgenavi.simulation.summary import write_summary
 from shared.privacy.accounting import epsilon_after
 from shared.settings.choices import changed
 from shared.settings.schema import Settings
+from shared.storage import lock_folder
 from tests.edgenavi.reporting.pages import page_of, text
 from tests.edgenavi.reporting.runs import summary, write_run
 from tests.federation.standin import first_weights
@@ -36,9 +35,9 @@ def test_a_run_without_noise_claims_no_epsilon(tmp_path):
 
 def test_status_says_that_a_key_holder_stalls_the_run(tmp_path):
     with open_database(write_run(tmp_path, [])) as database, database.transaction():
-        database.put_served_at(time.time() + 600)
         database.put_stall("round 1 waits for a key holder")
-    status = read_status(tmp_path)
+    with lock_folder(tmp_path):
+        status = read_status(tmp_path)
     assert (status.state, status.reason) == ("waiting", "round 1 waits for a key holder")
 
 

@@ -11,9 +11,10 @@ from coordinator.secure.settings import with_keyholders
 from coordinator.secure.sums import unmasked_sum
 from edge_client.federation.machine import Participant
 from edge_client.federation.privacy.masking import clipped_integers, mask
+from edge_client.federation.problems import UnfitError
 from edge_client.federation.service import Service as RobotService
 from edge_client.federation.store import ClientStore
-from edge_client.federation.turns import UnfitError, take_turn
+from edge_client.federation.turns import take_turn
 from edge_client.federation.upload import shared_delta
 from edgenavi.keyholder.folder import KeyHolderFolder, create_keyholder
 from edgenavi.keyholder.service import Service

@@ -13,7 +13,7 @@ from edge_client.federation.upload import build_upload
 from edge_client.local_trainer import LocalTrainer
 from edge_client.turn import PersonalState, Turn
 from edgenavi import EdgenaviError, Policy
-from edgenavi.robot import Demonstrations
+from edgenavi.demonstrations import Demonstrations
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.protocol.codec import decode

@@ -1,0 +1,102 @@
+"""Keeps a second coordinator off a fleet. It does no I/O.
+
+Coordinators talk on their account's echo topic. One that serves leaves its claim there, retained. That may be
+a dead one's, so nobody yields to it, but only to an answer to their own claim.
+"""
+
+import secrets
+from collections import deque
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from coordinator.access.accounts import coordinator_username
+from shared.errors import BrokerError
+from shared.mqtt.topics import Topics
+from shared.protocol.framing import quoted
+
+_ECHO_SECONDS = 2.0  # An ACL may drop the echo in silence.
+_ANSWER_SECONDS = 3.0
+
+
+class Claim(Struct, frozen=True, kw_only=True):
+    coordinator: str  # its host and folder
+    process: str
+    since: float  # seconds since 1970
+    is_serving: bool = False
+    answers: str = ""  # the process that is to yield
+
+    @property
+    def rank(self) -> tuple[bool, float, str]:
+        """The lower stays. Clocks count only between two that both serve."""
+        return not self.is_serving, self.since, self.process
+
+
+class Statement(NamedTuple):
+    payload: bytes
+    retain: bool = False
+
+
+class Claims:
+    def __init__(self, topics: Topics, coordinator: str, since: float) -> None:
+        self.topic = topics.echo(coordinator_username(topics.fleet))
+        self.outbox: deque[Statement] = deque()
+        self._own = Claim(coordinator=coordinator, process=secrets.token_hex(8), since=since)
+        self._serve_at: float | None = None  # None while there is nothing to wait for
+        self._has_rival = False
+
+    @property
+    def is_serving(self) -> bool:
+        return self._own.is_serving
+
+    def connect(self, now: float) -> None:
+        self._serve_at, self._has_rival = now + (0 if self._own.is_serving else _ECHO_SECONDS), False
+        if not self._own.is_serving:
+            self._state(self._own)
+
+    def disconnect(self) -> None:
+        self._serve_at = None
+
+    def receive(self, payload: bytes, now: float) -> None:
+        try:
+            other = msgspec.json.decode(payload, type=Claim)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            if not payload and self._own.is_serving:  # `doctor` uses the topic too, and clears it.
+                self._state(self._own, retain=True)
+            return
+        own = self._own
+        if other.answers == own.process:
+            raise BrokerError(
+                f"another coordinator serves this fleet already, from {quoted(other.coordinator)}; "
+                "stop that one, or give this run its own --fleet"
+            )
+        if other.process == own.process:
+            if not own.is_serving and not self._has_rival:  # A retained claim would have come before this.
+                self._serve_at = now
+        elif other.answers:
+            return
+        elif own.is_serving and own.rank < other.rank:
+            self._state(replace(own, answers=other.process))
+            if other.is_serving:  # It has replaced our retained messages.
+                self._serve_at = now
+        elif own.is_serving:
+            self._state(own)
+        elif other.is_serving and other.coordinator != own.coordinator:  # Our folder's lock is ours.
+            self._serve_at, self._has_rival = now + _ANSWER_SECONDS, True
+
+    def tick(self, now: float) -> bool:
+        """Whether to announce the run now, and serve it."""
+        if self._serve_at is None or now < self._serve_at:
+            return False
+        self._own, self._serve_at = replace(self._own, is_serving=True), None
+        self._state(self._own, retain=True)
+        return True
+
+    def close(self) -> None:
+        if self._own.is_serving:
+            self.outbox.append(Statement(b"", retain=True))
+
+    def _state(self, claim: Claim, *, retain: bool = False) -> None:
+        self.outbox.append(Statement(msgspec.json.encode(claim), retain))

@@ -1,0 +1,67 @@
+"""When a continuous run has a round, and with whom.
+
+The run first goes through its schedule, as a finite one does. After that, a robot that is new, or whose data
+has changed, asks for a few turns. Resting robots fill the cohort, or the model would drift towards one home.
+When no round is wanted, each robot whose model is out of date takes its own turn, which uploads nothing, like
+the last turn of a finite run.
+"""
+
+from collections.abc import Collection, Iterable
+
+from coordinator.records import Client, Progress
+from coordinator.rounds.cohort import shuffled
+
+TURNS_FOR_NEWS = 3
+BUSY = ("training", "uploading")
+
+
+def hear_revision(client: Client, revision: str) -> bool:
+    """Whether it is news."""
+    if revision in ("", client.revision):
+        return False
+    client.revision, client.turns_due, client.own_round = revision, TURNS_FOR_NEWS, 0
+    return True
+
+
+def count_turn(client: Client) -> None:
+    """Also one that was refused, or a robot that always fails would keep the fleet awake."""
+    client.turns_due, client.drawn_round = max(0, client.turns_due - 1), 0
+
+
+def is_on_schedule(progress: Progress) -> bool:
+    federation = progress.settings.federation
+    return progress.closed - federation.schedule_start < federation.rounds
+
+
+def needs_own_turn(client: Client, progress: Progress) -> bool:
+    """One that took no part catches up only once in a schedule's length, so a large fleet stays at rest."""
+    is_far_behind = progress.current_round - client.own_round >= progress.settings.federation.rounds
+    return bool(client.revision and progress.closed) and (not client.own_round or is_far_behind)
+
+
+def draw(progress: Progress, clients: Iterable[Client], late: Collection[str]) -> tuple[str, ...]:
+    """The next cohort, with those whose `late` updates wait for it; empty if no round is wanted."""
+    free = {c.name: c for c in clients if c.activity not in BUSY and c.name not in late}
+    if not is_on_schedule(progress):
+        if not late and not any(client.turns_due for client in free.values()):
+            return ()
+        # Two slow robots would otherwise wake the run for each other without end.
+        free = {name: client for name, client in free.items() if client.turns_due or not client.was_late}
+    names = sorted(
+        shuffled(progress.settings, progress.current_round, free), key=lambda n: not free[n].turns_due
+    )
+    return tuple(sorted([*late, *names[: max(0, progress.settings.federation.per_round - len(late))]]))
+
+
+def schedule_start(progress: Progress, before: Iterable[Client], after: Iterable[Client]) -> int:
+    """Once the open round has closed. The schedule goes back by the share of the fleet's data that is new.
+
+    Homes that join late would otherwise be learnt at the last, lowest rates.
+    """
+    federation, closed = progress.settings.federation, progress.closed + 1
+    if not federation.continuous:
+        return federation.schedule_start
+    known, total = (sum(client.episodes for client in clients) for clients in (before, after))
+    behind = min(closed - federation.schedule_start, federation.rounds)
+    back = round(behind * (1 - known / total)) if known else 0
+    return closed - behind + back if back else federation.schedule_start
