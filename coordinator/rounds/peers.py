@@ -39,7 +39,7 @@ class Peers:
         """Our own connection was made or renewed."""
         if not self._is_proven and self._largest > 1:
             size = self._largest * unit_bytes()
-            _log.warning("the connection broke on a chunk of %d bytes, so smaller ones are tried", size)
+            _log.warning("the connection broke after chunks of %d bytes, so smaller ones are tried", size)
             self._chunk_size.bar(self._largest, now)
         self._largest, self._is_proven = 0, True
         for peer in self._peers.values():
