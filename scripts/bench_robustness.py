@@ -1,6 +1,8 @@
 """What bad robots cost the planner on R2R, in simulations of our own.
 
-Run from the checkout: python -m scripts.bench_robustness R2R OUT clean flipped clean-12 wrong-12
+Run from the checkout: python -m scripts.bench_robustness R2R OUT clean flipped clean-12 clean-10 wrong-12
+
+`clean-10` is the control for `wrong-12`: its honest houses alone, which is the best that dropping can do.
 """
 
 import argparse
@@ -16,16 +18,19 @@ from scripts import bad_robots
 from shared.settings.choices import choice_in_flag
 from shared.settings.schema import Settings
 
-CASES = ("clean", "flipped", "clean-12", "wrong-12")
+CASES = ("clean", "flipped", "clean-12", "clean-10", "wrong-12")
 
 
 def measure(case: str, data: Path, out: Path, settings: Settings) -> str:
-    scans = bad_robots.houses_in(data)[:12] if case.endswith("-12") else []
-    bad = {"flipped": bad_robots.flipping_houses(data), "wrong-12": scans[2::5]}.get(case, [])
+    twelve = bad_robots.houses_in(data)[:12]
+    wrong = twelve[2::5]
+    ten = [scan for scan in twelve if scan not in wrong]
+    scans = {"clean-12": twelve, "clean-10": ten, "wrong-12": twelve}.get(case, [])
+    bad = {"flipped": bad_robots.flipping_houses(data), "wrong-12": wrong}.get(case, [])
     if case == "wrong-12":
         bad_robots.write_wrong_data(data, out / "wrong-data", bad)
         data = out / "wrong-data"
-    run = out / f"{case}-{settings.federation.aggregation}"
+    run = out / f"{case}-{settings.federation.aggregation}-{settings.seed}"
     experiment = Experiment(data=str(data), out=str(run), settings=settings, scans=tuple(scans))
     with patch.object(fleet, "host", bad_robots.flipping_host) if case == "flipped" else nullcontext():
         summary = fleet.simulate(experiment)
