@@ -18,7 +18,9 @@ from coordinator.aggregation.weighting import SMALLEST_COHORT
 from shared.weights import Floats, Weights, layer_of, layers_of
 
 MAX_EXCESS = 2.5  # times the size that an update's episodes explain
-LARGE = 2.0  # times the median size
+ORDINARY = 2.0  # times the median size, at most
+LARGE = 3.0  # times the median size, whatever its episodes
+HONEST_EXCESS = 1.5  # between those two sizes, an update is large only beyond this
 MIN_COSINE = -0.15
 MAX_LAG_IF_LARGE = 0.06  # behind the usual cosine
 LEAD_TO_RETURN = 0.04
@@ -49,18 +51,20 @@ class Cohort:
             return {}
         sizes = {update.client: self._size(update) for update in self._updates}
         usual_episodes = median_low(update.episodes for update in self._updates)
+        explained = {u.client: math.sqrt(max(1, u.episodes / usual_episodes)) for u in self._updates}
         found = {
-            u.client: f"it was {sizes[u.client]:.3g} times the median size, more than its episodes explain"
-            for u in self._updates
-            if sizes[u.client] > MAX_EXCESS * math.sqrt(max(1, u.episodes / usual_episodes))
+            client: f"it was {size:.3g} times the median size, more than its episodes explain"
+            for client, size in sizes.items()
+            if size > MAX_EXCESS * explained[client]
         }
         # Large updates do not vouch for each other.
-        ordinary = {client for client, size in sizes.items() if size <= LARGE}
+        ordinary = {client for client, size in sizes.items() if size <= ORDINARY}
         others = [update for update in self._updates if update.client not in found]
         cosines = self._cosines(others, ordinary)
         usual = median([cosines[client] for client in ordinary] or [0])
         for update in others:
-            cosine, is_large = cosines[update.client], update.client not in ordinary
+            cosine = cosines[update.client]
+            is_large = _is_large(sizes[update.client], explained[update.client])
             if cosine < _least_cosine(usual, is_large):
                 found[update.client] = f"it pointed against the rest, at a cosine of {cosine:.2f}"
             elif is_large and update.was_noted and cosine < max(0, usual) + LEAD_TO_RETURN:
@@ -82,6 +86,11 @@ class Cohort:
                 for name, tensor in self.clipped(update).items():
                     total[name] = total[name] + tensor if name in total else tensor
         return {each.client: _cosine(self.clipped(each), total, each.client in ordinary) for each in updates}
+
+
+def _is_large(size: float, explained: float) -> bool:
+    """Where houses differ in size, a cohort of small ones makes any big one two or three times the median."""
+    return size > LARGE or size > max(ORDINARY, HONEST_EXCESS * explained)
 
 
 def _least_cosine(usual: float, is_large: bool) -> float:

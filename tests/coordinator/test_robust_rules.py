@@ -91,6 +91,19 @@ def test_a_large_update_that_stood_out_counts_again_once_it_agrees(size, follows
     assert list(notes) == ([] if counts else ["0"])
 
 
+@pytest.mark.parametrize(
+    ("size", "claim", "counts"), [(1.9, 100, True), (2.3, 100, False), (2.6, 500, True), (3.3, 1000, False)]
+)
+@pytest.mark.parametrize("was_noted", [False, True])
+def test_a_slight_disagreement_is_not_held_against_a_house_that_is_merely_bigger(
+    size, claim, counts, was_noted
+):
+    *rest, own = np.eye(6, dtype=np.float32)
+    first, *others = updates([{"a.w": row} for row in (size * (own - 0.04 * sum(rest)), *rest)], {0: claim})
+    _, notes = find_rule("clipped-mean")([first._replace(was_noted=was_noted), *others], UNBOUNDED)
+    assert list(notes) == ([] if counts else ["0"])
+
+
 @pytest.mark.parametrize("rule", ROBUST)
 @pytest.mark.parametrize("agreement", [0.2, 0.5])
 def test_honest_houses_of_any_size_are_not_named(rule, agreement):
