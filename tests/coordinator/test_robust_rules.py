@@ -131,6 +131,15 @@ def test_a_layer_that_one_robot_alone_sent_is_still_bounded(rule):
     assert lists(delta) == {"a.w": [0.5], "b.w": [1]}
 
 
+@pytest.mark.parametrize(("rule", "expected"), [("clipped-mean", (4 + 2 + 2) / 3), ("trimmed-mean", 3.5)])
+def test_a_late_update_is_judged_whole_and_then_discounted(rule, expected):
+    """The third is clipped to 4 before it is halved. The last would pass for usual once discounted."""
+    sent = updates([tensors(a_w=[size]) for size in (4, 4, 6, 40)])
+    late = [each._replace(discount=share) for each, share in zip(sent, (1, 0.5, 0.5, 0.1), strict=True)]
+    delta, notes = find_rule(rule)(late, UNBOUNDED)
+    assert list(notes) == ["3"] and delta["a.w"] == pytest.approx([expected])
+
+
 @pytest.mark.parametrize("max_values", [1, 100, 2**24])
 def test_the_trimmed_mean_is_scipys_over_those_who_sent_each_layer(monkeypatch, max_values):
     monkeypatch.setattr(trimmed_mean, "MAX_VALUES", max_values)

@@ -20,6 +20,8 @@ def aggregate(updates: Sequence[Update], settings: FederationSettings) -> Aggreg
     notes = {client: f"{reason}, so it got no weight" for client, reason in cohort.outliers().items()}
     weights = capped_weights([update.episodes for update in updates], settings)
     for update, weight in zip(updates, weights, strict=True):
-        if update.client not in notes and (bounded := means.add(cohort.clipped(update), weight)):
+        if update.client in notes:
+            continue
+        if bounded := means.add(cohort.clipped(update), weight, update.discount):
             notes[update.client] = "; ".join(bounded)
     return Aggregate(means.take(), notes)

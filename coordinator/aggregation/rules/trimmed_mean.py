@@ -3,7 +3,7 @@
 It holds two models and `MAX_VALUES`, whatever the cohort: a tensor that needs more is read for each slice.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,23 +19,23 @@ MAX_VALUES = 2**24
 def aggregate(updates: Sequence[Update], settings: FederationSettings) -> Aggregate:
     notes = Cohort(updates).outliers()  # only to name them
     names = dict.fromkeys(name for update in updates for name in update.delta)
-    delta = {name: _trimmed_mean(name, [u.delta for u in updates if name in u.delta]) for name in names}
+    delta = {name: _trimmed_mean(name, [u for u in updates if name in u.delta]) for name in names}
     # Nothing is trimmed from a layer that one or two robots sent, so `max_delta_rms` is its only bound.
     bounded = LayerMeans(settings)
     bounded.add(delta, episodes=1)
     return Aggregate(bounded.take(), notes)
 
 
-def _trimmed_mean(name: str, deltas: Sequence[Mapping[str, Floats]]) -> Floats:
-    count, shape = len(deltas), deltas[0][name].shape
+def _trimmed_mean(name: str, updates: Sequence[Update]) -> Floats:
+    count, shape = len(updates), updates[0].delta[name].shape
     trimmed = (count + 1) // 4  # rounded so that three robots have a median
     means = np.empty(shape, np.float32).reshape(-1)
     table = np.empty((count, min(means.size, max(1, MAX_VALUES // count))), np.float32)
     for start in range(0, means.size, table.shape[1]):
         part = slice(start, start + table.shape[1])
         values = table[:, : means[part].size]
-        for row, delta in zip(values, deltas, strict=True):
-            row[:] = delta[name].reshape(-1)[part]
+        for row, update in zip(values, updates, strict=True):
+            row[:] = update.discount * update.delta[name].reshape(-1)[part]
         values.sort(axis=0)
         means[part] = values[trimmed : count - trimmed].mean(axis=0)
     return means.reshape(shape)
