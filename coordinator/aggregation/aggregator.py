@@ -1,8 +1,10 @@
 """Checks the spooled updates, and makes the next model from them."""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +71,8 @@ class Aggregator:
         if self._round != progress.closed:  # A pause or a stop kept the last one from its commit.
             self._master, self._velocity = self._read(progress.closed)
         self._round = number
-        server_step(self._master, self._velocity, delta, federation, number)
+        turns = self._median_turns(progress.cohort) if federation.decay_turns else 0
+        server_step(self._master, self._velocity, delta, federation, number, turns)
         if not all(map(is_encodable, self._master.values())):
             raise EdgenaviError(
                 f"round {number} made the model diverge, so the one before is kept; start a "
@@ -78,6 +81,10 @@ class Aggregator:
         snapshot = encode(self._master, federation.download_bits)
         self._models.write(number, self._master, self._velocity, snapshot)
         return snapshot
+
+    def _median_turns(self, cohort: Sequence[str]) -> int:
+        turns = Counter(name for record in self._database.rounds(RECENT_ROUNDS) for name in record.included)
+        return median_low([turns[name] for name in cohort] or [0])
 
     def _open(self, client: str, offer: Offer) -> Encoded:
         path, payload = self._spool.path(client), self._spool.read(client, offer.update)
@@ -116,14 +123,20 @@ def check_shapes(update: Shapes, model: Shapes) -> None:
 
 
 def server_step(
-    master: Weights, velocity: Weights, means: Weights, settings: FederationSettings, round_number: int
+    master: Weights,
+    velocity: Weights,
+    means: Weights,
+    settings: FederationSettings,
+    round_number: int,
+    turns: int = 0,
 ) -> None:
     """Nesterov's step, in place: v = momentum * v + mean, then w += rate * (mean + momentum * v).
 
     Plain momentum swings about in directions that clients solve within a turn. A layer without a mean keeps
     both w and v.
     """
-    rate, momentum = np.float32(server_rate(settings, round_number)), np.float32(settings.server_momentum)
+    rate = np.float32(server_rate(settings, round_number, turns))
+    momentum = np.float32(settings.server_momentum)
     for name, mean in means.items():
         step = mean
         if momentum:

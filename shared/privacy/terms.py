@@ -26,6 +26,7 @@ _UNSIGNED = (
     "federation.min_clients",
     "federation.quorum",
     "federation.deadline_seconds",
+    "federation.decay_turns",
     "federation.aggregation",
     "federation.server_rate",
     "federation.final_server_share",

@@ -49,4 +49,4 @@ def state_format_of(settings: Settings) -> int:
 
 def _asking_nothing(settings: Settings) -> tuple[object, ...]:
     """The settings that version 1 does not have, but that ask nothing of robots."""
-    return settings.federation.aggregation, settings.success_radius
+    return settings.federation.aggregation, settings.federation.decay_turns, settings.success_radius

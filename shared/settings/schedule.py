@@ -15,8 +15,17 @@ def learning_rate(settings: Settings, round_number: int) -> float:
     return recipe.rate * _decay(settings.federation, round_number, recipe.final_rate_share)
 
 
-def server_rate(federation: FederationSettings, round_number: int) -> float:
-    return federation.server_rate * _decay(federation, round_number, federation.final_server_share)
+def server_rate(federation: FederationSettings, round_number: int, turns: int = 0) -> float:
+    """`turns` is how many the cohort's median robot has had.
+
+    In a small fleet every round is another pass over the same data, and the model overfits long before the
+    last. The square leaves large fleets and short runs to fall by rounds. A continuous run's data changes.
+    """
+    share = _decay(federation, round_number, federation.final_server_share)
+    if federation.decay_turns and not federation.continuous:
+        progress = min(1, turns / federation.decay_turns) ** 2
+        share = min(share, 1 - progress * (1 - federation.final_server_share))
+    return federation.server_rate * share
 
 
 def is_last_turn(settings: Settings, round_number: int, as_told: bool | None) -> bool:

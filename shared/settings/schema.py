@@ -94,6 +94,7 @@ class FederationSettings(Struct, frozen=True, kw_only=True):
     quorum: Share = 0.5  # share of the cohort that must deliver by the deadline
     deadline_seconds: Annotated[float, Meta(gt=0, le=1e7)] = 600.0
     decay_rounds: Count | None = None  # over which both rates fall, in place of `rounds`
+    decay_turns: Count | None = None  # of the median robot, over which the server's rate also falls
     aggregation: Name = "mean"
     server_rate: Rate = 0.9
     final_server_share: Share = 0.3

@@ -81,6 +81,21 @@ def test_a_robots_record_outlasts_a_restart_and_ends_when_it_agrees(virtual_flee
     assert [list(each.bounded) for each in fleet.history()] == [[BAD], [BAD], [BAD], []]
 
 
+def test_a_small_fleets_steps_shrink_with_its_turns_across_a_restart(virtual_fleet):
+    steps = {"server_rate": 1, "final_server_share": 0, "server_momentum": 0, "download_bits": 32}
+    fleet = virtual_fleet(run_settings(rounds=4, min_clients=2, decay_turns=2, max_delta_rms=9, **steps))
+    first = read_global(fleet.run_folder)["projection.weight"].mean()
+    fleet.learners |= {name: Pulling(0.5) for name in "ab"}
+    fleet.training_seconds = lambda *_: 5
+    fleet.start(COORDINATOR, "a", "b")
+    fleet.run_until(lambda: fleet.progress.closed == 2)
+    fleet.kill(COORDINATOR)
+    fleet.start(COORDINATOR)
+    fleet.finish()
+    left = (1 - first) * (1 - 0.5) * (1 - 0.75 * 0.5)  # The rates are 1, 0.75, 0 and 0.
+    assert 1 - read_global(fleet.run_folder)["projection.weight"].mean() == pytest.approx(left, abs=0.01)
+
+
 def test_the_plain_mean_follows_the_bad_robot(virtual_fleet):
     assert run_fleet(virtual_fleet, "mean", Pulling(-0.05, 10_000))[1] < 0
 

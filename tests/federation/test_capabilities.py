@@ -29,6 +29,7 @@ NEW_SETTINGS = {
     "federation.decay_rounds": (9, ("schedules",)),
     "federation.compress": (True, ("compress",)),
     "federation.aggregation": ("other", ()),
+    "federation.decay_turns": (12, ()),
     "success_radius": (1, ()),
     "privacy.keyholders": (["0" * 64], ("secure",)),
     "privacy.min_senders": (4, ("secure",)),

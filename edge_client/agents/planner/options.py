@@ -40,6 +40,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "training.max_gradient_norm": 5.0,
         "personal.place_memory": 0,
         "federation.rounds": 45,
+        "federation.decay_turns": 12,
         "federation.aggregation": "clipped-mean",
         "federation.final_server_share": 0.1,
         "federation.download_bits": 4,
