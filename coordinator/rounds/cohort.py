@@ -24,7 +24,7 @@ class OpenRound:
     ) -> None:
         self.number, self.cohort, self.verdicts = number, frozenset(cohort), verdicts
         self.awaited = set(self.cohort - verdicts.keys())
-        self.started: set[str] = set()  # members that have the model
+        self.started: set[str] = set()  # members that have the model, if they can still count late
         self.opened_at, self.deadline, self._seconds = now, now + seconds, seconds
         self.redraw_at: float | None = None  # set while the quorum is missed
         self._misses = 0
@@ -37,18 +37,17 @@ class OpenRound:
         self.verdicts[client] = verdict
         self.awaited.discard(client)
 
-    def is_due(self, now: float) -> bool:
-        return not self.awaited or now >= self.deadline
-
-    def has_waited_enough(self, progress: Progress, presence: Presence) -> bool:
+    def is_due(self, progress: Progress, presence: Presence, now: float) -> bool:
         """A continuous run awaits no member that is gone, nor any once late updates have filled its place."""
+        if not self.awaited or now >= self.deadline:
+            return True
         if not progress.settings.federation.continuous:
             return False
-        can_be_late = self.started if progress.takes_late_updates else set()
-        return len(self.delivered) >= len(self.cohort) or not any(
-            name in presence.present or (name in presence.expected and name not in can_be_late)
+        is_coming = (
+            name in presence.present or (name in presence.expected and name not in self.started)
             for name in self.awaited
         )
+        return len(self.delivered) >= len(self.cohort) or not any(is_coming)
 
     def has_quorum(self, settings: Settings) -> bool:
         least = settings.privacy.min_senders if settings.privacy.keyholders else 1

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from coordinator.records import DEPARTED, Progress, Verdict
 from coordinator.rounds import demand
 from coordinator.rounds.actions import Action, Publish, StoreCohort, StoreVerdict
-from coordinator.rounds.cohort import OpenRound, draw
+from coordinator.rounds.cohort import OpenRound
+from coordinator.rounds.drawing import Drawing
 from coordinator.rounds.peers import Peers
 from coordinator.rounds.presence import Presence
 from coordinator.rounds.traffic import Downloads, Snapshot, Uploads
@@ -17,7 +18,6 @@ from shared.protocol.capabilities import protocol_of
 from shared.protocol.messages import Announcement, Message, Poll, Receipt, encode_message
 
 _SWEEP_SECONDS = 3.0
-_RESTING_SECONDS = 1.0  # between looks at the demand
 
 _log = logging.getLogger(__name__)
 
@@ -34,15 +34,13 @@ class Rounds:
         self.actions: deque[Action] = deque()
         self.progress, self.presence, self.protocol = progress, presence, protocol_of(progress.settings)
         self.snapshot = Snapshot(snapshot, progress)
-        self.peers = Peers()
+        self.peers, self.drawing = Peers(), Drawing(presence)
         self.downloads, self.uploads = Downloads(), Uploads(self.peers)
         self.open: OpenRound | None = None
-        self.trained_in: dict[str, int] = {}  # the round of each update that may arrive late
+        self.trained_in: dict[str, int] = {}  # the round of each update on its way, if it can count late
         self._buffered = {} if progress.cohort else {n: each for n, each in verdicts.items() if each.offer}
-        self._resting_until: float | None = None
         self._limits = progress.settings.federation
         self._is_online = False
-        self._ready_since: float | None = None
         self._ticked_at = self._sweep_at = now
         if progress.cohort:
             seconds = self._limits.deadline_seconds
@@ -66,21 +64,24 @@ class Rounds:
     def verdicts(self) -> dict[str, Verdict]:
         return self.open.verdicts if self.open else self._buffered
 
+    def is_current(self, message: Message) -> bool:
+        return (message.run, message.round) == (self.progress.run, self.progress.current_round)
+
+    def is_awaited(self, client: str, message: Message) -> bool:
+        return self.open is not None and client in self.open.awaited and self.is_current(message)
+
     def owes_turn(self, client: str) -> bool:
         if self.open:
             return client in self.open.awaited
-        is_resting = self._resting_until is not None and client not in self._buffered
+        is_resting = self.drawing.is_resting and client not in self._buffered
         return self.progress.is_done or (
             is_resting and demand.needs_own_turn(self.presence.clients[client], self.progress)
         )
 
-    def wake(self) -> None:
-        """There may be demand for a round, so no own turn starts before the next tick has looked."""
-        self._resting_until = None
-
     def connect(self, now: float) -> None:
         self._pass_time(now)
-        self._is_online, self._ready_since, self._sweep_at = True, None, now + _SWEEP_SECONDS
+        self._is_online, self._sweep_at = True, now + _SWEEP_SECONDS
+        self.drawing.start_over()
         self.presence.expect_all(now)
         self.peers.connect(now)
         self.send(None, Announcement, state=self.progress.state)
@@ -95,11 +96,9 @@ class Rounds:
             return None
         if now >= self._sweep_at:
             self._sweep(now)
-        if not self.open:
+        if not self.open and not self.progress.is_done:
             self._try_to_open(now)
-        elif not self.progress.paused and (
-            self.open.is_due(now) or self.open.has_waited_enough(self.progress, self.presence)
-        ):
+        elif self.open and not self.progress.paused and self.open.is_due(self.progress, self.presence, now):
             if self.open.has_quorum(self.progress.settings):
                 return self.open
             self._try_again(self.open, now)
@@ -117,7 +116,7 @@ class Rounds:
             self.open.settle(client, verdict)
         elif verdict.offer:
             self._buffered[client] = verdict
-            self.wake()
+            self.drawing.wake()
         else:
             self._buffered.pop(client, None)
         demand.count_turn(self.presence.edit(client))
@@ -142,9 +141,9 @@ class Rounds:
     def advance(self, progress: Progress, snapshot: bytes) -> None:
         """The open round is committed."""
         assert self.open
-        if not progress.takes_late_updates:
-            self._note_missing(self.open)
-        self.open, self._ready_since = None, None
+        self._note_missing(self.open)
+        self.open = None
+        self.drawing.start_over()
         self.uploads.clear(keep=self.trained_in)
         self.snapshot = Snapshot(snapshot, progress)
         self.steer(progress)
@@ -184,36 +183,14 @@ class Rounds:
         self._ticked_at = now
 
     def _try_to_open(self, now: float) -> None:
-        if self.progress.is_done or now < (self._resting_until or 0):
-            return
-        if not (cohort := self._draw(now)):
-            self._rest(now)
-        elif all(client in self.presence.present or client in self._buffered for client in cohort):
+        was_resting = self.drawing.is_resting
+        if cohort := self.drawing.next_cohort(self.progress, self._buffered, now):
             number, seconds = self.progress.current_round, self._limits.deadline_seconds
             self.open, self._buffered = OpenRound(number, cohort, self._buffered, now, seconds), {}
-            self.wake()
             self._store_cohort()
             self.downloads.enqueue(*cohort)
-
-    def _draw(self, now: float) -> tuple[str, ...]:
-        present, expected, progress = self.presence.present, self.presence.expected, self.progress
-        if progress.paused or len(present) < self._limits.min_clients:
-            self._ready_since = None
-            return ()
-        if self._ready_since is None:
-            self._ready_since = now
-        # A restart must not change the draw, so wait a while for anyone who would be in it.
-        patience = _SWEEP_SECONDS if self._limits.continuous else self.presence.grace_seconds
-        names = [*present, *expected] if now < self._ready_since + patience else present
-        if self._limits.continuous:
-            return demand.draw(progress, map(self.presence.clients.__getitem__, names), self._buffered)
-        return draw(progress.settings, progress.current_round, names)
-
-    def _rest(self, now: float) -> None:
-        if self._limits.continuous:
-            was_resting, self._resting_until = self._resting_until is not None, now + _RESTING_SECONDS
-            if not was_resting:
-                self.downloads.enqueue(*filter(self.owes_turn, self.presence.present))
+        elif self.drawing.is_resting and not was_resting:
+            self.downloads.enqueue(*filter(self.owes_turn, self.presence.present))
 
     def _try_again(self, due: OpenRound, now: float) -> None:
         present = self.presence.present
@@ -225,8 +202,8 @@ class Rounds:
             self._store_cohort(lacks_quorum=True)
         elif now < due.redraw_at:
             return
-        elif self._limits.continuous and not (due.delivered or self.trained_in or self._draw(now)):
-            self._abandon()  # The demand has gone with its members.
+        elif not (due.delivered or self.trained_in or self._is_wanted(now)):
+            self._abandon()
         elif len(present) >= self._limits.min_clients:
             stragglers = due.awaited
             due.redraw(self.progress.settings, present, now)
@@ -235,11 +212,16 @@ class Rounds:
             self._store_cohort(lacks_quorum=True)
             self.downloads.enqueue(*sorted(due.awaited))
 
+    def _is_wanted(self, now: float) -> bool:
+        """A continuous run's demand may have gone with the round's members."""
+        return not self._limits.continuous or bool(self.drawing.draw(self.progress, (), now))
+
     def _abandon(self) -> None:
         for client in [name for name, verdict in self.verdicts.items() if verdict.offer]:
             self.note(client, "the run was stopped before the round closed")
         if self.open or self._buffered or self.trained_in:
-            self.open, self._ready_since, self._buffered, self.trained_in = None, None, {}, {}
+            self.open, self._buffered, self.trained_in = None, {}, {}
+            self.drawing.start_over()
             self.uploads.clear()
             self._store_cohort()
 
@@ -253,7 +235,7 @@ class Rounds:
         self.actions.append(StoreCohort(cohort, lacks_quorum, verdicts, self.presence.take_changed()))
 
     def _note_missing(self, due: OpenRound) -> None:
-        for client in sorted(due.awaited):
+        for client in sorted(due.awaited - due.started):
             known = self.presence.clients[client]
             if known.activity != "left" or not known.reason:  # It may have said why it left.
                 self.note(client, f"it missed the deadline of round {due.number} ({known.activity})")

@@ -1,6 +1,6 @@
 """The coordinator's state machine. Its methods are the events, and nothing else changes its state.
 
-A round (`lifecycle`):
+A round (`lifecycle`; `drawing` opens it):
 
     between rounds --enough clients--> open --all settled, or the deadline--> due
     due --quorum--> CloseRound --committed--> between rounds, or done
@@ -14,7 +14,7 @@ A client (`presence`; `answers` holds what it is told, and `twins` which process
     any --a report that it may not train now--> unavailable
     any --revoke--> revoked
 
-A client of the open round:
+A client of the open round (`offers`):
 
     awaited --an offer, then its chunks--> Inspect --inspected--> delivered, or refused
     awaited --it declines, fails or is incompatible--> refused
