@@ -19,6 +19,7 @@ class Progress(Struct, frozen=True, kw_only=True):
     lacks_quorum: bool = False  # the open round has been due without one
     paused: bool = False
     stopped: bool = False
+    scheduled_episodes: int = 0  # the fleet's, when a continuous run's schedule last moved
 
     @property
     def is_done(self) -> bool:
@@ -83,6 +84,11 @@ class RoundRecord(Struct, frozen=True, kw_only=True):
     bytes_down: int
     seconds: float  # from opening, or from the coordinator's start if that was later
     sha256: str  # of the model that the round made
+
+
+class Schedule(NamedTuple):
+    start: int  # `federation.schedule_start`
+    episodes: int
 
 
 class Heartbeat(Struct, frozen=True):

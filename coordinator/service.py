@@ -138,7 +138,7 @@ class Service:
             snapshot, notes = self._aggregator.aggregate(self.machine.progress, due.offers, due.record.late)
         model = describe(snapshot)
         record = replace(due.record, bounded=notes, sha256=model.sha256)
-        if (progress := self._store.commit_round(record, model, due.clients, due.schedule_start)) is None:
+        if (progress := self._store.commit_round(record, model, due.clients, due.schedule)) is None:
             self.machine.steer(self._store.database.progress())
             return
         self._store.spool.clear(keep=due.uploading)

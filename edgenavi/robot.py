@@ -13,6 +13,8 @@ from edgenavi.demonstrations import Demonstrations
 from shared.errors import InputError, require_extra
 from shared.protocol.messages import Health
 
+_EXPORT_SECONDS = 120.0
+
 
 class Robot:
     """The learner and the home of `join`. With an `export` folder it also keeps a bundle current there."""
@@ -31,6 +33,7 @@ class Robot:
 
         self.digest, self.may_train = demonstrations.digest, (availability or Availability()).may_train
         self._shares_score, self._promoter = shares_score, None
+        self._export_at, self._exported_digest = 0.0, ""
         if export is not None:
             require_extra("train", "onnx")
             from edge_client.export.promotion import BundlePromoter
@@ -61,6 +64,13 @@ class Robot:
             return None
         score = (bundle.successes, bundle.episodes) if self._shares_score else ()
         return Health(max(0, round(time.time() - bundle.exported_at)), *score)
+
+    def export_after(self, turn: Turn, state: Path) -> None:
+        """An export can cost more than a small site's turn, and a continuous run's turns come in bursts."""
+        is_in_a_burst = turn.settings.federation.continuous and not turn.is_last
+        if not is_in_a_burst or time.monotonic() >= self._export_at or self.digest() != self._exported_digest:
+            self._export_at, self._exported_digest = time.monotonic() + _EXPORT_SECONDS, self.digest()
+            self.export(state)
 
     def export(self, state: Path) -> None:
         if self._promoter and is_client(state):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from statistics import median_low
 from typing import NamedTuple
@@ -71,7 +71,7 @@ class Aggregator:
         if self._round != progress.closed:  # A pause or a stop kept the last one from its commit.
             self._master, self._velocity = self._read(progress.closed)
         self._round = number
-        turns = self._median_turns(progress.cohort) if federation.decay_turns else 0
+        turns = self._median_turns(progress) if federation.decay_turns else 0
         server_step(self._master, self._velocity, delta, federation, number, turns)
         if not all(map(is_encodable, self._master.values())):
             raise EdgenaviError(
@@ -82,9 +82,12 @@ class Aggregator:
         self._models.write(number, self._master, self._velocity, snapshot)
         return snapshot
 
-    def _median_turns(self, cohort: Sequence[str]) -> int:
-        turns = Counter(name for record in self._database.rounds(RECENT_ROUNDS) for name in record.included)
-        return median_low([turns[name] for name in cohort] or [0])
+    def _median_turns(self, progress: Progress) -> int:
+        in_schedule = min(RECENT_ROUNDS, progress.closed - progress.settings.federation.schedule_start)
+        turns = Counter(
+            name for record in self._database.rounds(max(0, in_schedule)) for name in record.included
+        )
+        return median_low([turns[name] for name in progress.cohort] or [0])
 
     def _open(self, client: str, offer: Offer) -> Encoded:
         path, payload = self._spool.path(client), self._spool.read(client, offer.update)

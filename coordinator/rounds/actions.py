@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from coordinator.records import Client, RoundRecord, Verdict
+from coordinator.records import Client, RoundRecord, Schedule, Verdict
 from shared.protocol.messages import Chunk, Offer
 
 
@@ -50,7 +50,7 @@ class CloseRound(NamedTuple):
     offers: dict[str, Offer]
     record: RoundRecord  # but for what aggregation gives: `bounded` and `sha256`
     clients: list[Client]  # as they are once the round counts
-    schedule_start: int
+    schedule: Schedule
     uploading: frozenset[str]  # whose late updates are still arriving
     responses: tuple[bytes, ...] = ()  # the key holders', in a secure run
 

@@ -8,7 +8,7 @@ the last turn of a finite run.
 
 from collections.abc import Collection, Iterable
 
-from coordinator.records import Client, Progress
+from coordinator.records import Client, Progress, Schedule
 from coordinator.rounds.cohort import shuffled
 
 TURNS_FOR_NEWS = 3
@@ -53,15 +53,16 @@ def draw(progress: Progress, clients: Iterable[Client], late: Collection[str]) -
     return tuple(sorted([*late, *names[: max(0, progress.settings.federation.per_round - len(late))]]))
 
 
-def schedule_start(progress: Progress, before: Iterable[Client], after: Iterable[Client]) -> int:
+def next_schedule(progress: Progress, clients: Iterable[Client]) -> Schedule:
     """Once the open round has closed. The schedule goes back by the share of the fleet's data that is new.
 
-    Homes that join late would otherwise be learnt at the last, lowest rates.
+    Homes that join late would otherwise be learnt at the last, lowest rates. Small additions add up.
     """
-    federation, closed = progress.settings.federation, progress.closed + 1
+    federation, closed, known = progress.settings.federation, progress.closed + 1, progress.scheduled_episodes
     if not federation.continuous:
-        return federation.schedule_start
-    known, total = (sum(client.episodes for client in clients) for clients in (before, after))
+        return Schedule(federation.schedule_start, known)
+    total = sum(client.episodes for client in clients)
     behind = min(closed - federation.schedule_start, federation.rounds)
-    back = round(behind * (1 - known / total)) if known else 0
-    return closed - behind + back if back else federation.schedule_start
+    if known and (back := round(behind * (1 - known / total))):
+        return Schedule(closed - behind + back, total)
+    return Schedule(federation.schedule_start, known or total)

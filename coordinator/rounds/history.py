@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from coordinator.records import Progress, RoundRecord
 from coordinator.rounds.actions import CloseRound
 from coordinator.rounds.cohort import OpenRound
-from coordinator.rounds.demand import schedule_start
+from coordinator.rounds.demand import next_schedule
 from coordinator.rounds.presence import Presence
 
 
@@ -43,8 +43,8 @@ class History:
                 was_late=name in record.late,
                 episodes=max(clients[name].episodes, min(offer.episodes, most_episodes)),
             )
-        start = schedule_start(progress, clients.values(), (clients | changed).values())
-        return CloseRound(offers, record, list(changed.values()), start, uploading)
+        schedule = next_schedule(progress, (clients | changed).values())
+        return CloseRound(offers, record, list(changed.values()), schedule, uploading)
 
     def accept(self, closed: CloseRound) -> None:
         self._presence.clients.update({client.name: client for client in closed.clients})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from coordinator.records import Client, Heartbeat, Progress, RoundRecord, RunState, Verdict
+from coordinator.records import Client, Heartbeat, Progress, RoundRecord, RunState, Schedule, Verdict
 from coordinator.store.database import Database
 from coordinator.store.models import Models
 from coordinator.store.spool import Spool
@@ -64,15 +64,16 @@ class RunStore:
             self.database.put_stall(reason)
 
     def commit_round(
-        self, record: RoundRecord, model: Blob, clients: list[Client], schedule_start: int
+        self, record: RoundRecord, model: Blob, clients: list[Client], schedule: Schedule
     ) -> Progress | None:
         """None if the run was paused, stopped or rolled back meanwhile, each of which forbids this model."""
         with self.database.transaction():
             progress = self.database.progress()
             if progress.stopped or progress.paused or self.database.rollback() is not None:
                 return None
-            federation = replace(progress.settings.federation, schedule_start=schedule_start)
-            progress = replace(progress, settings=replace(progress.settings, federation=federation))
+            federation = replace(progress.settings.federation, schedule_start=schedule.start)
+            settings = replace(progress.settings, federation=federation)
+            progress = replace(progress, settings=settings, scheduled_episodes=schedule.episodes)
             progress = self._put_round(progress, record, model, clients)
         self.models.prune(progress.closed)
         return progress

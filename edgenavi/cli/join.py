@@ -112,7 +112,7 @@ def join(
         home=robot,
         stop=stop,
         on_start=lambda: robot.export(state),  # A crash may have come between a turn and its export.
-        on_turn=lambda *_: robot.export(state),
+        on_turn=lambda turn, _: robot.export_after(turn, state),
     )
     own = read_client(state) if is_client(state) else None
     _print_outcome(name, done, own.private.turns if own else 0, json)

@@ -42,6 +42,8 @@ def simulate(
     """Run the experiment to its end, from wherever an earlier try stopped."""
     if cluster and not experiment.broker:
         raise InputError("--cluster needs --broker: the embedded broker is for this machine alone")
+    if experiment.settings.federation.continuous:
+        raise InputError("federation.continuous: a simulation must end; `coordinator init` takes it")
     folder = experiment.open_data()
     fleet = form_fleet(experiment, folder)
     experiment = fleet.experiment

@@ -19,12 +19,15 @@ def server_rate(federation: FederationSettings, round_number: int, turns: int = 
     """`turns` is how many the cohort's median robot has had.
 
     In a small fleet every round is another pass over the same data, and the model overfits long before the
-    last. The square leaves large fleets and short runs to fall by rounds. A continuous run's data changes.
+    last. The square leaves large fleets and short runs to fall by rounds.
+    Past its schedule, a continuous run's rates have a finite sum, however often it is woken.
     """
     share = _decay(federation, round_number, federation.final_server_share)
-    if federation.decay_turns and not federation.continuous:
+    if federation.decay_turns:
         progress = min(1, turns / federation.decay_turns) ** 2
         share = min(share, 1 - progress * (1 - federation.final_server_share))
+    if federation.continuous:
+        share /= max(1, (round_number - federation.schedule_start) / federation.rounds) ** 2
     return federation.server_rate * share
 
 

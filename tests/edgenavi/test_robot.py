@@ -74,3 +74,25 @@ def test_demonstrations_past_envdrops_limits_are_noted_once(building, caplog):
         source(changed(Settings(), {"model.max_steps": 1, "model.max_words": 3}))
     assert [record.levelname for record in caplog.records] == ["WARNING"] * 2
     assert "model.max_steps=3" in caplog.text and "model.max_words" in caplog.text
+
+
+def test_the_digest_follows_demonstrations_names_and_captions_but_not_a_save_or_a_broken_edit(
+    tmp_path, building
+):
+    source, digests = Demonstrations(building, ["lab"]), []
+    train, waypoints = building.path / "train.jsonl", building.graph_file("lab")
+    lines = train.read_text().splitlines(keepends=True)
+    for text in ("".join(lines), "\n".join(lines), "".join(lines) + "{", "".join(lines[1:])):
+        train.write_text(text)
+        digests.append(source.digest())
+    waypoints.write_text(waypoints.read_text().replace('"id"', '"names": ["the den"], "id"', 1))
+    assert digests[0] == digests[1] == digests[2] != digests[3] != source.digest()
+
+    write_houses(tmp_path / "data", houses=2, unseen=0, paths=4, seed=0)
+    source = Demonstrations(DataFolder(tmp_path / "data"), ["house01"])
+    digest, house = source.digest(), source(Settings())[1]["house01"]
+    for scan in ("house02", "house01"):
+        assert (source.digest(), source(Settings())[1]["house01"]) == (digest, house)
+        captions = tmp_path / f"data/captions/{scan}.json"
+        captions.write_text(captions.read_text().replace("wall", "aquarium"))
+    assert source.digest() != digest and "aquarium" in str(source(Settings())[1]["house01"].captions)

@@ -1,8 +1,10 @@
 """A run without a last round, on a virtual clock."""
 
 import pytest
+from msgspec.structs import replace
 
-from coordinator.rounds.demand import TURNS_FOR_NEWS
+from coordinator.records import Client, Progress
+from coordinator.rounds.demand import TURNS_FOR_NEWS, next_schedule
 from coordinator.run import extend_run, read_settings, stop_run
 from coordinator.store import run_store
 from edge_client.federation import store
@@ -10,7 +12,7 @@ from edge_client.federation.store import read_client
 from edge_client.turn import PersonalState, Trained
 from shared.errors import InputError
 from shared.protocol.messages import Chunk, Health, Report
-from shared.settings.schedule import learning_rate
+from shared.settings.schedule import learning_rate, server_rate
 from tests.federation.standin import run_settings
 from tests.federation.virtual import COORDINATOR
 
@@ -73,6 +75,22 @@ def test_robots_that_join_late_are_learnt_at_higher_rates_again(idle_fleet):
     assert learning_rate(read_settings(fleet.run_folder), 13) > (first + last) / 2 * 0.9
     fleet.run_until_idle()
     assert fleet.progress.closed > 10 + TURNS_FOR_NEWS + 1
+
+
+def test_small_additions_to_the_data_add_up_to_move_the_schedule():
+    progress = Progress(run="", settings=run_settings(continuous=True, rounds=50), model=None, closed=999)
+    starts = []
+    for episodes in range(10_000, 10_200, 20):
+        schedule = next_schedule(progress, [Client(name="a", episodes=episodes)])
+        progress = replace(progress, scheduled_episodes=schedule.episodes)
+        starts.append(schedule.start)
+    assert starts == [0] * 6 + [951] + [0] * 3  # a round back from the end, at 1% of 50 rounds and more
+
+
+def test_however_often_it_is_woken_the_same_data_moves_the_model_only_so_far():
+    federation = run_settings(continuous=True, rounds=50).federation
+    rates = [server_rate(federation, number) for number in range(1, 100_000)]
+    assert 0 < sum(rates[50:]) < 50 * rates[49]
 
 
 def test_news_reaches_a_robots_own_model_even_where_no_round_can_open(idle_fleet):
