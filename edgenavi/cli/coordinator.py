@@ -1,4 +1,4 @@
-"""`edgenavi coordinator init|serve|status|pause|resume|stop|extend|rollback`."""
+"""`edgenavi coordinator init|serve|status|metrics|pause|resume|stop|extend|rollback`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -106,6 +106,26 @@ def status(
         watch_status(run, json, stop_on_signals())
     else:
         print_status(run, json)
+
+
+@app.command(epilog="Example: edgenavi coordinator metrics run --listen 9464")
+def metrics(
+    run: Run,
+    listen: Annotated[
+        str | None,
+        Option(metavar="[HOST:]PORT", help="Serve them at /metrics (default host: 127.0.0.1)."),
+    ] = None,
+) -> None:
+    """Print the run's metrics for Prometheus, or serve them, whether or not the run is being served."""
+    from coordinator.metrics import format_metrics, serve_metrics
+
+    show_logs()
+    if listen is None:
+        typer.echo(format_metrics(run), nl=False)
+        return
+    stop = stop_on_signals()
+    with serve_metrics(run, listen):
+        stop.wait()
 
 
 @app.command(epilog="Example: edgenavi coordinator pause run")
