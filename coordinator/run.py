@@ -10,6 +10,7 @@ import safetensors
 import safetensors.numpy
 from msgspec.structs import replace
 
+from coordinator.access.restores import check_access
 from coordinator.aggregation.rule import find_rule
 from coordinator.records import Progress, RoundRecord
 from coordinator.secure.settings import check_privacy
@@ -43,6 +44,7 @@ def create_run(folder: Path, settings: Settings, weights: Weights) -> None:
     with lock_folder(folder):
         if is_run(folder):
             raise InputError(f"{folder}: holds a run already; serve it, or choose another folder")
+        check_access(folder)
         Models(folder).write(0, master, {}, snapshot)
         progress = Progress(run=secrets.token_hex(8), settings=settings, model=describe(snapshot))
         create_database(folder, progress)

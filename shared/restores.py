@@ -75,7 +75,7 @@ def accept_folder(folder: Path, guarded: Sequence[str]) -> None:
 
 @contextmanager
 def changing(folder: Path, *names: str) -> Iterator[None]:
-    """Surrounds our own writes to guarded files. It hides nothing that `check_folder` would find in others."""
+    """Surrounds our own writes to guarded files. `check_folder` still finds changes to the others."""
     if (record := _genuine_record(folder)) is None:
         yield
         return

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from shared.errors import StorageError
 
 _PARTIAL_SUFFIX = ".partial"
-_LOCK_TRIES = 10  # `is_locked` holds a lock for a moment
+_LOCK_PAUSE_SECONDS = 0.02
 
 
 def write_atomically(path: Path, *data: bytes | bytearray | memoryview, mode: int = 0o666) -> None:
@@ -53,7 +53,7 @@ def remove_partial_files(folder: Path) -> None:
 
 
 @contextmanager
-def lock_folder(folder: Path) -> Iterator[None]:
+def lock_folder(folder: Path, wait_seconds: float = 0.2) -> Iterator[None]:
     """Create the folder and hold it against other processes and threads. A lock dies with its holder."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -61,11 +61,11 @@ def lock_folder(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise cannot_write(folder, error) from None
     with lock:
-        for _ in range(_LOCK_TRIES):
+        for _ in range(round(wait_seconds / _LOCK_PAUSE_SECONDS)):  # `is_locked` holds it for a moment.
             if _try_lock(lock, fcntl.LOCK_EX):
                 yield
                 return
-            time.sleep(0.02)
+            time.sleep(_LOCK_PAUSE_SECONDS)
     raise StorageError(
         f"{folder}: is in use by another edgenavi process; stop that one, or use another folder"
     )

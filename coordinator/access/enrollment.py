@@ -10,6 +10,7 @@ from coordinator.access import mosquitto
 from coordinator.access.accounts import AccessFolder, Accounts, coordinator_username, read_accounts
 from coordinator.access.lookalikes import lookalikes
 from coordinator.access.passwords import hash_password, new_password, password_matches
+from coordinator.access.restores import changing_access, check_access
 from shared.errors import InputError, did_you_mean
 from shared.mqtt.credentials import Credentials, format_credentials_file, read_credentials_file
 from shared.mqtt.topics import DEFAULT_FLEET, check_name, quote_name
@@ -28,6 +29,7 @@ def enroll(run: Path, name: str, *, fleet: str | None = None, ca_file: Path | No
     folder = AccessFolder(run)
     folder.path.mkdir(mode=0o700, exist_ok=True)
     with lock_folder(folder.path):
+        check_access(run)
         accounts = read_accounts(folder.accounts)
         if accounts and fleet not in (None, accounts.fleet):
             raise InputError(f"--fleet is {fleet!r}, but {run} has its accounts in fleet {accounts.fleet!r}")
@@ -53,9 +55,10 @@ def enroll(run: Path, name: str, *, fleet: str | None = None, ca_file: Path | No
         accounts.revoked.discard(name)
 
         folder.robots.mkdir(exist_ok=True)
-        _write_private(folder.coordinator, format_credentials_file(own))
-        _write_private(folder.robot(name), format_credentials_file(robot))
-        _commit(folder, accounts)
+        with changing_access(run):
+            _write_private(folder.coordinator, format_credentials_file(own))
+            _write_private(folder.robot(name), format_credentials_file(robot))
+            _commit(folder, accounts)
     if alike:
         _log.warning("%a looks like %a, which is enrolled too; if that is a slip, revoke it", name, alike[0])
 
@@ -65,6 +68,7 @@ def revoke(run: Path, name: str) -> None:
     if not folder.accounts.exists():
         raise InputError(f"{run}: no robot is enrolled")
     with lock_folder(folder.path):
+        check_access(run)
         accounts = read_accounts(folder.accounts)
         if accounts is None or name not in {*accounts.robots, *accounts.revoked}:
             raise InputError(
@@ -72,7 +76,8 @@ def revoke(run: Path, name: str) -> None:
             )
         accounts.robots.pop(name, None)
         accounts.revoked.add(name)
-        _commit(folder, accounts)
+        with changing_access(run):
+            _commit(folder, accounts)
         folder.robot(name).unlink(missing_ok=True)
 
 

@@ -3,13 +3,21 @@
 import logging
 from collections.abc import Set
 from pathlib import Path
+from typing import NamedTuple
 
 from coordinator.access.accounts import AccessFolder, Account, read_accounts
 from coordinator.access.passwords import password_matches
 from coordinator.broker.gate import Gate
 from shared.errors import StorageError
+from shared.mqtt.topics import quote_name
 
 _log = logging.getLogger(__name__)
+
+
+class _Stamp(NamedTuple):
+    inode: int
+    mtime_ns: int
+    size: int
 
 
 class Roster(Gate):
@@ -22,6 +30,7 @@ class Roster(Gate):
         self._revoked: set[str] = set()
         self._verified: set[tuple[str, str]] = set()
         self._stamp = self._read_stamp()
+        self._newest_ns = self._stamp.mtime_ns if self._stamp else 0
         self._load()
 
     def revoked(self) -> Set[str]:
@@ -52,18 +61,31 @@ class Roster(Gate):
 
     def _refresh(self) -> None:
         if (stamp := self._read_stamp()) != self._stamp:
-            self._stamp = stamp
+            self._stamp, revoked = stamp, self._revoked
             try:
                 self._load()
             except StorageError as error:
                 _log.warning("%s; keeping the accounts read before", error)
+                return
+            if stamp and stamp.mtime_ns < self._newest_ns:
+                self._keep_revoked(revoked)
+            elif stamp:
+                self._newest_ns = stamp.mtime_ns
 
-    def _read_stamp(self) -> tuple[int, ...] | None:
+    def _keep_revoked(self, revoked: set[str]) -> None:
+        _log.warning(
+            "%s was replaced by an older file. Revoked robots stay out for now; restart `serve`", self._file
+        )
+        self._revoked = self._revoked | revoked
+        for name in revoked:
+            self._accounts.pop(quote_name(name), None)
+
+    def _read_stamp(self) -> _Stamp | None:
         try:
             status = self._file.stat()
         except OSError:
             return None
-        return status.st_ino, status.st_mtime_ns, status.st_size
+        return _Stamp(status.st_ino, status.st_mtime_ns, status.st_size)
 
     def _load(self) -> None:
         if accounts := read_accounts(self._file):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from coordinator.access.accounts import AccessFolder
+from coordinator.access.restores import check_access
 from coordinator.access.roster import Roster
 from shared.errors import InputError
 from shared.mqtt.address import Address
@@ -25,6 +26,7 @@ def open_broker(
     tls_key: Path | None = None,
 ) -> Iterator[tuple[Address, Credentials, str]]:
     """Yields address, credentials and fleet: of the broker at `url`, or else of an embedded one."""
+    check_access(run)
     roster = Roster(run)
     enrolled = roster.fleet is not None
     credentials = load_credentials(credentials_file or (AccessFolder(run).coordinator if enrolled else None))

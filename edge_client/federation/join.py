@@ -12,6 +12,7 @@ from edge_client.agents import installed_agents
 from edge_client.federation.conditions import Home, Watcher
 from edge_client.federation.machine import Participant
 from edge_client.federation.problems import problem_of
+from edge_client.federation.restores import open_guarded_store
 from edge_client.federation.service import Service
 from edge_client.federation.store import ClientStore, TurnRecord
 from edge_client.federation.trainer import Trainer
@@ -50,6 +51,7 @@ def join(
     on_turn: Callable[[Turn, Trained], None] | None = None,
     gate: AbstractContextManager[object] | None = None,
     keepalive: int = 30,
+    guards_restores: bool = True,
 ) -> bool:
     """True once the last turn is stored, unless it is to `stay`; False at `stop`.
 
@@ -62,7 +64,7 @@ def join(
     link = Link(address, credentials, name=name, subscriptions=inward, will=will, keepalive=keepalive)
     with lock_folder(state):
         with gate:
-            store = ClientStore(state)
+            store = open_guarded_store(state, pinned) if guards_restores else ClientStore(state)
         pins = store.add_pins(pinned)
         store.safeguards.adopt(admissions, epsilon)
         _log.info("joining fleet %r on %s as %r", fleet, address, name)

@@ -8,6 +8,7 @@ from edge_client.federation.actions import Action, Fail, LogReceipt, LogSilence,
 from edge_client.federation.conditions import Conditions
 from edge_client.federation.machine import Participant
 from edge_client.federation.problems import UnfitError
+from edge_client.federation.restores import warn_if_behind
 from edge_client.federation.store import ClientStore, Stored, TurnRecord
 from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Invite, encode_message, parse_from_coordinator
@@ -34,7 +35,7 @@ class Service:
         self.participant = participant
         self._store, self._pinned, self._clock = store, pinned, clock
         self._publish, self._start_turn = publish, start_turn
-        self._complaint = ""
+        self._complaint = self._compared_run = ""
 
     def resume(self) -> None:
         """Offer the stored update if it can count late, since its receipt may never have come."""
@@ -106,6 +107,9 @@ class Service:
                 raise error
 
     def _recall(self, invite: Invite) -> None:
+        if invite.run != self._compared_run:
+            self._compared_run = invite.run
+            warn_if_behind(self._store, self._pinned, invite)
         if objection := self._store.safeguards.objection(invite.settings):
             raise UnfitError(objection, "privacy")
         if stored := self._stored_turn(invite):

@@ -18,6 +18,7 @@ from edge_client.turn import PersonalState
 from shared.errors import InputError
 from shared.protocol.capabilities import state_format_of
 from shared.protocol.messages import RunId, Seal
+from shared.restores import changing
 from shared.settings.schedule import is_last_turn
 from shared.settings.schema import Settings
 from shared.storage import cannot_write, remove_partial_files, write_atomically
@@ -27,6 +28,7 @@ from shared.weights import Weights
 
 STATE_FILE = "state.safetensors"
 PREVIOUS_FILE = "previous.safetensors"
+PINS_FILE = "pins.json"
 _PINS_VERSION = 1
 _LOG_BYTES = 250_000  # some 400 turns
 
@@ -115,12 +117,13 @@ class ClientStore:
 
     def add_pins(self, pinned: Collection[str]) -> frozenset[str]:
         """Every layer ever pinned here, so that a forgotten flag sends nothing."""
-        path = self._folder / "pins.json"
+        path = self._folder / PINS_FILE
         remedy = "delete it, and give every --pin again"
         before = read_versioned(path, _Pins, _PINS_VERSION, remedy).pinned if path.exists() else []
         pins = frozenset([*before, *pinned])
         if pins != set(before):
-            write_atomically(path, msgspec.json.encode(_Pins(_PINS_VERSION, sorted(pins))))
+            with changing(self._folder, PINS_FILE):
+                write_atomically(path, msgspec.json.encode(_Pins(_PINS_VERSION, sorted(pins))))
         return pins
 
     def load(self, run: str) -> Stored | None:

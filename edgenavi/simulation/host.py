@@ -84,6 +84,7 @@ class _Client:
             admissions=admissions_of(assignment.experiment, self._name),
             on_turn=self._note,
             gate=gate,
+            guards_restores=False,  # A simulation may be copied, and has no owner's choices to lose.
         )
 
     def take_turn(self, turn: Turn, private: PersonalState) -> Trained:

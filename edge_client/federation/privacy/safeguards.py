@@ -14,10 +14,12 @@ from shared.privacy.keyholder_file import KeyHolderFile, keyholder_name
 from shared.privacy.seals import robot_key
 from shared.privacy.terms import Protection
 from shared.protocol.messages import Seal
+from shared.restores import changing
 from shared.settings.schema import Settings
 from shared.storage import write_atomically
 from shared.versioned import read_versioned
 
+PRIVACY_FILE = "privacy.json"
 _VERSION = 1
 
 _log = logging.getLogger(__name__)
@@ -35,7 +37,7 @@ class Safeguards:
     """For the holder of the folder's lock."""
 
     def __init__(self, folder: Path) -> None:
-        self._path, self._record = folder / "privacy.json", _Record(_VERSION)
+        self._path, self._record = folder / PRIVACY_FILE, _Record(_VERSION)
         if self._path.exists():
             remedy = "deleting it forgets the budget spent; then give --keyholder and --epsilon again"
             self._record = read_versioned(self._path, _Record, _VERSION, remedy)
@@ -100,7 +102,17 @@ class Safeguards:
     def epsilon_spent(self) -> float | None:
         return epsilon_of(self._record.rho) if self._record.rho else None
 
+    def describe(self) -> str:
+        record = self._record
+        if not record.admissions:
+            return "No key holder is insisted on"
+        names = ", ".join(keyholder_name(each.key) for each in record.admissions)
+        budget = "no budget" if record.epsilon is None else f"a budget of {record.epsilon:g}"
+        spent = f"Epsilon {self.epsilon_spent() or 0:.2f} counts as spent, with {budget}"
+        return f"It insists on {names}. {spent}; lower --epsilon if more was spent"
+
     def _store(self, record: _Record) -> None:
         if record != self._record:
-            write_atomically(self._path, msgspec.json.encode(record), mode=0o600)
+            with changing(self._path.parent, PRIVACY_FILE):
+                write_atomically(self._path, msgspec.json.encode(record), mode=0o600)
             self._record = record
