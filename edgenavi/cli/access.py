@@ -48,6 +48,7 @@ def revoke(run: _Run, name: _Name, as_json: Json = False) -> None:
     """Shut a robot out of the run and the broker."""
     from coordinator.access import enrollment
 
+    show_logs()
     enrollment.revoke(run, name)
     _report(run, {"name": name}, f"Revoked {name}. The coordinator ignores it from now on.", as_json)
 
