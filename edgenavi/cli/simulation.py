@@ -99,17 +99,15 @@ def experiment_from_flags(
     tensorboard: Path | None = None,
     secure: bool = False,
 ) -> "Experiment":
-    from edgenavi.simulation.experiment import Experiment, stored_choices
+    from edgenavi.simulation.experiment import Experiment, stored_defaults
 
     def absolute(path: Path | None) -> str | None:
         return str(path.absolute()) if path else None
 
-    if stored := stored_choices(out):
-        print_line(f"Going on with the settings stored in {out}.", err=True)
     return Experiment(
         data=str(data.absolute()),
         out=str(out.absolute()),
-        settings=flags.settings(defaults=stored),
+        settings=flags.settings(defaults=stored_defaults(out)),
         scans=tuple(split_commas(scans)),
         languages=tuple(split_commas(language)),
         fill_paths=fill_paths,

@@ -78,7 +78,9 @@ def form_fleet(experiment: Experiment, folder: DataFolder) -> Fleet:
     clients: dict[str, tuple[str, ...]] = {scan: (scan,) for scan in scans}
     if method.pooled:
         clients = {experiment.settings.method: scans}
-    settings = changed(experiment.settings, {**_waiting_for(len(clients)), **method.settings})
+    # Every client is there for every round and is waited for, so the result does not depend on timing.
+    patient = {"federation.min_clients": len(clients), "federation.deadline_seconds": _NO_DEADLINE}
+    settings = changed(experiment.settings, {**patient, "federation.quorum": 1.0, **method.settings})
     return Fleet(msgspec.structs.replace(experiment, settings=settings), clients, counts)
 
 
@@ -101,33 +103,22 @@ def _train_episodes(experiment: Experiment, folder: DataFolder) -> dict[str, int
     return {scan: counts[scan] for scan in sorted(scans)}
 
 
-def _waiting_for(clients: int) -> dict[str, object]:
-    """Every client is there for every round and is waited for, so the result does not depend on timing."""
-    return {
-        "federation.min_clients": clients,
-        "federation.deadline_seconds": _NO_DEADLINE,
-        "federation.quorum": 1.0,
-    }
+def stored_defaults(out: Path) -> dict[str, object]:
+    """What a stored simulation or comparison has at the schema's defaults, and keeps unless told otherwise.
 
-
-def stored_choices(out: Path) -> dict[str, object]:
-    """The settings that a stored simulation or comparison goes on with, as presets change between releases.
-
-    Left out is what the simulation itself sets, and what differs between a comparison's runs.
+    It may be older than those settings, to which its preset has since given other values.
     """
-    if is_run(out):
-        return _chosen(read_settings(out))
-    choices: dict[str, object] = {}
-    for run in sorted(out.glob("*/seed-*")):
+    chosen: dict[str, object] = {}
+    for run in [out, *sorted(out.glob("*/seed-*"))]:
         if is_run(run) or has_summary(run):  # A cluster's run may have left only its summary here.
-            choices |= _chosen(read_settings(run) if is_run(run) else read_summary(run).settings)
-    return {key: value for key, value in choices.items() if key not in ("method", "seed")}
-
-
-def _chosen(settings: Settings) -> dict[str, object]:
-    # The preset names the agent, and --secure the key holder.
-    derived = {"agent", "privacy.keyholders", *_waiting_for(0), *load_method(settings.method).settings}
-    return {key: value for key, value in flatten(settings).items() if key not in derived}
+            settings = read_settings(run) if is_run(run) else read_summary(run).settings
+            fixed = load_method(settings.method).settings
+            chosen |= {
+                key: value for key, value in flatten(settings).items() if "." in key and key not in fixed
+            }
+    return {
+        key: value for key, value in flatten(Settings()).items() if key in chosen and chosen[key] == value
+    }
 
 
 def open_run(fleet: Fleet) -> None:

@@ -7,7 +7,6 @@ from edgenavi.cli.settings_options import SettingsFlags
 from edgenavi.cli.simulation import experiment_from_flags
 from edgenavi.simulation.experiment import form_fleet, open_run
 from edgenavi.simulation.keyholding import with_keyholder
-from edgenavi.simulation.summary import read_summary
 from shared.errors import InputError
 from tests.edge_client.agents.planner.office import write_lines, write_office
 
@@ -25,20 +24,23 @@ def fleet_of(data, out, scans=None, **flags):
 
 
 @pytest.mark.parametrize(("preset", "other"), [("edge", "planner"), ("planner", "edge")])
-def test_a_stored_run_goes_on_with_its_settings_unless_others_are_given(
+def test_a_run_older_than_its_presets_rule_goes_on_but_not_with_other_settings(
     small_houses, tmp_path, preset, other
 ):
-    chosen = [*SMALL, "federation.aggregation=trimmed-mean", "training.rate=0.5"]
-    first = fleet_of(small_houses, tmp_path, preset=preset, method="fedavg", seed=3, assignments=chosen)
+    chosen = [*SMALL, "training.rate=0.5"]
+    given = {"preset": preset, "method": "fedavg", "assignments": chosen}
+    first = fleet_of(
+        small_houses, tmp_path, **given | {"assignments": [*chosen, "federation.aggregation=mean"]}
+    )
     open_run(first)
-    assert fleet_of(small_houses, tmp_path) == fleet_of(small_houses, tmp_path, seed=3) == first
+    assert fleet_of(small_houses, tmp_path, **given) == first
     for flags, stored in [
         ({"preset": other}, f"preset={preset}"),
-        ({"method": "pfednavi"}, r"\(method=fedavg\)"),
-        ({"assignments": ["training.rate=0.1"]}, r"\(training.rate=0.5\)"),
+        ({"method": None}, r"\(method=fedavg\)"),
+        ({"assignments": SMALL}, r"\(training.rate=0.5\)"),
     ]:
         with pytest.raises(InputError, match=f"other settings .*{stored}"):
-            open_run(fleet_of(small_houses, tmp_path, **flags))
+            open_run(fleet_of(small_houses, tmp_path, **given | flags))
 
 
 @pytest.mark.parametrize(
@@ -57,24 +59,22 @@ def test_other_houses_or_an_unknown_method_are_refused(small_houses, tmp_path, f
 
 def test_a_secure_run_goes_on_only_with_its_key_holder(small_houses, tmp_path):
     open_run(with_keyholder(fleet_of(small_houses, tmp_path, assignments=SMALL)))
-    open_run(with_keyholder(fleet_of(small_houses, tmp_path)))
+    open_run(with_keyholder(fleet_of(small_houses, tmp_path, assignments=SMALL)))
     with pytest.raises(InputError, match=r"privacy\.keyholders"):
-        open_run(fleet_of(small_houses, tmp_path))
+        open_run(fleet_of(small_houses, tmp_path, assignments=SMALL))
 
 
-def test_a_comparison_goes_on_with_what_was_chosen_for_all_of_its_runs(small_houses, tmp_path):
-    chosen = [*SMALL, "federation.aggregation=trimmed-mean"]
+def test_the_mean_of_central_training_does_not_become_a_comparisons_rule(small_houses, tmp_path):
     for method in ("all-layers", "central"):
         open_run(
-            fleet_of(small_houses, tmp_path / method / "seed-1", method=method, seed=1, assignments=chosen)
+            fleet_of(small_houses, tmp_path / method / "seed-1", method=method, seed=1, assignments=SMALL)
         )
-    new = experiment_of(small_houses, tmp_path / "new", assignments=chosen)
-    assert experiment_of(small_houses, tmp_path).settings == new.settings
+    new = experiment_of(small_houses, tmp_path / "new", assignments=SMALL)
+    assert experiment_of(small_houses, tmp_path, assignments=SMALL).settings == new.settings
 
 
 def test_a_comparison_of_the_first_release_keeps_its_rule(small_houses):
     settings = fleet_of(small_houses, SAMPLE, "house01,house02", method="fedavg").experiment.settings
-    assert settings.federation == read_summary(SAMPLE / "fedavg/seed-0").settings.federation
     assert settings.federation.aggregation == "mean"
 
 

@@ -74,10 +74,9 @@ def test_a_killed_simulation_leaves_no_process_and_goes_on_to_the_same_result(
         workers = psutil.Process(process.pid).children()
     assert workers and read_status(tmp_path).state != "done"
     wait_until(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
-    # The second time there is nothing left to do, and the settings are the stored ones.
-    for again in command, [part for part in command if part not in SETTINGS]:
+    for _ in range(2):  # The second time there is nothing left to do.
         with one_worker():  # The result does not depend on how the clients are spread.
-            resumed = json.loads(cli(*again).stdout)
+            resumed = json.loads(cli(*command).stdout)
         assert [resumed[key] for key in ("model_sha256", "personal", "global")] == [
             simulated[1][key] for key in ("model_sha256", "personal", "global")
         ]
