@@ -78,7 +78,7 @@ class Answers:
         if rounds.open and rounds.is_awaited(client, report):
             if report.activity in demand.BUSY and rounds.progress.takes_late_updates:
                 rounds.open.started.add(client)
-        elif report.activity == "declined" and not rounds.open:
+        elif report.activity == "declined" and report.problem == "diverged":
             self._note_own_turn(client, report)
         if report.activity in ("uploading", "declined"):
             if self._offers.receive(client, report):
@@ -102,7 +102,7 @@ class Answers:
             model=progress.model,
             deflated=self._rounds.snapshot.deflated,
             included=self._presence.clients[client].included_round,
-            last=self._rounds.open is None,
+            last=not self._rounds.awaits(client),
         )
 
     def _on_lacking(self, client: str, report: Report, reason: str) -> None:
@@ -110,14 +110,14 @@ class Answers:
         rounds = self._rounds
         self._presence.depart(client, "incompatible")
         self._presence.warn(client, reason)
-        if rounds.open and client in rounds.open.awaited:
+        if rounds.awaits(client):
             rounds.settle(client, Verdict(refusal=reason))
         if report.activity != "left":
             self._stand_by(client, report)
 
     def _on_unavailable(self, client: str, report: Report) -> None:
         self._presence.depart(client, "unavailable")
-        if self._rounds.open and client in self._rounds.open.awaited:
+        if self._rounds.awaits(client):
             self._rounds.settle(client, Verdict(refusal="it may not train now"))
         self._stand_by(client, report)
 

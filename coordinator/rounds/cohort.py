@@ -33,6 +33,10 @@ class OpenRound:
     def delivered(self) -> list[str]:
         return [name for name, verdict in self.verdicts.items() if verdict.offer]
 
+    @property
+    def is_stuck(self) -> bool:
+        return self._misses >= 3
+
     def settle(self, client: str, verdict: Verdict) -> None:
         self.verdicts[client] = verdict
         self.awaited.discard(client)

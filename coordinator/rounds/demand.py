@@ -2,8 +2,8 @@
 
 The run first goes through its schedule, as a finite one does. After that, a robot that is new, or whose data
 has changed, asks for a few turns. Resting robots fill the cohort, or the model would drift towards one home.
-When no round is wanted, each robot whose model is out of date takes its own turn, which uploads nothing, like
-the last turn of a finite run.
+When no round can be had, each robot whose model is out of date takes its own turn, which uploads nothing,
+like the last turn of a finite run.
 """
 
 from collections.abc import Collection, Iterable
@@ -36,7 +36,8 @@ def is_on_schedule(progress: Progress) -> bool:
 def needs_own_turn(client: Client, progress: Progress) -> bool:
     """One that took no part catches up only once in a schedule's length, so a large fleet stays at rest."""
     is_far_behind = progress.current_round - client.own_round >= progress.settings.federation.rounds
-    return bool(client.revision and progress.closed) and (not client.own_round or is_far_behind)
+    has_model = progress.settings.federation.continuous and progress.closed > 0
+    return has_model and bool(client.revision) and (not client.own_round or is_far_behind)
 
 
 def draw(progress: Progress, clients: Iterable[Client], late: Collection[str]) -> tuple[str, ...]:

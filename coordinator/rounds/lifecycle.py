@@ -67,16 +67,19 @@ class Rounds:
     def is_current(self, message: Message) -> bool:
         return (message.run, message.round) == (self.progress.run, self.progress.current_round)
 
+    def awaits(self, client: str) -> bool:
+        return self.open is not None and client in self.open.awaited
+
     def is_awaited(self, client: str, message: Message) -> bool:
-        return self.open is not None and client in self.open.awaited and self.is_current(message)
+        return self.awaits(client) and self.is_current(message)
 
     def owes_turn(self, client: str) -> bool:
-        if self.open:
-            return client in self.open.awaited
-        is_resting = self.drawing.is_resting and client not in self._buffered
-        return self.progress.is_done or (
-            is_resting and demand.needs_own_turn(self.presence.clients[client], self.progress)
+        if self.progress.is_done or self.awaits(client):
+            return True
+        has_time = (
+            self.open.is_stuck if self.open else self.drawing.is_resting and client not in self._buffered
         )
+        return has_time and demand.needs_own_turn(self.presence.clients[client], self.progress)
 
     def connect(self, now: float) -> None:
         self._pass_time(now)
