@@ -1,6 +1,6 @@
 """The coordinator with a large fleet, and how its cost grows with clients and rounds. Linux only.
 
-Run from the checkout: python -m scripts.bench_fleet scale|growth
+Run from the checkout: python -m scripts.bench_fleet scale|dropouts|growth
 """
 
 import argparse
@@ -17,8 +17,14 @@ def run(clients: int, dropout: float = 0.0, **federation: float) -> Outcome:
 
 
 def scale() -> None:
-    rounds = 4
-    outcome = run(10_000, dropout=0.1, per_round=1000, rounds=rounds, deadline_seconds=60)
+    account_for(run(10_000, per_round=1000, rounds=2))
+
+
+def dropouts() -> None:
+    account_for(run(1000, dropout=0.1, per_round=200, rounds=10, deadline_seconds=20))
+
+
+def account_for(outcome: Outcome) -> None:
     print("round  cohort  included  refused  missing  seconds")
     for record in outcome.history:
         counts = len(record.cohort), len(record.included), len(record.refused), len(record.missing)
@@ -30,7 +36,7 @@ def scale() -> None:
         f"{len(outcome.acknowledged)} updates acknowledged, {len(unaccounted)} neither included nor refused"
     )
     print(f"peak memory: coordinator {coordinator:.0f} MB, Mosquitto {broker:.0f} MB")
-    print(f"their CPU a round: {sum(outcome.cost.cpu_seconds) / (rounds - 1):.1f} s")
+    print(f"their CPU a round: {sum(outcome.cost.cpu_seconds) / (len(outcome.history) - 1):.1f} s")
     if unaccounted or coordinator >= 300:
         raise SystemExit("an acknowledged update was lost, or the coordinator passed 300 MB")
 
@@ -55,5 +61,5 @@ def growth() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["scale", "growth"])
-    {"scale": scale, "growth": growth}[parser.parse_args().what]()
+    parser.add_argument("what", choices=["scale", "dropouts", "growth"])
+    {"scale": scale, "dropouts": dropouts, "growth": growth}[parser.parse_args().what]()
