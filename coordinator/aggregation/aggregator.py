@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coordinator.aggregation.concerns import RECENT_ROUNDS, last_noted
+from coordinator.aggregation.concerns import RECENT_ROUNDS, lately_noted
 from coordinator.aggregation.rule import Update, find_rule
 from coordinator.records import Progress, Verdict
 from coordinator.store.run_store import RunStore
@@ -57,7 +57,7 @@ class Aggregator:
         return Verdict(offer)
 
     def aggregate(self, progress: Progress, offers: dict[str, Offer], late: Mapping[str, int]) -> NextModel:
-        noted = last_noted(self._database.rounds(RECENT_ROUNDS))
+        noted = lately_noted(self._database.rounds(RECENT_ROUNDS))
         updates = [
             Update(name, offer.episodes, self._open(name, offer), name in noted, discount(late.get(name, 0)))
             for name, offer in sorted(offers.items())

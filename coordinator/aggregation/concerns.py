@@ -9,9 +9,10 @@ RECENT_ROUNDS = 200
 _RECENT_TURNS = 12
 
 
-def last_noted(history: Sequence[RoundRecord]) -> set[str]:
-    """The robots whose latest update stood out."""
-    return {client for client, turns in _recent_turns(history).items() if client in turns[-1].bounded}
+def lately_noted(history: Sequence[RoundRecord]) -> set[str]:
+    """The robots whose latest update stood out, or whose updates often do: one may agree by chance."""
+    latest = {client for client, turns in _recent_turns(history).items() if client in turns[-1].bounded}
+    return latest | concerns(history).keys()
 
 
 def concerns(history: Sequence[RoundRecord]) -> dict[str, str]:

@@ -23,7 +23,7 @@ class Update(NamedTuple):
     client: str
     episodes: int  # as claimed
     delta: Mapping[str, Floats]
-    was_noted: bool = False  # the rule had a note on the client's update before this one
+    was_noted: bool = False  # the rule had a note on the client's last update, or on many recent ones
     discount: float = 1.0  # for being late; it scales the delta once that has been judged
 
 

@@ -3,8 +3,8 @@
 Direction alone says little: after a few rounds, honest updates are at right angles to each other. Size alone
 would wrong a big house, whose update grows as a random walk does, with the square root of its steps.
 
-Wrong data shows only while the others are undoing its harm. So a large update that has stood out stays out
-until it agrees with the rest, or it would count in every other round.
+Wrong data shows only while the others are undoing its harm. So while a robot has lately stood out, its
+large updates count only if they agree with the rest, or they would count in every other round.
 """
 
 import math
@@ -68,7 +68,7 @@ class Cohort:
             if cosine < _least_cosine(usual, is_large):
                 found[update.client] = f"it pointed against the rest, at a cosine of {cosine:.2f}"
             elif is_large and update.was_noted and cosine < max(0, usual) + LEAD_TO_RETURN:
-                found[update.client] = "it was large, and had not agreed with the rest since it stood out"
+                found[update.client] = "it was large, and did not agree with the rest after standing out"
         return found
 
     def _size(self, update: Update) -> float:

@@ -50,12 +50,12 @@ def test_one_bad_robot_does_not_move_the_model_and_it_alone_is_named(virtual_fle
     assert least < reached < (1 if rule == "trimmed-mean" else least + 0.04)
 
 
-def test_a_robots_record_outlasts_a_restart_and_ends_when_it_agrees(virtual_fleet):
+def test_a_robots_record_outlasts_a_restart_and_one_update_that_agrees(virtual_fleet):
     class Mending:
-        """Large throughout: against the rest, then at right angles to them twice, then with them."""
+        """Large throughout: against the rest, then at right angles to them, but once with them."""
 
         def take_turn(self, turn, private):
-            along = {1: -0.02, 2: 0, 3: 0}.get(turn.round, 0.02)
+            along = {1: -0.02, 4: 0.02}.get(turn.round, 0)
             return moved(turn, np.array([along] * 4 + [0, 0, 0, 0.1], np.float32), episodes=1000)
 
     class Steady:
@@ -70,7 +70,7 @@ def test_a_robots_record_outlasts_a_restart_and_ends_when_it_agrees(virtual_flee
         weights["projection.weight"][0, :8] += delta
         return Trained(PersonalState(weights), episodes, 0)
 
-    fleet = virtual_fleet(run_settings(rounds=4, min_clients=5, aggregation="clipped-mean", upload_bits=32))
+    fleet = virtual_fleet(run_settings(rounds=5, min_clients=5, aggregation="clipped-mean", upload_bits=32))
     fleet.learners |= {name: Steady(place) for place, name in enumerate("abcd")} | {BAD: Mending()}
     fleet.training_seconds = lambda *_: 5
     fleet.start(COORDINATOR, *fleet.learners)
@@ -78,7 +78,7 @@ def test_a_robots_record_outlasts_a_restart_and_ends_when_it_agrees(virtual_flee
     fleet.kill(COORDINATOR)
     fleet.start(COORDINATOR)
     fleet.finish()
-    assert [list(each.bounded) for each in fleet.history()] == [[BAD], [BAD], [BAD], []]
+    assert [list(each.bounded) for each in fleet.history()] == [[BAD], [BAD], [BAD], [], [BAD]]
 
 
 def test_a_small_fleets_steps_shrink_with_its_turns_across_a_restart(virtual_fleet):
