@@ -1,13 +1,18 @@
 """A continuous run weighs a late update down, and keeps it."""
 
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from coordinator.run import read_weights
+from edge_client.federation.conditions import Watcher
 from edge_client.turn import PersonalState, Trained
-from shared.protocol.messages import Report, encode_message
+from shared.protocol.messages import Chunk, Report, encode_message
 from tests.federation.standin import first_weights, run_settings
-from tests.federation.virtual import COORDINATOR
+from tests.federation.virtual import COORDINATOR, VirtualFleet
 
 EXACT = {
     "server_rate": 1,
@@ -110,3 +115,16 @@ def test_a_stored_update_is_not_offered_once_one_of_its_layers_is_pinned(virtual
     fleet.start("a")
     fleet.run_for(10)
     assert {report.activity for report in fleet.messages(Report, "a")} == {"idle"}
+
+
+def test_the_stored_sample_goes_on_with_the_late_update_that_it_holds(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "samples/continuous-v2", tmp_path, dirs_exist_ok=True)
+    fleet = VirtualFleet(tmp_path)
+    fleet.start(COORDINATOR, "a", "b")
+    fleet.run_until(lambda: fleet.progress.closed == 4)
+    assert fleet.history()[3].late == {"b": 3} and not fleet.messages(Chunk, "b")
+    fleet.run_until_idle()
+    fleet.kill(COORDINATOR)
+    home = SimpleNamespace(digest=lambda: "d", may_train=lambda: True, health=lambda: None)
+    with Watcher(home, tmp_path / "a") as watcher:
+        assert watcher.conditions.revision == "fae41443785097ac"
