@@ -100,7 +100,7 @@ class Service:
 
     def _revoke(self) -> bool:
         """Whether there was anybody."""
-        revoked = sorted(self.machine.active_clients & names) if (names := self._revoked()) else []
+        revoked = self.machine.yet_to_revoke(self._revoked())
         for client in revoked:
             self.machine.revoke(client)
         return bool(revoked)

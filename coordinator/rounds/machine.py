@@ -28,6 +28,8 @@ A secure round that is due waits for its key holders before it closes (`secure.u
 While the run is paused or the broker is away, no round opens or closes and the deadline stands still.
 """
 
+from collections.abc import Set
+
 from coordinator.records import Progress, RunState, Verdict
 from coordinator.rounds.actions import Action, CloseRound, StoreClients
 from coordinator.rounds.answers import Answers
@@ -63,10 +65,10 @@ class Machine:
     def progress(self) -> Progress:
         return self._rounds.progress
 
-    @property
-    def active_clients(self) -> set[str]:
-        """Those whom a revocation would affect now."""
-        return {*self._presence.present, *self._presence.expected, *self._rounds.members}
+    def yet_to_revoke(self, revoked: Set[str]) -> list[str]:
+        clients = self._presence.clients
+        known = {name for name in revoked if name in clients and clients[name].activity != "revoked"}
+        return sorted(known | (self._rounds.members & revoked)) if revoked else []
 
     def is_over(self, now: float) -> bool:
         """Whether the run is done, and needs no more serving."""

@@ -175,6 +175,11 @@ def test_status_pools_the_scores_that_robots_share(idle_fleet):
     status = fleet.status()
     a, b, c, d = status.clients
     assert (status.sr, a.sr, b.sr, b.held_out, c.sr) == (60, 90, 50, 30, None)
+    fleet.kill("a")
+    fleet.run_for(60)
+    fleet.revoked.add("a")
+    fleet.run_for(2)
+    assert fleet.status().sr == 50
     assert a.seen_at - a.bundle_at == pytest.approx(3600, abs=1) and c.bundle_at and d.bundle_at is None
 
 
