@@ -48,9 +48,9 @@ def draw(progress: Progress, clients: Iterable[Client], late: Collection[str]) -
             return ()
         # Two slow robots would otherwise wake the run for each other without end.
         free = {name: client for name, client in free.items() if client.turns_due or not client.was_late}
-    names = sorted(
-        shuffled(progress.settings, progress.current_round, free), key=lambda n: not free[n].turns_due
-    )
+    # Slow robots go next, as they are seldom free, and the model would learn mostly from the quick ones.
+    names = shuffled(progress.settings, progress.current_round, free)
+    names.sort(key=lambda name: (not free[name].turns_due, not free[name].was_late))
     return tuple(sorted([*late, *names[: max(0, progress.settings.federation.per_round - len(late))]]))
 
 
