@@ -240,6 +240,8 @@ class Rounds:
     def _note_missing(self, due: OpenRound) -> None:
         for client in sorted(due.awaited - due.started):
             known = self.presence.clients[client]
+            if known.activity in demand.BUSY and self.progress.takes_late_updates:
+                continue
             if known.activity != "left" or not known.reason:  # It may have said why it left.
                 self.note(client, f"it missed the deadline of round {due.number} ({known.activity})")
 
