@@ -83,15 +83,14 @@ def idle(data: Path, out: Path) -> None:
             fleet.start(name)
         wait_until(fleet.is_idle, 3600)
         before, status = fleet.cpu_seconds(), read_status(fleet.run)
-        print(
-            f"idle after {time.monotonic() - started:.0f} s, {sum(before.values()):.0f} CPU s and "
-            f"{status.round} rounds; shared SR {status.sr:.0f}"
-        )
+        seconds = time.monotonic() - started
+        print(f"idle after {seconds:.0f} s, {sum(before.values()):.0f} CPU s and {status.round} rounds")
         time.sleep(REST_SECONDS)
         shares = {name: (now - before[name]) / REST_SECONDS for name, now in fleet.cpu_seconds().items()}
         assert fleet.is_idle() and read_status(fleet.run).round == status.round
         print(
-            f"at rest: coordinator {shares.pop(COORDINATOR):.2%} of a core, robots {max(shares.values()):.2%}"
+            f"at rest: coordinator {shares.pop(COORDINATOR):.2%} of a core, robots "
+            f"{max(shares.values()):.2%}; shared SR {read_status(fleet.run).sr:.0f}"
         )
         started = time.monotonic()
         fleet.write_demonstrations(SCANS[0])

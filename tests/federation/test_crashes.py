@@ -6,9 +6,10 @@ import threading
 
 import pytest
 
-from coordinator.rounds.answers import Answers
+from coordinator.rounds import machine
 from coordinator.run import create_run, read_history
 from edge_client.federation.store import read_client
+from shared.protocol.messages import Chunk, Want, parse_from_client
 from tests.brokers import Mosquitto, free_port, wait_until
 from tests.federation.reference import assert_same_private, reference_run
 from tests.federation.standin import StandIn, first_weights, run_settings
@@ -114,18 +115,14 @@ def test_the_broker_may_be_killed_in_any_phase(fleet, broker, monkeypatch):
             broker.start()
             restarts.append(phase)
 
-    def restart_on(handler, phase, number):
-        original = getattr(Answers, handler)
-
-        def handle(answers, client, message, now):
-            restart(phase, message.round == number)
-            original(answers, client, message, now)
-
-        monkeypatch.setattr(Answers, handler, handle)
+    def parse(payload):
+        message = parse_from_client(payload)
+        restart("fetching", isinstance(message, Want) and message.round == 1)
+        restart("uploading", isinstance(message, Chunk) and message.round == 3)
+        return message
 
     expected, restarts = make_run(fleet, 4), []
-    restart_on("_on_want", "fetching", 1)
-    restart_on("_on_chunk", "uploading", 3)
+    monkeypatch.setattr(machine, "parse_from_client", parse)
     serving = fleet.serve(on_round=lambda record, _: restart("between rounds", record.round == 3))
     learner = StandIn(lambda turn: restart("training", turn.round == 2))
     robots = fleet.join("a", learner=learner), fleet.join("b"), fleet.join("c")

@@ -59,7 +59,8 @@ def test_an_update_from_many_rounds_ago_wakes_the_run_and_counts_by_its_age(virt
     (record,) = late_rounds(fleet)
     assert (record.late, record.included) == ({"slow": 8}, ("fast", "slow"))
     moved = read_weights(fleet.run_folder)["critic.weight"] - first_weights()["critic.weight"]
-    np.testing.assert_allclose(moved, 0.03 / 2 / 3, atol=1e-6)  # one of two, over the root of 1 + 8
+    rate = (8 / 9) ** 2  # one round past the schedule
+    np.testing.assert_allclose(moved, rate * 0.03 / 2 / 3, atol=1e-6)  # one of two, over the root of 1 + 8
     fleet.run_until_idle()
     assert len(late_rounds(fleet)) == 1
 

@@ -25,16 +25,17 @@ def test_a_new_demonstration_reaches_the_bundle_once_the_robot_is_docked(tmp_pat
         flags = "--data", data, "--state", tmp_path / "state", "--export", bundle, "--when", f"test -e {dock}"
         robot = spawn("edgenavi", "join", "--broker", broker.url, "--share-score", *flags)
         wait_until(lambda: read_status(run).state == "idle", 200)
-        status = read_status(run)
-        assert status.sr is not None and status.clients[0].held_out and status.clients[0].bundle_at
+        closed = read_status(run).round
 
         path = json.loads((data / "train.jsonl").read_text().splitlines()[0])["path"][::-1]
         dock.unlink()
         with (data / "train.jsonl").open("a") as file:
             print(json.dumps({"instruction": "Zoomies!", "path": path, "heading": 0}), file=file)
         wait_until(lambda: read_status(run).clients[0].activity == "unavailable")
+        status = read_status(run)
+        assert status.sr is not None and status.clients[0].held_out and status.clients[0].bundle_at
         dock.touch()
-        wait_until(lambda: read_status(run).round > status.round and read_status(run).state == "idle", 200)
+        wait_until(lambda: read_status(run).round > closed and read_status(run).state == "idle", 200)
         assert Policy(bundle).plan("Zoomies!", path[0]).route == path
 
         cli("coordinator", "stop", run)
