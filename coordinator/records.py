@@ -19,7 +19,8 @@ class Progress(Struct, frozen=True, kw_only=True):
     lacks_quorum: bool = False  # the open round has been due without one
     paused: bool = False
     stopped: bool = False
-    scheduled_episodes: int = 0  # the fleet's, when a continuous run's schedule last moved
+    scheduled_episodes: int = 0  # the fleet's, when a continuous run's schedule last went back
+    lost_share: float = 0.0  # of a round, lost to late updates and not yet added to that schedule
 
     @property
     def is_done(self) -> bool:
@@ -89,6 +90,7 @@ class RoundRecord(Struct, frozen=True, kw_only=True):
 class Schedule(NamedTuple):
     start: int  # `federation.schedule_start`
     episodes: int
+    lost_share: float
 
 
 class Heartbeat(Struct, frozen=True):

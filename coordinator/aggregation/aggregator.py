@@ -1,6 +1,5 @@
 """Checks the spooled updates, and makes the next model from them."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 
 from coordinator.aggregation.concerns import RECENT_ROUNDS, lately_noted
 from coordinator.aggregation.rule import Update, find_rule
+from coordinator.lateness import MEASURED_ROUNDS, discount, lowered_momentum, mean_lateness
 from coordinator.records import Progress, Verdict
 from coordinator.store.run_store import RunStore
 from coordinator.store.spool import read_range
@@ -72,7 +72,8 @@ class Aggregator:
             self._master, self._velocity = self._read(progress.closed)
         self._round = number
         turns = self._median_turns(progress) if federation.decay_turns else 0
-        server_step(self._master, self._velocity, delta, federation, number, turns)
+        lateness = mean_lateness(self._database.rounds(MEASURED_ROUNDS))
+        server_step(self._master, self._velocity, delta, federation, number, turns, lateness)
         if not all(map(is_encodable, self._master.values())):
             raise EdgenaviError(
                 f"round {number} made the model diverge, so the one before is kept; start a "
@@ -106,11 +107,6 @@ class Aggregator:
         return self._models.master(closed), self._models.velocity(closed)
 
 
-def discount(rounds_late: int) -> float:
-    """FedBuff's (Nguyen et al., 2022)."""
-    return 1 / math.sqrt(1 + rounds_late)
-
-
 def check_shapes(update: Shapes, model: Shapes) -> None:
     """An update holds whole layers of the model, and nothing else."""
     sent, known = set(layers_of(update)), set(layers_of(model))
@@ -132,16 +128,18 @@ def server_step(
     settings: FederationSettings,
     round_number: int,
     turns: int = 0,
+    lateness: float = 0,
 ) -> None:
     """Nesterov's step, in place: v = momentum * v + mean, then w += rate * (mean + momentum * v).
 
     Plain momentum swings about in directions that clients solve within a turn. A layer without a mean keeps
-    both w and v.
+    both w and v. Where `lateness` lowers the momentum, the means grow so as to go as far in the end.
     """
     rate = np.float32(server_rate(settings, round_number, turns))
-    momentum = np.float32(settings.server_momentum)
-    for name, mean in means.items():
-        step = mean
+    lowered = lowered_momentum(settings.server_momentum, lateness)
+    momentum, gain = np.float32(lowered), np.float32((1 - lowered) / (1 - settings.server_momentum))
+    for name, given in means.items():
+        step = mean = given * gain if lateness else given
         if momentum:
             carried = velocity.setdefault(name, np.zeros_like(mean))
             carried *= momentum

@@ -54,16 +54,18 @@ def draw(progress: Progress, clients: Iterable[Client], late: Collection[str]) -
     return tuple(sorted([*late, *names[: max(0, progress.settings.federation.per_round - len(late))]]))
 
 
-def next_schedule(progress: Progress, clients: Iterable[Client]) -> Schedule:
-    """Once the open round has closed. The schedule goes back by the share of the fleet's data that is new.
+def next_schedule(progress: Progress, clients: Iterable[Client], lost_share: float = 0.0) -> Schedule:
+    """Once the open round has closed, having lost this share of its progress to late updates.
 
-    Homes that join late would otherwise be learnt at the last, lowest rates. Small additions add up.
+    The schedule makes up for that. It also goes back by the share of the fleet's data that is new, or homes
+    that join late would be learnt at the last, lowest rates. Small losses and additions add up.
     """
     federation, closed, known = progress.settings.federation, progress.closed + 1, progress.scheduled_episodes
+    lost_rounds, lost_share = divmod(progress.lost_share + lost_share, 1)
+    start = federation.schedule_start + int(lost_rounds)
     if not federation.continuous:
-        return Schedule(federation.schedule_start, known)
-    total = sum(client.episodes for client in clients)
-    behind = min(closed - federation.schedule_start, federation.rounds)
+        return Schedule(start, known, lost_share)
+    total, behind = sum(client.episodes for client in clients), min(closed - start, federation.rounds)
     if known and (back := round(behind * (1 - known / total))):
-        return Schedule(closed - behind + back, total)
-    return Schedule(federation.schedule_start, known or total)
+        return Schedule(closed - behind + back, total, lost_share)
+    return Schedule(start, known or total, lost_share)

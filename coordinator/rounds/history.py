@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from coordinator.lateness import lost_share
 from coordinator.records import Progress, RoundRecord
 from coordinator.rounds.actions import CloseRound
 from coordinator.rounds.cohort import OpenRound
@@ -43,7 +44,7 @@ class History:
                 was_late=name in record.late,
                 episodes=max(clients[name].episodes, min(offer.episodes, most_episodes)),
             )
-        schedule = next_schedule(progress, (clients | changed).values())
+        schedule = next_schedule(progress, (clients | changed).values(), lost_share(record))
         return CloseRound(offers, record, list(changed.values()), schedule, uploading)
 
     def accept(self, closed: CloseRound) -> None:

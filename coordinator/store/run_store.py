@@ -73,7 +73,12 @@ class RunStore:
                 return None
             federation = replace(progress.settings.federation, schedule_start=schedule.start)
             settings = replace(progress.settings, federation=federation)
-            progress = replace(progress, settings=settings, scheduled_episodes=schedule.episodes)
+            progress = replace(
+                progress,
+                settings=settings,
+                scheduled_episodes=schedule.episodes,
+                lost_share=schedule.lost_share,
+            )
             progress = self._put_round(progress, record, model, clients)
         self.models.prune(progress.closed)
         return progress

@@ -60,7 +60,7 @@ def test_an_update_from_many_rounds_ago_wakes_the_run_and_counts_by_its_age(virt
     assert (record.late, record.included) == ({"slow": 8}, ("fast", "slow"))
     moved = read_weights(fleet.run_folder)["critic.weight"] - first_weights()["critic.weight"]
     rate = (8 / 9) ** 2  # one round past the schedule
-    np.testing.assert_allclose(moved, rate * 0.03 / 2 / 3, atol=1e-6)  # one of two, over the root of 1 + 8
+    np.testing.assert_allclose(moved, rate * 0.03 / 2 / np.sqrt(1 + 8 / 3), atol=1e-6)  # one of two
     fleet.run_until_idle()
     assert len(late_rounds(fleet)) == 1
 
@@ -74,6 +74,25 @@ def test_robots_that_are_always_late_lose_no_update_and_let_the_run_rest(virtual
         log = (fleet.folder / name / "sent.jsonl").read_text()
         assert log.count("offered") == log.count("acknowledged") == fleet.client_status(name).included >= 3
     assert late_rounds(fleet)
+
+
+def test_the_schedule_grows_by_what_late_updates_lose_also_across_a_restart(virtual_fleet):
+    fleet = virtual_fleet(run_settings(continuous=True, rounds=30, deadline_seconds=5, min_clients=4))
+    fleet.learners = dict.fromkeys("abcd", Adding(0))
+    fleet.training_seconds = lambda name, _: {"a": 1, "b": 1, "c": 7, "d": 7}[name]
+    fleet.start(COORDINATOR, *"abcd")
+    fleet.run_until(lambda: fleet.progress.closed == 2)
+    fleet.run_until(lambda: fleet.progress.scheduled_episodes == 4)
+    before, first = fleet.progress, fleet.progress.closed
+    fleet.run_until(lambda: fleet.progress.closed == first + 10)
+    fleet.kill(COORDINATOR)
+    fleet.start(COORDINATOR)
+    fleet.run_until(lambda: fleet.progress.closed == first + 20)
+    lost = sum(
+        s / (3 + s) / len(each.included) for each in fleet.history()[first:] for s in each.late.values()
+    )
+    then, now = (p.settings.federation.schedule_start + p.lost_share for p in (before, fleet.progress))
+    assert now - then == pytest.approx(lost) and lost > 1
 
 
 def test_an_upload_goes_on_across_the_end_of_a_round(virtual_fleet):
