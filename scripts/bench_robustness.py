@@ -36,7 +36,8 @@ def measure(case: str, data: Path, out: Path, settings: Settings) -> str:
         summary = fleet.simulate(experiment)
     turns = [(name, name in record.bounded) for record in read_history(run) for name in record.included]
     named = {client.name for client in read_status(run).clients if client.concern}
-    lines = [f"{run.name}: global val_unseen SR {summary.global_['val_unseen']['sr']:.1f}"]
+    unseen, own = summary.global_["val_unseen"]["sr"], summary.personal["val_seen"]["sr"]
+    lines = [f"{run.name}: global val_unseen SR {unseen:.1f}; own models, val_seen {own:.1f}"]
     for kind, houses in (("bad", set(bad)), ("honest", summary.houses.keys() - bad)):
         noted = [is_noted for name, is_noted in turns if name in houses]
         lines.append(

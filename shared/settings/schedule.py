@@ -1,5 +1,7 @@
 """What changes from round to round. An unset length follows `federation.rounds`, so `extend` moves it."""
 
+import math
+
 from shared.settings.schema import FederationSettings, Settings
 
 
@@ -20,15 +22,13 @@ def server_rate(federation: FederationSettings, round_number: int, turns: int = 
 
     In a small fleet every round is another pass over the same data, and the model overfits long before the
     last. The square leaves large fleets and short runs to fall by rounds.
-    Past its schedule, a continuous run's rates have a finite sum, however often it is woken.
+    Past those turns the rates have a finite sum. A continuous run keeps the final share for homes that join
+    later, and its rates have a finite sum past its schedule, however often it is woken.
     """
-    share = _decay(federation, round_number, federation.final_server_share)
-    if federation.decay_turns:
-        progress = min(1, turns / federation.decay_turns) ** 2
-        share = min(share, 1 - progress * (1 - federation.final_server_share))
-    if federation.continuous:
-        share /= max(1, (round_number - federation.schedule_start) / federation.rounds) ** 2
-    return federation.server_rate * share
+    final, by_turns = federation.final_server_share, turns / (federation.decay_turns or math.inf)
+    share = min(_decay(federation, round_number, final), 1 - min(1, by_turns) ** 2 * (1 - final))
+    by_rounds = (round_number - federation.schedule_start) / federation.rounds
+    return federation.server_rate * share / max(1, by_rounds if federation.continuous else by_turns) ** 2
 
 
 def is_last_turn(settings: Settings, round_number: int, as_told: bool | None) -> bool:

@@ -21,10 +21,10 @@ def test_both_rates_fall_over_their_own_length_and_then_stay():
 def test_the_server_rate_falls_by_turns_only_where_they_are_ahead_of_the_rounds():
     choices = {"rounds": 40, "server_rate": 1, "final_server_share": 0.2, "decay_turns": 10}
     federation, continuous = FederationSettings(**choices), FederationSettings(**choices, continuous=True)
-    assert [server_rate(federation, n + 1, n) for n in (0, 5, 10, 30)] == pytest.approx([1, 0.8, 0.2, 0.2])
+    assert [server_rate(federation, n + 1, n) for n in (0, 5, 10, 20)] == pytest.approx([1, 0.8, 0.2, 0.05])
+    assert [server_rate(continuous, n + 1, n) for n in (0, 5, 10, 20)] == pytest.approx([1, 0.8, 0.2, 0.2])
     for n in range(40):
         assert server_rate(federation, n + 1, n // 4) == server_rate(federation, n + 1)
-        assert server_rate(continuous, n + 1, n) == server_rate(federation, n + 1, n)
 
 
 def test_the_server_rate_rounds_to_the_same_float32_as_in_version_1():
