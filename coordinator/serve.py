@@ -24,6 +24,8 @@ from shared.weights import Weights
 
 _WAKE_SECONDS = 0.2
 _MOST_EVENTS_A_TICK = 2000
+# Twice a joined chunk, since after so large a message glibc stops trimming Mosquitto's heap at every chunk.
+_TRIAL_BYTES = 1_000_000
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +48,6 @@ def serve(
     claims = Claims(topics, f"{socket.gethostname()}:{folder.resolve()}", time.time())
     will = topics.announcement, encode_message(Announcement(state=AWAY))
     subscriptions = [topics.from_any_client, claims.topic]
-    link = Link(address, credentials, name="coordinator", subscriptions=subscriptions, will=will)
 
     def publish(client: str | None, payload: bytes) -> None:
         topic = topics.announcement if client is None else topics.to_client(client)
@@ -62,6 +63,11 @@ def serve(
         link.wake()  # The next round opens at the next tick.
 
     with open_database(folder) as database, lock_folder(folder):
+        is_worth_joining = database.progress().model.size > 2 * _TRIAL_BYTES
+        trial = (claims.topic, _TRIAL_BYTES) if is_worth_joining else None
+        link = Link(
+            address, credentials, name="coordinator", subscriptions=subscriptions, will=will, trial=trial
+        )
         store, revoked = RunStore(folder, database), Roster(folder).revoked
         service = Service(store, publish, clock=time.monotonic, revoked=revoked, on_round=after_round)
         _log.info("serving %s on %s, after round %d", folder, address, service.machine.progress.closed)
@@ -69,7 +75,7 @@ def serve(
             while not stop.is_set() and (stay or not service.machine.is_over(time.monotonic())):
                 _deliver_events(link, topics, service, claims)
                 if claims.tick(time.monotonic()):
-                    service.connect()
+                    service.connect(may_join=link.passed_trial)
                 state_claims()
                 service.tick()
             claims.close()

@@ -48,11 +48,13 @@ class Service:
         self._revoked, self._on_round = revoked, on_round
         self._steer_at = self._revoke_at = 0.0
         self._broker_lost_at: float | None = time.time()
+        self._may_join = False
         self._recover()
 
-    def connect(self) -> None:
-        self._broker_lost_at = None
-        self.machine.connect(self._clock())
+    def connect(self, may_join: bool = False) -> None:
+        """`may_join` says that the broker takes joined chunks."""
+        self._broker_lost_at, self._may_join = None, may_join
+        self.machine.connect(self._clock(), may_join=may_join)
         self._run_actions()
 
     def disconnect(self) -> None:
@@ -96,7 +98,7 @@ class Service:
         _log.warning("the model of round %d is brought back", restored)
         self._recover()
         if self._broker_lost_at is None:
-            self.connect()
+            self.connect(self._may_join)
 
     def _revoke(self) -> bool:
         """Whether there was anybody."""

@@ -80,7 +80,8 @@ class Machine:
     def next_action(self) -> Action | None:
         return self._rounds.actions.popleft() if self._rounds.actions else None
 
-    def connect(self, now: float) -> None:
+    def connect(self, now: float, *, may_join: bool = False) -> None:
+        self._rounds.peers.allow_joined(may_join)
         self._rounds.connect(now)
 
     def disconnect(self) -> None:

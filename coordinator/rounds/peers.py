@@ -6,7 +6,7 @@ import logging
 from shared.protocol.chunk_size import ChunkSize
 from shared.protocol.messages import Chunk, Want
 from shared.protocol.peer import Peer
-from shared.protocol.transfer import Span, spans_for, unit_bytes, units_in
+from shared.protocol.transfer import Span, join_spans, spans_for, unit_bytes, units_in
 
 _PROOF_SECONDS = 2.0  # A broker that minds a packet hangs up sooner.
 
@@ -25,15 +25,23 @@ class Peers:
         self._chunk_size = ChunkSize()
         self._largest, self._largest_at = 0, 0.0  # in units, sent on this connection
         self._is_proven = True
+        self._may_join = False
 
     def of(self, client: str) -> Peer:
         if client not in self._peers:
-            self._peers[client] = copy.deepcopy(self._example)
+            self._peers[client] = peer = copy.deepcopy(self._example)
+            peer.may_join, peer.is_quick = self._may_join, False
         return self._peers[client]
 
     def learn_from(self, client: str) -> None:
         """Limits and disorder are mostly the broker's, so newcomers start from this client's findings."""
         self._example = self.of(client)
+
+    def allow_joined(self, may_join: bool) -> None:
+        """Whether the broker is known to take joined chunks."""
+        self._may_join = may_join
+        for peer in self._peers.values():
+            peer.may_join = may_join
 
     def connect(self, now: float) -> None:
         """Our own connection was made or renewed."""
@@ -61,4 +69,4 @@ class Peers:
         spans = list(spans_for(want, size, self._chunk_size.worth_trying(now)))
         if (largest := max((units_in(stop - start) for start, stop in spans), default=0)) > self._largest:
             self._largest, self._largest_at, self._is_proven = largest, now, False
-        return spans
+        return join_spans(spans) if want.joined and self._may_join else spans

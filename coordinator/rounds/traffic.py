@@ -9,7 +9,14 @@ from coordinator.records import Progress
 from coordinator.rounds.peers import Peers
 from shared.protocol.compression import deflate
 from shared.protocol.messages import MAX_WANTED, Chunk, Offer, Want, encode_message
-from shared.protocol.transfer import CHUNK_BYTES, LEAST_PATIENCE_SECONDS, chunk_for, describe
+from shared.protocol.transfer import (
+    CHUNK_BYTES,
+    JOINED_CHUNKS,
+    LEAST_PATIENCE_SECONDS,
+    Span,
+    chunk_for,
+    describe,
+)
 from shared.protocol.window import Window
 
 MAX_FETCHERS = 16
@@ -24,13 +31,15 @@ class Snapshot:
         self._data = deflate(snapshot) if is_compressed else snapshot
         self.deflated = describe(self._data) if is_compressed else None
         self.sha256 = (self.deflated or progress.model).sha256
-        self._payloads: dict[tuple[int, int, bool], bytes] = {}
+        self._payloads: dict[tuple[int, Span, bool], bytes] = {}
 
     def payloads_for(self, want: Want, protocol: int, peers: Peers, now: float) -> Iterator[bytes]:
         for span in peers.spans_for(want, len(self._data), now):
-            index, rest = divmod(span.start, CHUNK_BYTES)
-            is_whole = not rest and span.stop == min(span.start + CHUNK_BYTES, len(self._data))
-            key = want.round, index, bool(want.spans)
+            is_whole = any(
+                span.start % size == 0 and span.stop == min(span.start + size, len(self._data))
+                for size in (CHUNK_BYTES, JOINED_CHUNKS * CHUNK_BYTES)
+            )
+            key = want.round, span, bool(want.spans)
             if not (is_whole and (payload := self._payloads.get(key))):
                 payload = encode_message(chunk_for(want, span, self._data, protocol))
             if is_whole:  # Others could be of any number.

@@ -71,7 +71,7 @@ class Participant:
         self._run, self._round = "", 0  # of the latest turn that it was asked to take
         self._ticket = first_ticket
         self._invite: Invite | None = None
-        self._coordinator = Peer()
+        self._coordinator = Peer(may_join=True)  # It knows whether its broker lets it.
         self._download: Download | None = None
         self._offer: Offer | None = None
         self._payload = b""

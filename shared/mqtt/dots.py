@@ -4,17 +4,10 @@ RabbitMQ takes a dot in a topic for a slash, and NATS before 2.10 refuses it. Ei
 heard. Spelling the dot otherwise would cut off released robots on every other broker, so we test and say so.
 """
 
-import contextlib
-import secrets
-import socket
-import time
-from dataclasses import replace
-
-from shared.mqtt.connection import Connection, Login, Outgoing
-from shared.mqtt.events import Connected, Disconnected, Received
+from shared.mqtt.connection import Login
+from shared.mqtt.echo import echo
+from shared.mqtt.events import Disconnected, Received
 from shared.mqtt.topics import Topics
-
-_ANSWER_SECONDS = 3.0
 
 
 def dot_fault(login: Login, name: str) -> Disconnected | None:
@@ -26,10 +19,10 @@ def dot_fault(login: Login, name: str) -> Disconnected | None:
     dotted = next((topic for topic in echoes if "." in topic), None)
     if dotted is None:
         return None
-    match _echo(login, dotted):
+    match echo(login, dotted):
         case Received(topic) if topic != dotted:
             verb = "splits"
-        case Disconnected(fault="acl") if isinstance(_echo(login, dotted.replace(".", "-")), Received):
+        case Disconnected(fault="acl") if isinstance(echo(login, dotted.replace(".", "-")), Received):
             verb = "refuses"
         case _:
             return None
@@ -37,22 +30,3 @@ def dot_fault(login: Login, name: str) -> Disconnected | None:
         f"it {verb} a topic with a dot, such as {dotted}, so no robot or fleet can have one in its name",
         "name",
     )
-
-
-def _echo(login: Login, topic: str) -> Received | Disconnected | None:
-    """Sends a message to ourselves, on a connection of its own, since a broker may hang up over it."""
-    payload, deadline = secrets.token_bytes(16), time.monotonic() + _ANSWER_SECONDS
-    events: list[Connected | Received] = []
-    connection = Connection(replace(login, subscriptions=[topic], will=None), events.append)
-    doorbell, button = socket.socketpair()
-    with doorbell, button, contextlib.closing(connection):
-        connection.open()
-        while not connection.ended and time.monotonic() < deadline:
-            connection.step(doorbell, 0.1)
-            while events:
-                match events.pop(0):
-                    case Connected():
-                        connection.send(Outgoing(topic, payload))
-                    case Received() as answer if answer.payload == payload:
-                        return answer
-        return connection.ended

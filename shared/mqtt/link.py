@@ -21,6 +21,7 @@ from shared.mqtt.backoff import Backoff
 from shared.mqtt.connection import CLOSED, Connection, Login, Outgoing
 from shared.mqtt.credentials import Credentials
 from shared.mqtt.dots import dot_fault
+from shared.mqtt.echo import echo
 from shared.mqtt.events import Connected, Disconnected, Event, Received, RefusedError
 from shared.mqtt.mailbox import Mailbox
 
@@ -38,7 +39,10 @@ def _client_id(name: str) -> str:
 
 
 class Link:
-    """A context manager. The `will` is published when the link breaks, and also when it is closed."""
+    """A context manager. The `will` is published when the link breaks, and also when it is closed.
+
+    Before each connection, a `trial` message of that topic and size is sent, to see whether it comes back.
+    """
 
     def __init__(
         self,
@@ -49,11 +53,13 @@ class Link:
         subscriptions: Sequence[str],
         will: tuple[str, bytes] | None = None,
         keepalive: int = 30,
+        trial: tuple[str, int] | None = None,
     ) -> None:
         tls = credentials.tls_context() if address.tls else None
         client_id = credentials.client_id or _client_id(name)
         self._login = Login(address, credentials, tls, client_id, subscriptions, will, keepalive)
-        self._name = name
+        self._name, self._trial = name, trial
+        self.passed_trial = False
         self._inbox: Mailbox[Event] = Mailbox(MAILBOX_BYTES)
         self._outbox: Mailbox[Outgoing] = Mailbox(MAILBOX_BYTES)
         self._closing, self._backoff = threading.Event(), Backoff()
@@ -115,6 +121,8 @@ class Link:
         while not self._closing.is_set():
             if not self._has_connected and (fault := dot_fault(self._login, self._name)):
                 raise RefusedError(f"broker {self._login.address}: {fault.reason}", fault)
+            if self._trial:
+                self.passed_trial = isinstance(echo(self._login, *self._trial), Received)
             with contextlib.closing(Connection(self._login, self._on_event)) as connection:
                 connection.open()
                 self._exchange(connection)

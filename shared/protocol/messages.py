@@ -21,6 +21,7 @@ from shared.settings.schema import Settings
 
 MAX_MESSAGE_BYTES = 127_000  # With its topic, a message fits a broker's limit of 128 KB.
 MAX_WANTED = 8
+MAX_JOINED_BYTES = 487_000  # where the receiver asks for chunks to be joined
 HEARTBEAT_SECONDS = 30.0
 AWAY = "away"  # the state in the coordinator's will
 _MAX_HEADER_BYTES = 16_384
@@ -142,6 +143,7 @@ class Want(Message, frozen=True, kw_only=True):
     sha256: Sha256
     indices: Annotated[tuple[Whole, ...], Meta(max_length=MAX_WANTED)]  # whole chunks that hold the spans
     spans: Annotated[tuple[tuple[Whole, Whole], ...], Meta(max_length=MAX_WANTED)] = ()  # start and stop
+    joined: bool = False  # spans that follow each other may come as one chunk
 
 
 class Chunk(Message, frozen=True, kw_only=True):
@@ -230,8 +232,8 @@ def parse_from_coordinator(payload: bytes) -> FromCoordinator:
 
 
 def _parse(decoder: msgspec.json.Decoder[_Parsed], payload: bytes) -> _Parsed:
-    if len(payload) > MAX_MESSAGE_BYTES:
-        raise MalformedError(f"it has {len(payload)} bytes, over the limit of {MAX_MESSAGE_BYTES}")
+    if len(payload) > MAX_JOINED_BYTES:
+        raise MalformedError(f"it has {len(payload)} bytes, over the limit of {MAX_JOINED_BYTES}")
     line, body = split_frame(payload, _MAX_HEADER_BYTES)
     if not 1 <= (version := parse_header(_VERSIONED, line).protocol) <= NEWEST_VERSION:
         raise MalformedError(f"it is of protocol {version}, and this release speaks up to {NEWEST_VERSION}")

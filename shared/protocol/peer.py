@@ -4,16 +4,18 @@ import math
 
 from shared.protocol.chunk_size import ChunkSize
 from shared.protocol.messages import MAX_WANTED, Chunk
-from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, MOST_PATIENCE_SECONDS, offset_of
+from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, MOST_PATIENCE_SECONDS, UNITS_A_CHUNK, offset_of
 
 _QUICK_PROBE_SECONDS = 0.4
 _LEAST_LATENESS_SECONDS = 0.05
 _LOSSES_TO_TRUST_ORDER = 3
 _LOSSES_TO_DOUBT_A_SIZE = 4  # in a row, of a size that has passed before
+_QUICK_UNITS = MAX_WANTED * UNITS_A_CHUNK  # a second: about a megabyte
 
 
 class Peer:
-    def __init__(self) -> None:
+    def __init__(self, *, may_join: bool = False) -> None:
+        self.may_join, self.is_quick = may_join, False
         self.chunk_size = ChunkSize()
         self.breaks = 0
         self.takes_spans = False
@@ -21,6 +23,11 @@ class Peer:
         self._losses, self._lost_at = 0, -math.inf
         self._largest = self._losses_in_a_row = 0
         self._given_up: dict[tuple[str, int], float] = {}  # when each was overtaken, by hash and offset
+
+    @property
+    def wants_joined(self) -> bool:
+        """A joined chunk is much to lose, so the link must have been both quick and faultless."""
+        return self.may_join and self.is_quick and self.takes_spans and not (self._losses or self._lateness)
 
     def patience(self, latest_wait: float) -> float:
         """How long a silence must last before a probe. The first release answers one with a whole chunk."""
@@ -36,6 +43,11 @@ class Peer:
     def interrupt(self) -> None:
         """A connection on the way broke or was renewed, so what was under way is lost."""
         self.breaks += 1
+
+    def note_pace(self, units: int, seconds: float) -> None:
+        """Of one blob so far."""
+        if units >= _QUICK_UNITS or seconds > 1:
+            self.is_quick = units >= seconds * _QUICK_UNITS
 
     def note_late(self, seconds: float) -> None:
         self._lateness = min(max(self._lateness, seconds, _LEAST_LATENESS_SECONDS), MOST_PATIENCE_SECONDS)

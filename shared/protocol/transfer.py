@@ -5,13 +5,14 @@ latter, and answers with whole chunks that have no offset.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from shared.protocol.messages import MAX_WANTED, Blob, Chunk, Want
 
 CHUNK_BYTES = 120_000
 UNITS_A_CHUNK = 64  # A unit is the smallest chunk. Spans are made of units.
+JOINED_CHUNKS = MAX_WANTED // 2  # so that one joined chunk is on its way while the next is asked for
 LEAST_PATIENCE_SECONDS = 2.0
 MOST_PATIENCE_SECONDS = 30.0
 
@@ -37,9 +38,9 @@ def offset_of(chunk: Chunk) -> int:
     return chunk.index * CHUNK_BYTES if chunk.offset is None else chunk.offset
 
 
-def want_for(blob: Blob, spans: list[Span]) -> Want:
+def want_for(blob: Blob, spans: list[Span], joined: bool = False) -> Want:
     indices = dict.fromkeys(span.start // CHUNK_BYTES for span in spans)
-    return Want(sha256=blob.sha256, indices=tuple(indices), spans=tuple(spans))
+    return Want(sha256=blob.sha256, indices=tuple(indices), spans=tuple(spans), joined=joined)
 
 
 def spans_for(want: Want, size: int, most_units: int = UNITS_A_CHUNK) -> Iterator[Span]:
@@ -49,6 +50,15 @@ def spans_for(want: Want, size: int, most_units: int = UNITS_A_CHUNK) -> Iterato
     for start, stop in dict.fromkeys(spans[:MAX_WANTED]):
         end = min(stop, start + CHUNK_BYTES, size)
         yield from (Span(first, min(first + step, end)) for first in range(start, end, step))
+
+
+def join_spans(spans: Iterable[Span]) -> list[Span]:
+    """A message costs the coordinator and its broker more than its bytes do."""
+    joined: list[Span] = []
+    for start, stop in spans:
+        goes_on = joined and joined[-1].stop == start and start % (JOINED_CHUNKS * CHUNK_BYTES)
+        joined.append(Span(joined.pop().start if goes_on else start, stop))
+    return joined
 
 
 def chunk_for(want: Want, span: Span, data: bytes, protocol: int) -> Chunk:
@@ -64,4 +74,5 @@ def chunk_for(want: Want, span: Span, data: bytes, protocol: int) -> Chunk:
 
 
 def chunks_for(want: Want, data: bytes, protocol: int = 1) -> list[Chunk]:
-    return [chunk_for(want, span, data, protocol) for span in spans_for(want, len(data))]
+    spans = spans_for(want, len(data))
+    return [chunk_for(want, span, data, protocol) for span in (join_spans(spans) if want.joined else spans)]

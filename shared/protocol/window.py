@@ -44,6 +44,7 @@ class Window:
         self._next = 0  # the first unit never asked for
         self._asked: list[_Request] = []
         self._lost = 0
+        self._arrived, self._begun_at = 0, 0.0
         self._breaks, self._broken_at = peer.breaks, -math.inf
         self._is_probing = False
         self._waited = self._waiting_since = self._probe_at = self._patience = 0.0
@@ -68,12 +69,14 @@ class Window:
             return None
         if not self.in_flight:
             self._wait(now)
+        if not self.has_begun:
+            self._begun_at = now
         spans: list[Span] = []
         for _ in range(min(room, MAX_WANTED - self.in_flight, 2 * MAX_WANTED - len(self._asked))):
             if self._next < self._count or self._lost:
                 spans.append(self._take(now))
         self.in_flight += len(spans)
-        return want_for(self.blob, spans) if spans else None
+        return want_for(self.blob, spans, self._peer.wants_joined) if spans else None
 
     def accept(self, chunk: Chunk, now: float) -> bool:
         """Whether the chunk holds something that we lack, so that its bytes are to be kept."""
@@ -88,7 +91,9 @@ class Window:
         # The silence before a probe says nothing of the link's pace.
         is_probe = self._is_probing and units == self._asked[-1].missing
         self._waited = now - (self._asked[-1].asked_at if is_probe else self._waiting_since)
+        self._arrived += units.bit_count()
         self._peer.note_arrival(units.bit_count())
+        self._peer.note_pace(self._arrived, now - self._begun_at)
         if answered:
             self._settle(answered, units, now)
         self._lost &= ~units

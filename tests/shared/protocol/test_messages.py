@@ -60,7 +60,7 @@ def test_the_largest_chunk_fits_128_kb_with_the_longest_topic():
         (json.dumps({"type": "chunk", **HEAD, "sha256": SHA, "index": 0, "crc32": 1}) + "\nx", "checksum"),
         ('{"x":' + "[" * 8000 + "]" * 8000 + "}", "not understood"),
         (" " * 20_000, "header is over"),
-        ("{}\n" + "x" * 130_000, "over the limit"),
+        ("{}\n" + "x" * 490_000, "over the limit"),
         ("", "not understood"),
     ],
     ids=range(11),
