@@ -113,7 +113,7 @@ def _packet_finding(link: Link, echo: str, seconds: float) -> Finding:
     if not passing:
         return _fault("packet_size", f"small messages pass, but one of {_MESSAGE_SIZES[0]:,} bytes does not")
     if len(passing) == len(_MESSAGE_SIZES):
-        return Finding("packet_size", True, f"{passing[-1]:,} bytes pass, the most that a run sends at once")
+        return Finding("packet_size", True, f"{passing[-1]:,} bytes pass, which is all that a run needs")
     found = f"{passing[-1]:,} bytes pass and {_MESSAGE_SIZES[len(passing)]:,} do not, so chunks will shrink"
     return Finding("packet_size", True, f"{found}; the first release, on either side, needs 128 KB")
 
