@@ -31,7 +31,7 @@ FIELDS = {
     "standby": {"ticket", "needs", "name_taken"},
     "invite": {"ticket", "settings", "model", "included", "deflated", "last"},
     "receipt": {"ticket", "refusal"},
-    "want": {"sha256", "indices", "spans"},
+    "want": {"sha256", "indices", "spans", "joined"},
     "chunk": {"sha256", "index", "crc32"},
 }
 
