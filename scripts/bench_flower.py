@@ -21,13 +21,13 @@ from tests.brokers import free_port
 CLIENTS, ROUNDS, TENSORS, SIDE = 12, 6, 20, 500
 
 
-def ours(up: int, down: int, rule: str = "mean", **broker_environment: str) -> Cost:
+def ours(up: int, down: int, rule: str = "mean") -> Cost:
     choices = {"per_round": CLIENTS, "min_clients": CLIENTS, "rounds": ROUNDS}
     choices |= {"upload_bits": up, "download_bits": down, "aggregation": rule}
     settings = changed(Settings(), {f"federation.{key}": value for key, value in choices.items()})
     tensors = np.random.default_rng(0).standard_normal((TENSORS, SIDE, SIDE), np.float32)
     weights = {f"layer{number // 2}.weight{number % 2}": tensor for number, tensor in enumerate(tensors)}
-    return run_idle_fleet(settings, weights, CLIENTS, **broker_environment).cost
+    return run_idle_fleet(settings, weights, CLIENTS).cost
 
 
 def flower(python: str, **environment: str) -> Cost:
@@ -58,7 +58,6 @@ def main() -> None:
     costs = {
         "edgenavi (4 bits up, 8 down)": ours(4, 8),
         "edgenavi, clipped-mean": ours(4, 8, "clipped-mean"),
-        "edgenavi, Mosquitto's malloc tuned": ours(4, 8, MALLOC_TRIM_THRESHOLD_="16777216"),
         "edgenavi (32 bits both ways)": ours(32, 32),
         "Flower": flower(python),
         "Flower, MALLOC_ARENA_MAX=2": flower(python, MALLOC_ARENA_MAX="2"),

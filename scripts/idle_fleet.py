@@ -2,7 +2,6 @@
 
 import contextlib
 import multiprocessing
-import os
 import re
 import resource
 import subprocess
@@ -13,7 +12,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import psutil
@@ -59,9 +57,7 @@ def measure(server: subprocess.Popen[str], closed: str, rounds: int, *others: in
     raise SystemExit(f"the server ended after {len(marks)} of {rounds} rounds")
 
 
-def run_idle_fleet(
-    settings: Settings, weights: Weights, clients: int, dropout: float = 0.0, **broker_environment: str
-) -> Outcome:
+def run_idle_fleet(settings: Settings, weights: Weights, clients: int, dropout: float = 0.0) -> Outcome:
     """A `dropout` share of turns ends with a cut, in training or mid-upload, that outlasts the deadline."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     rng, federation = np.random.default_rng(0), settings.federation
@@ -72,8 +68,7 @@ def run_idle_fleet(
         run = Path(stack.enter_context(tempfile.TemporaryDirectory()), "run")
         create_run(run, settings, weights)
         pause_run(run)
-        with mock.patch.dict(os.environ, broker_environment):
-            broker = stack.enter_context(Mosquitto(run.parent, "set_tcp_nodelay false"))  # as by default
+        broker = stack.enter_context(Mosquitto(run.parent, "set_tcp_nodelay false"))  # as by default
         command = [sys.executable, "-m", "edgenavi", "coordinator", "serve", str(run), "--broker", broker.url]
         server = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         stack.callback(server.kill)
