@@ -71,8 +71,7 @@ class _Walker:
     def obey(self, clause: Clause, parts: list[Part]) -> None:
         text = clause.text
         side, count = _SIDE.search(text), _COUNT.search(text)
-        places = [place for place, letter in enumerate(text) if letter == "@"]
-        later = [part for part, place in zip(parts, places, strict=True) if _comes_after(part, place, side)]
+        later = [part for part in parts if side and _comes_after(part, side)]
         for part in parts:
             if part not in later:
                 self._reach(part)
@@ -191,8 +190,7 @@ class _Walker:
             pose = Pose(onward, bearing(self._graph, pose.waypoint, onward))
 
 
-def _comes_after(part: Part, place: int, side: re.Match[str] | None) -> bool:
+def _comes_after(part: Part, side: re.Match[str]) -> bool:
     """ "Turn left past the lift" is done in the order said, and "turn left at the lift" is not."""
-    return (
-        side is not None and place > side.start() and part.cue not in ("at", "by", "near", "after", "before")
-    )
+    is_said_later = side.start() < len(part.clause.text) - len(part.tail)
+    return is_said_later and part.cue not in ("at", "by", "near", "after", "before")

@@ -1,6 +1,8 @@
 """What people say, beside the sites' own sentences."""
 
 import json
+import random
+import re
 
 import pytest
 from hypothesis import given
@@ -130,6 +132,14 @@ def test_doors_are_counted_on_a_site_without_captions(policy_for, misses):
     assert misses(policy_for("clinic", captions=False), said, sure=False) == []
 
 
+def test_directions_in_a_clause_with_two_stops_keep_both(clinic, misses):
+    said = """
+        door > wc0 lab | Take the towels from the toilets on the right to the lab.
+        door > pharm lab | Take the tablets from the pharmacy on the left to the lab.
+    """
+    assert misses(clinic, said, sure=False) == []
+
+
 def test_other_languages_run_errands(policy_for, misses):
     said = """
         tuer > kueche wohn | Apporte le thé de la Küche au Wohnzimmer.
@@ -157,6 +167,18 @@ def test_any_words_give_a_plan_along_lanes(clinic, words):
     route = clinic.plan(" ".join(["hm", *words]), "desk").route
     assert route[0] == "desk"
     assert all(map(clinic.graph.linked, route, route[1:]))
+
+
+def test_pieces_of_sentences_run_together_give_a_plan_along_lanes(clinic):
+    """As speech recognition gives them, with no marks between the clauses."""
+    draw = random.Random(0)
+    said = [
+        re.findall(r"\w+", case.instruction) for each in SITES["clinic"].tests(0).values() for case in each
+    ]
+    for _ in range(400):
+        pieces = [words[draw.randrange(len(words)) :][:8] for words in draw.sample(said, 4)]
+        route = clinic.plan(" ".join(word for piece in pieces for word in piece), "desk").route
+        assert all(map(clinic.graph.linked, route, route[1:]))
 
 
 def test_one_of_ten_thousand_names_is_found(untrained, tmp_path):
