@@ -53,6 +53,7 @@ _CLOSED = re.compile(r"((which|that) )?(is|are|s) (\w+ )?(closed|blocked|off|out
 _SHUNNED = re.compile(r"(avoid|go a?round|\w+ (clear|out|away) \w+|(don t|do not) go \w*) ?(it|there|that)\b")
 _RETRACTING = re.compile(r"(\w+ )?(no( wait)?$|i mean|(scratch|cancel|forget) that|actually\b|make that)")
 _TURNING_AT = re.compile(r"\b(left|right|straight|turn|around)( \w+)? (at|by|near)( \w+){0,2}$")
+_TURNING_THERE = re.compile(r"((\w+ )?(a )?|(turn|go|head|bear) to (the|your) )(left|right)\b")
 _HALTING = re.compile(r"\b(stop|wait|park|halt|finish|end up)\b")
 _MOVING = re.compile(r"\b(go|head|drive|come|move|walk|stop|wait|park|proceed|continue|finish|end)\b")
 _NEARBY = "|".join([*sorted(english.NEARBY), "close", "nearest", "closest"])
@@ -158,9 +159,7 @@ def _on_the_way(part: Part, carries: bool) -> Role | None:
         return Role.THROUGH
     if cue in ("before", "after") and part.clause.tokens[0] == cue and not directs:
         return None  # in time: "after the lab, go to the kitchen"
-    is_turned_at = _TURNING_AT.search(lead) or (
-        cue != "to" and re.match(r"(\w+ )?(a )?(left|right)\b", part.tail)
-    )
+    is_turned_at = _TURNING_AT.search(lead) or (cue != "to" and _TURNING_THERE.match(part.tail))
     if (
         cue in english.PASSING
         or part.tail.startswith("passed")

@@ -140,6 +140,15 @@ def test_directions_in_a_clause_with_two_stops_keep_both(clinic, misses):
     assert misses(clinic, said, sure=False) == []
 
 
+def test_the_place_of_a_last_turn_is_not_the_goal(clinic, misses):
+    said = """
+        door > r104 | At the water cooler turn right.
+        door > r104 | At the water cooler turn to the right.
+        door > r103 | When you reach the water cooler go to your left.
+    """
+    assert misses(clinic, said, sure=False) == []
+
+
 def test_other_languages_run_errands(policy_for, misses):
     said = """
         tuer > kueche wohn | Apporte le thé de la Küche au Wohnzimmer.
