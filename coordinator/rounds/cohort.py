@@ -34,6 +34,11 @@ class OpenRound:
         return [name for name, verdict in self.verdicts.items() if verdict.offer]
 
     @property
+    def is_full(self) -> bool:
+        """Late updates may fill the places of members that have not even begun."""
+        return len(self.delivered) >= len(self.cohort)
+
+    @property
     def is_stuck(self) -> bool:
         return self._misses >= 3
 
@@ -51,7 +56,7 @@ class OpenRound:
             name in presence.present or (name in presence.expected and name not in self.started)
             for name in self.awaited
         )
-        return len(self.delivered) >= len(self.cohort) or not any(is_coming)
+        return self.is_full or not any(is_coming)
 
     def has_quorum(self, settings: Settings) -> bool:
         least = settings.privacy.min_senders if settings.privacy.keyholders else 1

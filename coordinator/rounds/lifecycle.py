@@ -144,7 +144,8 @@ class Rounds:
     def advance(self, progress: Progress, snapshot: bytes) -> None:
         """The open round is committed."""
         assert self.open
-        self._note_missing(self.open)
+        if not self.open.is_full:
+            self._note_missing(self.open)
         self.open = None
         self.drawing.start_over()
         self.uploads.clear(keep=self.trained_in)

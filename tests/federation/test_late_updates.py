@@ -76,6 +76,16 @@ def test_robots_that_are_always_late_lose_no_update_and_let_the_run_rest(virtual
     assert late_rounds(fleet)
 
 
+def test_a_robot_whose_place_late_updates_filled_is_not_blamed(virtual_fleet, caplog):
+    settings = run_settings(continuous=True, rounds=30, deadline_seconds=5, min_clients=2, per_round=2)
+    fleet = virtual_fleet(settings)
+    fleet.training_seconds = lambda *_: 12
+    fleet.start(COORDINATOR, *"abcdefgh")
+    fleet.run_until(lambda: fleet.progress.closed >= 20)
+    assert any(record.missing and record.seconds < 1 for record in fleet.history())
+    assert "missed the deadline" not in caplog.text
+
+
 def test_the_schedule_grows_by_what_late_updates_lose_also_across_a_restart(virtual_fleet):
     fleet = virtual_fleet(run_settings(continuous=True, rounds=30, deadline_seconds=5, min_clients=4))
     fleet.learners = dict.fromkeys("abcd", Adding(0))
