@@ -20,7 +20,7 @@ from coordinator.store.models import Models
 from coordinator.store.run_store import RunStore
 from shared.errors import InputError, StorageError
 from shared.protocol.codec import decode, encode, is_encodable
-from shared.protocol.transfer import describe
+from shared.protocol.transfer.chunks import describe
 from shared.settings.choices import changed
 from shared.settings.schema import Settings
 from shared.storage import is_locked, lock_folder, sync_folder

@@ -22,7 +22,7 @@ from coordinator.rounds.actions import (
 from coordinator.rounds.machine import Machine
 from coordinator.secure.sums import MaskedAggregator
 from coordinator.store.run_store import RunStore
-from shared.protocol.transfer import describe, offset_of
+from shared.protocol.transfer.chunks import describe, offset_of
 from shared.settings.schedule import name_round
 from shared.settings.schema import Settings
 

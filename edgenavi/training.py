@@ -7,9 +7,9 @@ from edge_client.export.bundling import export_bundle
 from edge_client.local_trainer import LocalTrainer
 from edge_client.methods.interface import ClientContext, LocalInit
 from edge_client.runtime.bundle import Bundle, Origin, check_destination
+from edge_client.training_data import Demonstrations
 from edge_client.turn import PersonalState, Turn
-from edgenavi.demonstrations import Demonstrations
-from edgenavi.new_run import first_weights, run_origin
+from edgenavi.runs import first_weights, run_origin
 from shared.settings.schema import Settings
 
 _LEAST_EXAMPLES = 2000  # in an epoch that starts from nothing

@@ -16,7 +16,12 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
-LONG = ("tests/release/", "tests/edgenavi/comparison/", "tests/edgenavi/simulation/", "tests/federation/")
+LONG = (
+    "tests/release/",
+    "tests/edgenavi/experiments/comparison/",
+    "tests/edgenavi/experiments/simulation/",
+    "tests/federation/",
+)
 
 
 @pytest.hookimpl(wrapper=True)

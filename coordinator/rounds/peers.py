@@ -3,10 +3,9 @@
 import copy
 import logging
 
-from shared.protocol.chunk_size import ChunkSize
 from shared.protocol.messages import Chunk, Want
-from shared.protocol.peer import Peer
-from shared.protocol.transfer import Span, join_spans, spans_for, unit_bytes, units_in
+from shared.protocol.transfer.chunks import Span, join_spans, spans_for, unit_bytes, units_in
+from shared.protocol.transfer.windows import ChunkSize, Peer
 
 _PROOF_SECONDS = 2.0  # A broker that minds a packet hangs up sooner.
 

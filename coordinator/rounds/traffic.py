@@ -9,7 +9,7 @@ from coordinator.records import Progress
 from coordinator.rounds.peers import Peers
 from shared.protocol.compression import deflate
 from shared.protocol.messages import MAX_WANTED, Chunk, Offer, Want, encode_message
-from shared.protocol.transfer import (
+from shared.protocol.transfer.chunks import (
     CHUNK_BYTES,
     JOINED_CHUNKS,
     LEAST_PATIENCE_SECONDS,
@@ -17,7 +17,7 @@ from shared.protocol.transfer import (
     chunk_for,
     describe,
 )
-from shared.protocol.window import Window
+from shared.protocol.transfer.windows import Window
 
 MAX_FETCHERS = 16
 _MOST_IN_FLIGHT = 64

@@ -1,9 +1,9 @@
 """Puts one request to one key holder, until its response is whole. It does no I/O."""
 
-from shared.protocol.download import Download
 from shared.protocol.messages import Ask, Chunk, FromKeyHolder, Message, Reply
-from shared.protocol.peer import Peer
-from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, chunks_for, describe
+from shared.protocol.transfer.chunks import LEAST_PATIENCE_SECONDS, chunks_for, describe
+from shared.protocol.transfer.downloads import Download
+from shared.protocol.transfer.windows import Peer
 
 
 class Inquiry:

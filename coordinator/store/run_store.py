@@ -12,7 +12,7 @@ from coordinator.store.models import Models
 from coordinator.store.spool import Spool
 from shared.protocol.codec import encode
 from shared.protocol.messages import Blob
-from shared.protocol.transfer import describe
+from shared.protocol.transfer.chunks import describe
 from shared.settings.choices import changed
 
 _KEPT_RECORDS = 500  # of a continuous run's rounds

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from shared.protocol.messages import Blob
-from shared.protocol.transfer import describe
+from shared.protocol.transfer.chunks import describe
 from shared.storage import cannot_write, sync_folder
 
 

@@ -1,14 +1,13 @@
 """What an agent is. Methods, federation, simulation, reports and `Policy` know no more of one than this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 import msgspec
 
-from edge_client.runtime.decision import Decision
-from edge_client.runtime.plan import Plan
+from edge_client.runtime.answers import Decision, Plan
 from shared.errors import InputError
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
@@ -122,6 +121,10 @@ class Agent(ABC, Generic[OptionsT]):
     @abstractmethod
     def navigator(self, houses: "Mapping[str, House]", episodes: Sequence[Episode], device: str) -> Navigator:
         """Prepares these episodes for many models: global ones, and robots' own with their private layers."""
+
+    def notes_about(self, episodes: Sequence[Episode]) -> Iterable[str]:
+        """Warnings about episodes that are beyond this agent's limits."""
+        return ()
 
     @abstractmethod
     def export(self, weights: Weights) -> Exported:

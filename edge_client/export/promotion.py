@@ -21,8 +21,8 @@ from edge_client.runtime.bundle import (
     read_bundle,
     write_bundle,
 )
-from edge_client.runtime.drive import follow
 from edge_client.runtime.policy import Policy
+from edge_client.runtime.running import follow
 from shared.errors import EdgenaviError, InputError
 from shared.navigation.episode import Episode
 from shared.seeds import stable_hash

@@ -24,7 +24,6 @@ from edge_client.federation.contact import Contact
 from edge_client.federation.problems import UnfitError
 from shared.errors import BrokerError, MissingError
 from shared.protocol.capabilities import needs_of
-from shared.protocol.download import Download
 from shared.protocol.framing import quoted
 from shared.protocol.messages import (
     HEARTBEAT_SECONDS,
@@ -44,9 +43,10 @@ from shared.protocol.messages import (
     Want,
     is_same_process,
 )
-from shared.protocol.peer import Peer
 from shared.protocol.problems import explain_lack
-from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, chunks_for, describe
+from shared.protocol.transfer.chunks import LEAST_PATIENCE_SECONDS, chunks_for, describe
+from shared.protocol.transfer.downloads import Download
+from shared.protocol.transfer.windows import Peer
 
 _RECEIPT_SECONDS = 5.0  # between reports while a receipt is awaited, in case it was lost
 _FAREWELL_SECONDS = 5.0

@@ -12,7 +12,7 @@ from edge_client.federation.restores import warn_if_behind
 from edge_client.federation.store import ClientStore, Stored, TurnRecord
 from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Invite, encode_message, parse_from_coordinator
-from shared.protocol.transfer import describe
+from shared.protocol.transfer.chunks import describe
 from shared.times import local_time
 from shared.weights import layers_of
 

@@ -18,7 +18,7 @@ from shared.protocol.codec import Encoded, decode, is_encodable
 from shared.protocol.compression import deflate, inflate
 from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Invite
-from shared.protocol.transfer import describe
+from shared.protocol.transfer.chunks import describe
 from shared.weights import Weights, layers_of
 
 _log = logging.getLogger(__name__)

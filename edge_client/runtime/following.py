@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from edge_client.runtime.decision import Decision
-from edge_client.runtime.plan import Plan
+from edge_client.runtime.answers import Decision, Plan
 from shared.navigation.observation import Candidate
 from shared.weights import Floats
 

@@ -13,10 +13,9 @@ from numpy.typing import ArrayLike
 
 from edge_client.agents import agent_for
 from edge_client.agents.interface import Follower, SitePlanner
+from edge_client.runtime.answers import Decision, Plan
 from edge_client.runtime.bundle import IMAGE, Bundle, read_bundle
-from edge_client.runtime.decision import Decision
 from edge_client.runtime.following import PlanFollower
-from edge_client.runtime.plan import Plan
 from edge_client.runtime.sites import blocked_numbers, open_site, waypoint_number
 from edge_client.runtime.view_encoder import ViewEncoder
 from shared.errors import InputError

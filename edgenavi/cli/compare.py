@@ -42,8 +42,8 @@ def compare(
     require_extra("train", "torch")
     import msgspec
 
-    from edgenavi.comparison.runs import compare as run_all
-    from edgenavi.comparison.writing import display_tables
+    from edgenavi.experiments.comparison.runs import compare as run_all
+    from edgenavi.experiments.comparison.writing import display_tables
 
     experiment = experiment_from_flags(
         data, out, replace(flags, method=None), scans, language, fill_paths, device

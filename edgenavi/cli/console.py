@@ -45,14 +45,14 @@ def console(
 ) -> None:
     """Serve a web page in which to import a map, name places, ask, teach, train and send a vehicle."""
     require_extra("console", "flask", "waitress", "yaml", "PIL", "networkx")
+    from edge_client.vehicles.location import parse_floors
+    from edge_client.vehicles.messages import VehicleId
+    from edge_client.vehicles.vehicle import Vehicle
     from edgenavi.console.app import create_app
     from edgenavi.console.planning import Planning
     from edgenavi.console.server import Listening, serving
     from edgenavi.console.site import Site
     from edgenavi.console.training import Training
-    from edgenavi.vehicles.location import parse_floors
-    from edgenavi.vehicles.messages import VehicleId
-    from edgenavi.vehicles.vehicle import Vehicle
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
 

@@ -38,7 +38,7 @@ def init(
 ) -> None:
     """Create a run: its settings and its first model."""
     from coordinator.secure.settings import with_keyholders
-    from edgenavi.new_run import start_run
+    from edgenavi.runs import start_run
     from shared.privacy.keyholder_file import read_keyholder_file
 
     show_logs()
@@ -73,8 +73,8 @@ def serve(
     from coordinator.access.serving import open_broker
     from coordinator.run import read_settings
     from coordinator.serve import serve as serve_run
-    from edgenavi.allocator import keep_freed_memory
-    from edgenavi.reporting.events import live_events
+    from edge_client.learning.allocator import keep_freed_memory
+    from edgenavi.experiments.reporting.events import live_events
 
     keep_freed_memory()
     show_logs()

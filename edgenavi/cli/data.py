@@ -30,7 +30,7 @@ def fetch(
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
 
-    from edgenavi.datasets import fetch as fetching
+    from sim_bridges.datasets import fetch as fetching
 
     if not accept_terms:
         terms = f"This data falls under the Matterport3D Terms of Use (non-commercial): {fetching.TERMS}"
@@ -60,11 +60,14 @@ def check(
     as_json: Json = False,
 ) -> None:
     """List all that is wrong with a data folder. Exits with 2 if anything is."""
-    from edgenavi.datasets.check import check_folder
+    from edge_client.agents import agent_for, choose_settings
     from sim_bridges.data.folder import DataFolder
+    from sim_bridges.datasets.check import check_folder
 
     show_logs()
-    findings = check_folder(DataFolder(folder, fill_paths=fill_paths), features)
+    findings = check_folder(
+        DataFolder(folder, fill_paths=fill_paths), features, agent_for(choose_settings()).notes_about
+    )
     if as_json:
         print_json(vars(findings))
     else:
@@ -92,15 +95,15 @@ def stats(
     as_json: Json = False,
 ) -> None:
     """Show how the houses differ in scale, layout, graph, paths and language."""
-    from edgenavi.datasets.stats import MEASURES, measure_houses, spread
     from sim_bridges.data.folder import DataFolder
+    from sim_bridges.datasets.stats import MEASURES, measure_houses, spread
 
     if plot:
         require_extra("plot", "matplotlib")
     houses = measure_houses(DataFolder(folder, fill_paths=fill_paths), split, split_commas(language))
     title, across = f"How the houses of {split} differ ({len(houses)} in all)", spread(houses)
     if plot:
-        from edgenavi.datasets.plot import plot_houses
+        from sim_bridges.datasets.plot import plot_houses
 
         plot_houses(houses, title, plot)
     if as_json:

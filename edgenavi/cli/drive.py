@@ -13,8 +13,8 @@ from edgenavi.cli.signals import stop_on_signals
 from shared.errors import InputError
 
 if TYPE_CHECKING:
-    from edge_client.runtime.plan import Plan
-    from edgenavi.vehicles.master import Status
+    from edge_client.runtime.answers import Plan
+    from edge_client.vehicles.master import Status
 
 app = typer.Typer()
 
@@ -49,11 +49,11 @@ def drive(
 ) -> None:
     """Send a VDA 5050 vehicle on an errand from where it stands. Exits with 0 only if it arrives."""
     from edge_client.runtime.policy import Policy
+    from edge_client.vehicles.contact import Timing
+    from edge_client.vehicles.location import parse_floors
+    from edge_client.vehicles.messages import VehicleError, VehicleId
+    from edge_client.vehicles.vehicle import Vehicle
     from edgenavi.cli.drive_view import follow
-    from edgenavi.vehicles.contact import Timing
-    from edgenavi.vehicles.location import parse_floors
-    from edgenavi.vehicles.messages import VehicleError, VehicleId
-    from edgenavi.vehicles.vehicle import Vehicle
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
 

@@ -6,9 +6,9 @@ import sys
 import termios
 import threading
 
+from edge_client.vehicles.master import Progress, Status
+from edge_client.vehicles.vehicle import Vehicle
 from edgenavi.cli.output import print_line
-from edgenavi.vehicles.master import Progress, Status
-from edgenavi.vehicles.vehicle import Vehicle
 
 _POLL_SECONDS = 0.1
 

@@ -68,12 +68,12 @@ def join(
 ) -> None:
     """Take part in a run as one robot, until the run is done."""
     stop, pinned = stop_on_signals(), _known_layers(pin or [])
+    from edge_client.availability import Availability
     from edge_client.federation.join import join as take_part
     from edge_client.federation.store import is_client, read_client
-    from edgenavi.allocator import keep_freed_memory
-    from edgenavi.availability import Availability
-    from edgenavi.demonstrations import Demonstrations, choose_scan
-    from edgenavi.robot import Robot
+    from edge_client.learning.allocator import keep_freed_memory
+    from edge_client.robot import Robot
+    from edge_client.training_data import Demonstrations, choose_scan
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
     from shared.privacy.keyholder_file import read_keyholder_file

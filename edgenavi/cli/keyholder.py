@@ -30,7 +30,7 @@ def init(
     json: Json = False,
 ) -> None:
     """Make a key holder: its key, and the least protection that it and its robots accept."""
-    from edgenavi.keyholder.folder import create_keyholder
+    from coordinator.keyholder.folder import create_keyholder
     from shared.privacy.terms import Protection
     from shared.settings.choices import Choice, resolve
 
@@ -51,7 +51,7 @@ def admit(
     json: Json = False,
 ) -> None:
     """Let a robot that you know to be real count towards a sum. It replaces any of that name."""
-    from edgenavi.keyholder.folder import KeyHolderFolder
+    from coordinator.keyholder.folder import KeyHolderFolder
 
     file = KeyHolderFolder(folder).admit(name)
     summary = (
@@ -74,8 +74,8 @@ def serve(
 ) -> None:
     """Give the coordinator the sum of each round's masks, once, until stopped."""
     stop = stop_on_signals()
-    from edgenavi.keyholder.folder import KeyHolderFolder
-    from edgenavi.keyholder.serve import serve as serve_sums
+    from coordinator.keyholder.folder import KeyHolderFolder
+    from coordinator.keyholder.serve import serve as serve_sums
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
 

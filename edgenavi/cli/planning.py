@@ -13,7 +13,7 @@ from edgenavi.cli.settings_options import SettingsFlags, with_settings_flags
 from shared.errors import require_extra
 
 if TYPE_CHECKING:
-    from edge_client.runtime.plan import Plan
+    from edge_client.runtime.answers import Plan
 
 app = typer.Typer()
 
@@ -38,9 +38,9 @@ def train(
 ) -> None:
     """Train a planner for one site, with no broker. --rounds counts epochs."""
     require_extra("train", "torch", "onnx")
-    from edgenavi.allocator import keep_freed_memory
-    from edgenavi.demonstrations import Demonstrations, choose_scan
-    from edgenavi.new_run import inherited_choices
+    from edge_client.learning.allocator import keep_freed_memory
+    from edge_client.training_data import Demonstrations, choose_scan
+    from edgenavi.runs import inherited_choices
     from sim_bridges.data.folder import DataFolder
 
     show_logs()

@@ -41,7 +41,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a model as an ONNX bundle, checked against torch."""
-    from edgenavi.driving.exporting import export_model
+    from edgenavi.runs import export_model
 
     show_logs()
     bundle = export_model(source, out, int8, encoder)
@@ -78,8 +78,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Let a bundle follow a split's instructions, and score it."""
-    from edge_client.runtime.drive import pose_of
-    from edgenavi.driving.running import Runner
+    from edge_client.runtime.running import Runner, pose_of
     from shared.navigation.results import write_results
 
     if (split is None) == (instruction is None):
@@ -116,7 +115,7 @@ def serve(
 ) -> None:
     """Answer JSON lines on standard input and output, until the input ends."""
     from edge_client.runtime.policy import Policy
-    from edgenavi.driving.serving import serve_policy
+    from edge_client.runtime.serving import serve_policy
 
     show_logs()
     serve_policy(Policy(bundle, data, scan, features), sys.stdin.buffer, sys.stdout.buffer)
@@ -125,7 +124,7 @@ def serve(
 def _print_steps(instruction: str, steps: "list[tuple[Observation, Decision]]", as_json: bool) -> None:
     from dataclasses import asdict
 
-    from edge_client.runtime.drive import pose_of
+    from edge_client.runtime.running import pose_of
 
     if as_json:
         decisions = [asdict(decision) for _, decision in steps]

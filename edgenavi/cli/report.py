@@ -27,7 +27,7 @@ def report(
         raise InputError("say what to write: --out FILE for a page, --tensorboard DIR for events, or both")
     if tensorboard:
         require_extra("tensorboard", "tensorboardX")
-    from edgenavi.reporting.report import write_events, write_page
+    from edgenavi.experiments.reporting.report import write_events, write_page
 
     show_logs(logging.WARNING)
     if out:

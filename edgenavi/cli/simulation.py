@@ -24,8 +24,8 @@ from edgenavi.cli.settings_options import SettingsFlags, with_settings_flags
 from shared.errors import require_extra
 
 if TYPE_CHECKING:
-    from edgenavi.simulation.experiment import Experiment
-    from edgenavi.simulation.summary import Metrics, Summary
+    from edgenavi.experiments.simulation.experiment import Experiment
+    from edgenavi.experiments.simulation.summary import Metrics, Summary
 
 app = typer.Typer()
 
@@ -37,7 +37,7 @@ def demo(
 ) -> None:
     """Train six robots in generated houses, export their policies and run them."""
     require_extra("train", "torch", "onnx")
-    from edgenavi.simulation.demo import SETTINGS, run_demo
+    from edgenavi.experiments.simulation.demo import SETTINGS, run_demo
 
     with round_bars(SETTINGS.federation.rounds) as show:
         summary, onnx, random = run_demo(out, partial(show, "Rounds"))
@@ -73,7 +73,7 @@ def simulate(
 ) -> None:
     """Train a fleet with a client for each house, and score it."""
     require_extra("train", "torch")
-    from edgenavi.simulation.fleet import simulate as run_fleet
+    from edgenavi.experiments.simulation.fleet import simulate as run_fleet
 
     experiment = experiment_from_flags(
         data, out, flags, scans, language, fill_paths, device, broker, credentials, tensorboard, secure
@@ -99,7 +99,7 @@ def experiment_from_flags(
     tensorboard: Path | None = None,
     secure: bool = False,
 ) -> "Experiment":
-    from edgenavi.simulation.experiment import Experiment, stored_defaults
+    from edgenavi.experiments.simulation.experiment import Experiment, stored_defaults
 
     def absolute(path: Path | None) -> str | None:
         return str(path.absolute()) if path else None

@@ -11,7 +11,7 @@ from edgenavi.cli.output import print_json, print_line, show_logs
 from shared.errors import require_extra
 
 if TYPE_CHECKING:
-    from edgenavi.sites.saving import Saved
+    from edge_client.maps.saving import Saved
 
 app = typer.Typer()
 
@@ -44,7 +44,7 @@ def import_(
 ) -> None:
     """Make a site from a robot's map. Importing again keeps the names that were added."""
     require_extra("site", "yaml", "PIL", "networkx")
-    from edgenavi.sites.importing import Laying, import_map
+    from edge_client.maps.importing import Laying, import_map
 
     _print(import_map(file, out, scan, Laying(radius, spacing, keepout, inside), over, picture), as_json)
 
@@ -78,10 +78,10 @@ def survey(
     require_extra("site", "rosbags", "yaml", "PIL", "networkx")
     if model:
         require_extra("images", "torch", "transformers")
-    from edgenavi.sites.importing import Laying
-    from edgenavi.sites.survey.captioner import Captioner
-    from edgenavi.sites.survey.poses import PoseSource
-    from edgenavi.sites.survey.surveying import Survey, survey_bag
+    from edge_client.maps.importing import Laying
+    from edge_client.maps.survey.captioner import Captioner
+    from edge_client.maps.survey.poses import PoseSource
+    from edge_client.maps.survey.surveying import Survey, survey_bag
 
     show_logs()
     asked = Survey(
@@ -100,7 +100,7 @@ def name(
     as_json: Json = False,
 ) -> None:
     """Add names that people call a waypoint by."""
-    from edgenavi.sites.naming import name_waypoint
+    from edge_client.maps.naming import name_waypoint
 
     held, notes = name_waypoint(folder, scan, waypoint, names, remove)
     if as_json:

@@ -9,6 +9,9 @@ import msgspec
 from flask import Flask, Response, abort, request, send_file
 from werkzeug.exceptions import HTTPException
 
+from edge_client.maps.backdrop import backdrop_files
+from edge_client.maps.importing import Laying
+from edge_client.vehicles.vehicle import PAUSE_SECONDS, Vehicle
 from edgenavi.console import edits
 from edgenavi.console.guards import guard
 from edgenavi.console.history import ConflictError
@@ -17,9 +20,6 @@ from edgenavi.console.site import Site, check_route
 from edgenavi.console.site_view import describe_site
 from edgenavi.console.training import Training
 from edgenavi.console.uploads import store_uploads
-from edgenavi.sites.backdrop import backdrop_files
-from edgenavi.sites.importing import Laying
-from edgenavi.vehicles.vehicle import PAUSE_SECONDS, Vehicle
 from shared.errors import EdgenaviError, InputError
 from shared.navigation.walks import fill_gaps, walk_faults
 from shared.reading import MIB

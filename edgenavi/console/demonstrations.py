@@ -16,8 +16,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
+from edge_client.maps.waypoint_file import write_records
 from edgenavi.console.history import ConflictError
-from edgenavi.sites.waypoint_file import write_records
 from shared.navigation.graph import Graph
 from shared.navigation.walks import walk_faults
 from shared.records import Problems, Record, read_records

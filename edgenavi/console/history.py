@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgenavi.sites.waypoint_file import rewrite
+from edge_client.maps.waypoint_file import rewrite
 from shared.errors import EdgenaviError
 from shared.reading import MIB
 

@@ -4,11 +4,11 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from edge_client.runtime.answers import Plan
 from edge_client.runtime.bundle import MANIFEST, is_bundle
-from edge_client.runtime.plan import Plan
 from edge_client.runtime.policy import Policy
+from edge_client.vehicles.planner import Blocked
 from edgenavi.console.site import Site
-from edgenavi.vehicles.planner import Blocked
 from shared.errors import InputError
 from shared.navigation.walks import walk_faults
 

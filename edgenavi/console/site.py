@@ -4,15 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from edge_client.maps.backdrop import backdrop_files
+from edge_client.maps.importing import Laying, import_map
+from edge_client.maps.lanes import Lane, both_ways
+from edge_client.maps.naming import name_waypoint
+from edge_client.maps.waypoint_file import WaypointFile, choose_scan
 from edgenavi.console import edits
 from edgenavi.console.demonstrations import Demonstration, Demonstrations, State, aside_file, split_files
 from edgenavi.console.history import History
 from edgenavi.console.site_map import SiteMap, closed_lanes
-from edgenavi.sites.backdrop import backdrop_files
-from edgenavi.sites.importing import Laying, import_map
-from edgenavi.sites.lanes import Lane, both_ways
-from edgenavi.sites.naming import name_waypoint
-from edgenavi.sites.waypoint_file import WaypointFile, choose_scan
 from shared.errors import InputError
 from shared.navigation.graph import Graph
 from shared.navigation.walks import walk_faults

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from itertools import count
 from pathlib import Path
 
-from edgenavi.sites.lanes import Lane, both_ways, lanes_of, with_lanes
-from edgenavi.sites.waypoint_file import Waypoint, WaypointFile
+from edge_client.maps.lanes import Lane, both_ways, lanes_of, with_lanes
+from edge_client.maps.waypoint_file import Waypoint, WaypointFile
 from shared.errors import InputError
 from shared.navigation.graph import Graph
 from shared.records import Problems, read_records

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from edge_client.maps.backdrop import backdrop_files
+from edge_client.vehicles.location import STOREY_METRES
 from edgenavi.console.demonstrations import Demonstrations
 from edgenavi.console.site import Site
-from edgenavi.sites.backdrop import backdrop_files
-from edgenavi.vehicles.location import STOREY_METRES
 from shared.errors import InputError
 from shared.navigation.graph import Graph
 from shared.reading import file_stamp, read_text

@@ -8,8 +8,8 @@ from pathlib import Path, PureWindowsPath
 import yaml
 from werkzeug.datastructures import FileStorage
 
-from edgenavi.sites.importing import Laying
-from edgenavi.sites.map_file import read_map_file
+from edge_client.maps.importing import Laying
+from edge_client.maps.map_file import read_map_file
 from shared.errors import InputError
 from shared.records import Record
 

@@ -19,7 +19,7 @@ from shared.mqtt.events import Disconnected
 from shared.mqtt.link import Link
 from shared.mqtt.topics import Topics
 from shared.protocol.messages import MAX_MESSAGE_BYTES
-from shared.protocol.transfer import CHUNK_BYTES
+from shared.protocol.transfer.chunks import CHUNK_BYTES
 
 _HEADER_BYTES = 250
 # Chunks from two units up: one unit would leave no room for an invitation's settings to grow.

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shared.navigation.distances import Distances
+from shared.navigation.distances import Distances, Ways
 from shared.navigation.observation import Candidate
-from shared.navigation.ways import Ways
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -12,9 +12,9 @@ from edge_client.learning.tensors import as_tensors
 from edge_client.local_trainer import LocalTrainer
 from edge_client.methods import pfednavi
 from edge_client.methods.holdout import hold_out
+from edge_client.training_data import Demonstrations
 from edge_client.turn import PersonalState, Turn
-from edgenavi.demonstrations import Demonstrations
-from edgenavi.simulation.methods import central
+from edgenavi.experiments.simulation.methods import central
 from shared.errors import InputError
 from shared.settings.choices import changed
 from shared.settings.schema import Settings

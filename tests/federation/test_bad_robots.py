@@ -12,8 +12,8 @@ from coordinator.run import read_global
 from edge_client.agents import choose_settings
 from edge_client.turn import PersonalState, Trained
 from shared.settings.choices import choice_in_flag
-from tests.edgenavi.reporting.pages import page_of, part, rows
-from tests.edgenavi.reporting.runs import record
+from tests.edgenavi.experiments.reporting.pages import page_of, part, rows
+from tests.edgenavi.experiments.reporting.runs import record
 from tests.federation.standin import run_settings
 from tests.federation.virtual import COORDINATOR
 

@@ -32,7 +32,7 @@ COORDINATOR_PHASES = [
     "after:coordinator.rounds.lifecycle:Rounds._abandon:1",  # as the run becomes done
 ]
 ROBOT_PHASES = [
-    "after:shared.protocol.window:Window.accept:1",
+    "after:shared.protocol.transfer.windows:Window.accept:1",
     "after:tests.federation.standin:StandIn.take_turn:1",
     "after:edge_client.federation.store:ClientStore.commit:1",
     "after:edge_client.federation.machine:chunks_for:1",

@@ -7,9 +7,9 @@ import pytest
 from coordinator.rounds import machine
 from coordinator.run import create_run
 from edge_client.federation import service
-from shared.protocol import peer
 from shared.protocol.messages import Chunk
-from shared.protocol.transfer import CHUNK_BYTES
+from shared.protocol.transfer import windows
+from shared.protocol.transfer.chunks import CHUNK_BYTES
 from tests.brokers import Mosquitto
 from tests.federation.reference import reference_run
 from tests.federation.standin import first_weights, run_settings
@@ -39,7 +39,9 @@ def note_sizes(monkeypatch, module, parser):
 def test_chunks_are_joined_if_the_broker_takes_them_and_no_connection_breaks_to_find_out(
     tmp_path, monkeypatch, caplog, limit, chunks
 ):
-    monkeypatch.setattr(peer.Peer, "wants_joined", property(lambda self: self.may_join))  # whatever the load
+    monkeypatch.setattr(
+        windows.Peer, "wants_joined", property(lambda self: self.may_join)
+    )  # whatever the load
     up = note_sizes(monkeypatch, machine, "parse_from_client")
     down = note_sizes(monkeypatch, service, "parse_from_coordinator")
     with Mosquitto(tmp_path, limit) as broker, Threads(tmp_path, broker.url) as fleet:

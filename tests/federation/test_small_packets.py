@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from coordinator.keyholder.folder import create_keyholder
+from coordinator.keyholder.serve import serve
 from coordinator.rounds.peers import Peers
 from coordinator.run import create_run, read_history
 from coordinator.secure.settings import with_keyholders
-from edgenavi.keyholder.folder import create_keyholder
-from edgenavi.keyholder.serve import serve
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import Credentials
 from shared.privacy.terms import Protection

@@ -13,7 +13,7 @@ from edge_client.agents.envdrop.preprocessing import (
     pad_instructions,
     read_instruction,
 )
-from edge_client.runtime.decision import Decision, decide
+from edge_client.runtime.answers import Decision, decide
 from edge_client.runtime.sessions import OnnxGraph
 from shared.errors import InputError, StorageError
 from shared.navigation.observation import Candidate, ObservationBatch, place_code

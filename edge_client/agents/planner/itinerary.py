@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from edge_client.agents.interface import Lane
-from edge_client.runtime.plan import Alternative, Plan
+from edge_client.runtime.answers import Alternative, Plan
+from shared.navigation.distances import Ways
 from shared.navigation.graph import Graph
-from shared.navigation.ways import Ways
 
 SURE_CONFIDENCE, SURE_PROBABILITY = 0.9, 0.8
 

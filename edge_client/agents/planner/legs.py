@@ -13,8 +13,8 @@ from edge_client.agents.planner.language.errands import Leg
 from edge_client.agents.planner.language.following import door_of, follow
 from edge_client.agents.planner.language.roles import Role
 from edge_client.agents.planner.scoring import Choice, RouteScorer
+from shared.navigation.distances import Ways
 from shared.navigation.graph import Graph
-from shared.navigation.ways import Ways
 
 MOST_LEGS = 32
 KEPT = 4  # itineraries: the plan and its alternatives

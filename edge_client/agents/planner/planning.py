@@ -18,7 +18,7 @@ from edge_client.agents.planner.legs import KEPT, MOST_LEGS, LegPlanner
 from edge_client.agents.planner.memory import halts_of, is_round_trip
 from edge_client.agents.planner.scoring import RouteScorer
 from edge_client.agents.planner.site_index import SiteIndex
-from edge_client.runtime.plan import Plan
+from edge_client.runtime.answers import Plan
 from shared.navigation.episode import Episode
 from shared.navigation.words import split_words
 

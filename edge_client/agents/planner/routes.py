@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from edge_client.agents.planner.sights import NAMES, PANORAMA, SLOTS, column_of
+from shared.navigation.distances import Ways
 from shared.navigation.views import COLUMNS, VIEW_SPACING
-from shared.navigation.ways import Ways
 from shared.weights import Floats
 
 Ints = NDArray[np.int64]

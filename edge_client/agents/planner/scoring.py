@@ -11,7 +11,7 @@ from edge_client.agents.planner.instructions import sentence_ends
 from edge_client.agents.planner.options import PlannerOptions
 from edge_client.agents.planner.sights import SLOTS
 from edge_client.agents.planner.site_index import SiteIndex
-from shared.navigation.ways import Ways
+from shared.navigation.distances import Ways
 from shared.weights import Floats
 
 _SLOTS_AT_ONCE = 4096

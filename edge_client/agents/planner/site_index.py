@@ -12,7 +12,7 @@ from edge_client.agents.planner.memory import Memory
 from edge_client.agents.planner.routes import Layout, Tree
 from edge_client.agents.planner.sights import Sights
 from edge_client.agents.planner.site import Site
-from shared.navigation.ways import Ways
+from shared.navigation.distances import Ways
 from shared.settings.schema import Settings
 
 _FAR_SIGHTS = 16

@@ -17,19 +17,19 @@ from edge_client.federation.problems import problem_of
 from edge_client.federation.store import read_client
 from edge_client.learning.tensors import as_tensors
 from edge_client.local_trainer import LocalTrainer
+from edge_client.robot import Robot
 from edge_client.runtime.bundle import MANIFEST, read_bundle
+from edge_client.training_data import Demonstrations
 from edge_client.turn import PersonalState, Turn
 from edgenavi.cli.settings_options import SettingsFlags
-from edgenavi.demonstrations import Demonstrations
-from edgenavi.driving.exporting import export_model
-from edgenavi.reporting.houses import layer_section
-from edgenavi.robot import Robot
-from edgenavi.simulation.summary import read_summary
+from edgenavi.experiments.reporting.houses import layer_section
+from edgenavi.experiments.simulation.summary import read_summary
+from edgenavi.runs import export_model
 from shared.errors import InputError, StorageError
 from shared.settings.schema import Settings
 from shared.weights import layers_of
 from sim_bridges.data.folder import DataFolder
-from tests.edgenavi.simulation.tiny import one_worker
+from tests.edgenavi.experiments.simulation.tiny import one_worker
 
 TOY = Path(__file__).with_name("toy")
 WITH_TOY = os.environ | {

@@ -17,8 +17,8 @@ from edge_client.agents.envdrop.tensors import initial_weights
 from edge_client.export.bundling import export_bundle, make_bundle
 from edge_client.learning.tensors import as_tensors
 from edge_client.runtime.bundle import read_bundle
-from edge_client.runtime.drive import drive, follow
 from edge_client.runtime.policy import Policy
+from edge_client.runtime.running import drive, follow
 from shared.errors import EdgenaviError, InputError
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph

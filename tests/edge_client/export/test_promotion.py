@@ -9,8 +9,8 @@ from scipy.stats import binomtest
 from edge_client.agents.envdrop.tensors import initial_weights
 from edge_client.export.promotion import BundlePromoter, is_clearly_worse, split_episodes
 from edge_client.runtime.bundle import IMAGE, Bundle, read_bundle, write_bundle
-from edge_client.runtime.drive import drive
 from edge_client.runtime.policy import Policy
+from edge_client.runtime.running import drive
 from shared.navigation.episode import Episode
 from shared.settings.choices import changed
 from sim_bridges.simulator import GraphSimulator

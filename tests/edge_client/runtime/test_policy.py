@@ -10,7 +10,7 @@ import pytest
 
 import edgenavi
 from edge_client.runtime.bundle import Bundle, read_bundle
-from edge_client.runtime.drive import follow
+from edge_client.runtime.running import follow
 from edgenavi import Candidate, EdgenaviError, Policy
 from shared.settings.choices import changed
 from sim_bridges.data.folder import DataFolder

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from edge_client.runtime.serving import serve_policy
 from edgenavi import Policy
-from edgenavi.driving.serving import serve_policy
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 

@@ -18,7 +18,7 @@ from edge_client.vision.export import encoder_graph
 from edge_client.vision.extraction import extract_features
 from edge_client.vision.panorama_index import find_panoramas
 from edgenavi.cli.main import app
-from edgenavi.driving.exporting import export_model
+from edgenavi.runs import export_model
 from shared.errors import InputError
 from shared.settings.schema import FeatureSettings, ModelSettings, Settings
 from sim_bridges.data.folder import DataFolder

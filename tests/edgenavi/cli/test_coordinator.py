@@ -6,7 +6,7 @@ import safetensors.numpy
 
 from coordinator.run import create_run, read_settings, read_weights
 from edge_client.agents.envdrop.tensors import initial_weights
-from edgenavi.new_run import start_run
+from edgenavi.runs import start_run
 from shared.errors import InputError
 from shared.settings.choices import changed
 from shared.settings.schema import Settings

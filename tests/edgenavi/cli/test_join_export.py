@@ -11,7 +11,7 @@ from edge_client.export.bundling import export_bundle
 from edge_client.export.promotion import split_episodes
 from edge_client.federation.store import ClientStore
 from edge_client.runtime.bundle import read_bundle
-from edgenavi.driving.exporting import export_model
+from edgenavi.runs import export_model
 from shared.settings.choices import changed
 from tests.edge_client.export.trained import trained_model
 from tests.federation.threads import Threads

@@ -6,8 +6,8 @@ import pytest
 
 from coordinator.run import create_run
 from edge_client.runtime.bundle import read_bundle
-from edgenavi.driving.exporting import export_model
-from edgenavi.driving.running import Runner
+from edge_client.runtime.running import Runner
+from edgenavi.runs import export_model
 from shared.errors import InputError
 from tests.edge_client.export.trained import trained_model
 from tests.sim_bridges.data.folders import save

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from edgenavi.sites.naming import name_waypoint
+from edge_client.maps.naming import name_waypoint
 from sim_bridges.data.folder import DataFolder
 from tests.edgenavi.console.in_process import WAYPOINTS, Tab, app_for, contents, read_lines, write_lines
 

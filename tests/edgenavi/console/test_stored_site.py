@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from edgenavi.sites.backdrop import read_backdrop
+from edge_client.maps.backdrop import read_backdrop
 from tests.edgenavi.console.in_process import Tab, app_for
 
 SAMPLE = Path(__file__).parents[2] / "samples/site-v1"

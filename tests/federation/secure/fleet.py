@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from coordinator.keyholder.folder import create_keyholder
+from coordinator.keyholder.service import Service
+from coordinator.keyholder.sum_history import SumHistory
 from coordinator.run import create_run
 from coordinator.secure.settings import with_keyholders
 from edge_client.federation.store import ClientStore
-from edgenavi.keyholder.folder import create_keyholder
-from edgenavi.keyholder.service import Service
-from edgenavi.keyholder.sum_history import SumHistory
 from shared.privacy.keyholder_file import read_keyholder_file
 from shared.privacy.terms import Protection
 from shared.settings.choices import changed

@@ -9,12 +9,12 @@ import pytest
 
 from coordinator.access.accounts import AccessFolder
 from coordinator.access.enrollment import enroll
+from coordinator.keyholder.folder import KeyHolderFolder, create_keyholder
 from coordinator.run import read_history, read_settings, read_status
 from coordinator.secure.settings import with_keyholders
 from edge_client.federation.join import join
 from edge_client.federation.store import ClientStore
-from edgenavi.keyholder.folder import KeyHolderFolder, create_keyholder
-from edgenavi.new_run import start_run
+from edgenavi.runs import start_run
 from shared.errors import InputError
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import load_credentials
@@ -23,7 +23,7 @@ from shared.privacy.terms import Protection
 from shared.settings.choices import changed
 from shared.settings.schema import Settings
 from tests.brokers import wait_until
-from tests.edgenavi.simulation.tiny import TINY
+from tests.edgenavi.experiments.simulation.tiny import TINY
 from tests.federation.standin import StandIn
 
 
@@ -41,7 +41,7 @@ def test_a_fleet_with_accounts_finishes_although_its_key_holder_is_killed_after_
     url = re.search(r"mqtt://[\d.:]+", coordinator.log.read_text())[0]
     serve = ("keyholder", "serve", holder, "--broker", url, "--credentials", access.robot(made["name"]))
     doomed = spawn(
-        "tests.federation.doomed", "after:edgenavi.keyholder.sum_history:SumHistory.spend:1", *serve
+        "tests.federation.doomed", "after:coordinator.keyholder.sum_history:SumHistory.spend:1", *serve
     )
     stop = threading.Event()
 

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from coordinator.keyholder.folder import KeyHolderFolder, create_keyholder
+from coordinator.keyholder.service import Service
+from coordinator.keyholder.sum_history import SumHistory
 from coordinator.secure.settings import with_keyholders
 from coordinator.secure.sums import unmasked_sum
 from edge_client.federation.machine import Participant
@@ -16,16 +19,13 @@ from edge_client.federation.service import Service as RobotService
 from edge_client.federation.store import ClientStore
 from edge_client.federation.turns import take_turn
 from edge_client.federation.upload import shared_delta
-from edgenavi.keyholder.folder import KeyHolderFolder, create_keyholder
-from edgenavi.keyholder.service import Service
-from edgenavi.keyholder.sum_history import SumHistory
 from shared.errors import StorageError
 from shared.privacy.requests import Request, encode_request, parse_response
 from shared.privacy.terms import Protection, terms_of
 from shared.protocol.capabilities import capabilities_with
 from shared.protocol.codec import encode
 from shared.protocol.messages import Invite, Report, encode_message, parse_from_client
-from shared.protocol.transfer import describe
+from shared.protocol.transfer.chunks import describe
 from shared.settings.choices import changed
 from tests.federation.secure.fleet import SHAPES, WEIGHTS, admit, secure_settings
 from tests.federation.standin import StandIn, run_settings

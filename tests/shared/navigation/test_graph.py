@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgenavi.datasets.stats import diameter
 from shared.errors import did_you_mean
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.navigation.metrics import score_episode
+from sim_bridges.datasets.stats import diameter
 from sim_bridges.graph_sim import BatchSimulator, World
 from sim_bridges.house import House
 from sim_bridges.teacher import Route, Teacher

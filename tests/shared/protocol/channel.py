@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from shared.protocol.download import Download
 from shared.protocol.messages import Chunk
-from shared.protocol.peer import Peer
-from shared.protocol.transfer import chunks_for, describe
+from shared.protocol.transfer.chunks import chunks_for, describe
+from shared.protocol.transfer.downloads import Download
+from shared.protocol.transfer.windows import Peer
 
 HEADER_BYTES = 220
 TICK_SECONDS = 0.25

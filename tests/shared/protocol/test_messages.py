@@ -18,7 +18,7 @@ from shared.protocol.messages import (
     parse_from_client,
     parse_from_coordinator,
 )
-from shared.protocol.transfer import CHUNK_BYTES
+from shared.protocol.transfer.chunks import CHUNK_BYTES
 from shared.settings.schema import Settings
 
 RUN, SHA = "0123456789abcdef", "f" * 64

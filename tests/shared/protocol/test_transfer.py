@@ -3,9 +3,8 @@ import random
 from msgspec.structs import replace
 
 from shared.protocol.messages import MAX_WANTED, Blob, Want
-from shared.protocol.peer import Peer
-from shared.protocol.transfer import CHUNK_BYTES, chunks_for, describe, spans_for
-from shared.protocol.window import Window
+from shared.protocol.transfer.chunks import CHUNK_BYTES, chunks_for, describe, spans_for
+from shared.protocol.transfer.windows import Peer, Window
 
 DATA = random.Random(0).randbytes(20 * CHUNK_BYTES + 5)
 BLOB = describe(DATA)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from edgenavi.datasets.check import check_folder
 from shared.errors import InputError
 from shared.settings.schema import FeatureSettings
 from sim_bridges.data.folder import DataFolder
+from sim_bridges.datasets.check import check_folder
 from sim_bridges.features.captions import caption_views
 from sim_bridges.features.source import load_house
 from tests.sim_bridges.data.folders import save, site

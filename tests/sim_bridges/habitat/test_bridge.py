@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from edge_client.runtime.bundle import read_bundle, write_bundle
-from edgenavi.driving.running import Runner
+from edge_client.runtime.running import Runner
 from shared.errors import InputError
 from shared.navigation.episode import Episode
 from shared.settings.schema import FeatureSettings

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from edgenavi.driving.running import Runner
+from edge_client.runtime.running import Runner
 from sim_bridges.generated.folder import write_houses
 from sim_bridges.generated.layout import draw_plan
 from sim_bridges.habitat.glb import Box, write_glb

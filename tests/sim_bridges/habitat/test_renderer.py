@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from scripts.learn_from_pixels import walk_at_random
+from scripts.benchmarks.learn_from_pixels import walk_at_random
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.generated.folder import write_houses
 from sim_bridges.generated.layout import draw_plan

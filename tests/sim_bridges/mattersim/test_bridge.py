@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from edge_client.runtime.running import Runner
 from edgenavi.doctor.simulators import check_in_subprocess
-from edgenavi.driving.running import Runner
 from shared.errors import InputError, MissingError
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph

@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import dijkstra
 from edge_client.agents.planner.language.english import ORDINALS
 from edge_client.agents.planner.language.errands import Leg
 from edge_client.agents.planner.language.words import normal_words
+from shared.navigation.distances import Ways
 from shared.navigation.graph import Graph
-from shared.navigation.ways import Ways
 
 _AS_NEAR_METRES = 0.5
 _STOREY_METRES = 1.5

@@ -3,8 +3,8 @@
 from unittest.mock import patch
 
 from edge_client.agents import choose_settings
+from edge_client.robot import Demonstrations
 from edgenavi import training
-from edgenavi.robot import Demonstrations
 from shared.settings.choices import changed
 from sim_bridges.data.folder import DataFolder
 

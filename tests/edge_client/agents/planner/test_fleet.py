@@ -5,9 +5,9 @@ import json
 import pytest
 
 from edge_client.agents import choose_settings
-from edgenavi.driving.exporting import export_model
+from edgenavi.runs import export_model
 from tests.edge_client.agents.planner.office import write_office
-from tests.edgenavi.simulation.tiny import one_worker
+from tests.edgenavi.experiments.simulation.tiny import one_worker
 
 FLAGS = (
     "--preset",

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from edge_client.runtime.running import Runner
 from edgenavi import EdgenaviError, Policy
-from edgenavi.driving.running import Runner
-from shared.navigation.ways import Ways
+from shared.navigation.distances import Ways
 from tests.edge_client.agents.planner.office import EAST, write_lines, write_office
 from tests.sim_bridges.mattersim.stand_in import stand_in
 

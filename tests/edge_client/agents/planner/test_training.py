@@ -11,9 +11,9 @@ from edge_client.export.bundling import make_bundle
 from edge_client.export.promotion import BundlePromoter, split_episodes
 from edge_client.federation.upload import build_upload
 from edge_client.local_trainer import LocalTrainer
+from edge_client.training_data import Demonstrations
 from edge_client.turn import PersonalState, Turn
 from edgenavi import EdgenaviError, Policy
-from edgenavi.demonstrations import Demonstrations
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.protocol.codec import decode

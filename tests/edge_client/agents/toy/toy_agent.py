@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from edge_client.agents.interface import Agent, Options
-from edge_client.runtime.decision import decide
+from edge_client.runtime.answers import decide
 from edge_client.runtime.sessions import OnnxGraph
 from shared.navigation.words import tokenize
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from edge_client.agents.planner.language.english import FUNCTION_WORDS
 from edge_client.agents.planner.language.words import normal_words
+from edge_client.maps.importing import import_map
 from edgenavi import Policy
-from edgenavi.sites.importing import import_map
 from tests.edge_client.agents.planner.office import write_lines
 from tests.edge_client.agents.planner.sites import SITES
 

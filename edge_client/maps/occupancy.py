@@ -1,0 +1,117 @@
+"""A Nav2 occupancy map, read by the rules of nav2_map_server."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from edge_client.maps.lanes import read_point
+from edge_client.maps.map_file import read_map_file
+from shared.errors import InputError
+from shared.records import Record
+
+MAX_CELLS = 64_000_000  # 400 m by 400 m at 5 cm
+FREE, UNKNOWN, OCCUPIED = 254, 205, 0  # the shades that map_saver writes
+
+Points = NDArray[np.float64]  # [n, 2]
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    cells: NDArray[np.uint8]  # [rows, columns], the bottom row first
+    resolution: float  # metres a cell
+    origin: tuple[float, float, float]  # x, y and yaw of the bottom left corner
+
+    def to_world(self, cells: ArrayLike) -> Points:
+        """From (column, row), where whole numbers are the cells' corners."""
+        return np.asarray(np.asarray(cells) * self.resolution @ self._rotation().T + self.origin[:2])
+
+    def to_cells(self, points: ArrayLike) -> Points:
+        return np.asarray((np.asarray(points) - self.origin[:2]) @ self._rotation() / self.resolution)
+
+    def at(self, points: ArrayLike) -> NDArray[np.uint8]:
+        columns, rows = np.floor(self.to_cells(points)).T
+        inside = (rows >= 0) & (rows < self.cells.shape[0]) & (columns >= 0) & (columns < self.cells.shape[1])
+        found = np.full(len(rows), UNKNOWN, np.uint8)
+        found[inside] = self.cells[rows[inside].astype(int), columns[inside].astype(int)]
+        return found
+
+    def without(self, mask: "Occupancy") -> "Occupancy":
+        """Closes each cell whose centre is occupied in the mask, which has its own origin and scale."""
+        cells = self.cells.copy()
+        centres = np.arange(cells.shape[1]) + 0.5
+        for number, row in enumerate(cells):
+            points = self.to_world(np.column_stack([centres, np.full_like(centres, number + 0.5)]))
+            row[(mask.at(points) == OCCUPIED) & (row == FREE)] = UNKNOWN
+        return replace(self, cells=cells)
+
+    def _rotation(self) -> Points:
+        cos, sin = math.cos(self.origin[2]), math.sin(self.origin[2])
+        return np.array([[cos, -sin], [sin, cos]])
+
+
+def read_occupancy_file(path: Path) -> Occupancy:
+    kind, description = read_map_file(path)
+    if kind != "occupancy":
+        raise InputError(f"{path}: is a graph; expected the YAML file of an occupancy map")
+    return read_occupancy(description)
+
+
+def read_occupancy(description: Record) -> Occupancy:
+    resolution, origin = description.field("resolution"), description.field("origin")
+    if not 0.001 <= resolution.as_number() <= 10:
+        raise resolution.error("expected metres a cell, from 0.001 to 10")
+    if len(origin.as_list()) != 3:
+        raise origin.error("expected [x, y, yaw]")
+    x, y = read_point(origin)
+    mode = description.field("mode").as_text().lower() if description.has("mode") else "trinary"
+    if mode not in ("trinary", "scale", "raw"):
+        raise description.field("mode").error(f"expected trinary, scale or raw, found {mode[:60]!r}")
+    states = _states_of_shades(description, mode)
+    shades, opaque = _read_picture(description.file.parent / description.field("image").as_text())
+    # map_saver writes unknown cells in a grey that its own `free_thresh` of 0.25 reads back as free,
+    # which would lay waypoints all round the outside of the building.
+    if mode == "trinary" and states[UNKNOWN] == FREE and shades.max() > UNKNOWN:
+        states[UNKNOWN] = UNKNOWN
+    cells = states[shades]
+    cells[~opaque] = UNKNOWN
+    return Occupancy(cells[::-1], resolution.as_number(), (x, y, origin.items()[2].as_number()))
+
+
+def _states_of_shades(description: Record, mode: str) -> NDArray[np.uint8]:
+    free, occupied = (description.field(key).as_number() for key in ("free_thresh", "occupied_thresh"))
+    if not 0 <= free <= occupied <= 1:
+        raise description.error("expected 0 <= free_thresh <= occupied_thresh <= 1")
+    negate = description.field("negate").as_flag()
+    shade = np.arange(256)
+    if mode == "raw":  # percentages, whatever `negate` says
+        chance = np.where(shade <= 100, shade / 100, np.nan)
+    else:
+        chance = shade / 255 if negate else 1 - shade / 255
+    is_free, is_occupied = (chance < free) | (chance == 0), (chance > occupied) | (chance == 1)
+    return np.select([is_free, is_occupied], [FREE, OCCUPIED], UNKNOWN).astype(np.uint8)
+
+
+def _read_picture(path: Path) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+    """Each pixel's mean of red, green and blue, and whether it is opaque."""
+    too_large = InputError(f"{path}: has more than the limit of {MAX_CELLS:,} cells; crop it or coarsen it")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            picture = Image.open(path, formats=["PPM", "PNG", "BMP", "JPEG", "TIFF", "GIF"])
+        with picture:
+            if picture.width * picture.height > MAX_CELLS:
+                raise too_large
+            if picture.mode.startswith("I"):  # 16 bits
+                return (np.asarray(picture) >> 8).astype(np.uint8), np.ones(picture.size[::-1], bool)
+            pixels = np.asarray(picture.convert("RGBA"))
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError, SyntaxError) as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged, or no picture ({error})"
+        raise InputError(f"{path}: the map's picture cannot be read: {cause}") from None
+    return (pixels[..., :3].sum(axis=2, dtype=np.uint16) // 3).astype(np.uint8), pixels[..., 3] == 255

@@ -1,0 +1,71 @@
+"""Draws a site's waypoints with their ids, a panel for each floor, so that a person can name them."""
+
+import io
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from edge_client.maps.lanes import lanes_of
+from edge_client.maps.occupancy import Occupancy, Points
+from edge_client.maps.waypoint_file import Waypoint
+
+_LINK, _ONE_WAY, _PLAIN, _NAMED = "#8fb4d9", "#d9822b", "#1f5c99", "#1b7f3b"
+_BORDER = 120  # pixels, for the labels at the edge
+_LINK_PIXELS, _MIN_SIDE, _MAX_SIDE = 70, 900, 6000
+
+
+def draw_site(waypoints: Sequence[Waypoint], backdrop: Occupancy | None) -> bytes:
+    """A PNG file. One-way lanes have arrows, and named waypoints are green."""
+    at = {waypoint["id"]: np.array(waypoint["position"][:2]) for waypoint in waypoints}
+    lanes = {(a, b) for a, b in lanes_of(waypoints) if a in at and b in at}
+    floors = list(dict.fromkeys(waypoint.get("floor") for waypoint in waypoints))
+    columns = math.ceil(math.sqrt(len(floors)))
+    points = np.array(list(at.values()))
+    low, high = points.min(axis=0) - 2 * bool(backdrop), points.max(axis=0) + 2 * bool(backdrop)
+    span = max((high - low).max(), 1.0)
+    usual = max(float(np.median([math.dist(at[a], at[b]) for a, b in lanes] or [1.0])), 0.01)
+    scale = min(max(_LINK_PIXELS / usual, _MIN_SIDE / columns / span), _MAX_SIDE / columns / span)
+    width, height = (int(side) + 2 * _BORDER for side in (high - low) * scale)
+    pixels = {name: (point - (low[0], high[1])) * (scale, -scale) + _BORDER for name, point in at.items()}
+    sheet = Image.new("RGB", (width * columns, height * -(-len(floors) // columns)), "white")
+    for number, floor in enumerate(floors):
+        panel = Image.new("RGB", (width, height), "white")
+        if backdrop:
+            corner = np.array([low[0] - _BORDER / scale, high[1] + _BORDER / scale])
+            panel.paste(_resampled(backdrop, corner, scale, panel.size))
+        here = [waypoint for waypoint in waypoints if waypoint.get("floor") == floor]
+        _draw_floor(ImageDraw.Draw(panel), str(floor or ""), here, pixels, lanes)
+        sheet.paste(panel, (number % columns * width, number // columns * height))
+    content = io.BytesIO()
+    sheet.save(content, "PNG")
+    return content.getvalue()
+
+
+def _resampled(backdrop: Occupancy, corner: Points, scale: float, size: tuple[int, int]) -> Image.Image:
+    start, right, down = backdrop.to_cells(corner + np.array([[0, 0], [1, 0], [0, -1]]) / scale)
+    affine = np.column_stack([right - start, down - start, start]).ravel().tolist()
+    return Image.fromarray(backdrop.cells).transform(size, Image.Transform.AFFINE, affine, fillcolor=255)
+
+
+def _draw_floor(
+    pen: ImageDraw.ImageDraw,
+    title: str,
+    waypoints: list[Waypoint],
+    pixels: dict[str, Points],
+    lanes: set[tuple[str, str]],
+) -> None:
+    here, font = {waypoint["id"] for waypoint in waypoints}, ImageFont.load_default(14)
+    pen.text((10, 10), title, "black", ImageFont.load_default(24))
+    for a, b in sorted(lane for lane in lanes if here.issuperset(lane)):
+        start, end = pixels[a], pixels[b]
+        pen.line([*start, *end], _LINK if (b, a) in lanes else _ONE_WAY, 2)
+        if (b, a) not in lanes and (length := np.linalg.norm(end - start)):
+            ahead, middle = (end - start) / length * 6, (start + end) / 2
+            aside = ahead[::-1] * (0.8, -0.8)
+            pen.polygon([*(middle + ahead), *(middle - ahead + aside), *(middle - ahead - aside)], _ONE_WAY)
+    for waypoint in waypoints:
+        (x, y), colour = pixels[waypoint["id"]], _NAMED if waypoint.get("names") else _PLAIN
+        pen.ellipse([x - 4, y - 4, x + 4, y + 4], colour)
+        pen.text((x + 5, y - 19), waypoint["id"], colour, font, stroke_width=2, stroke_fill="white")

@@ -1,0 +1,128 @@
+"""Where the robot was in the map's frame: from a chain of transforms, or from a topic of poses."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from edge_client.maps.survey.bag import Bag
+from sim_bridges.data.graphs import MAX_METRES
+
+_TRANSFORMS = "tf2_msgs/msg/TFMessage"
+_POSES = (
+    "geometry_msgs/msg/PoseStamped",
+    "geometry_msgs/msg/PoseWithCovarianceStamped",
+    "nav_msgs/msg/Odometry",
+)
+_BASES = ("base_link", "base_footprint")
+_COMMANDS = ("goal", "initialpose")  # poses that were sent to the robot
+
+Matrix = NDArray[np.float64]  # [4, 4]
+
+
+class Pose(NamedTuple):
+    time: int  # nanoseconds
+    x: float
+    y: float
+    yaw: float
+
+
+@dataclass(frozen=True)
+class PoseSource:
+    topic: str | None = None
+    frame: str = "map"
+    base: str | None = None
+
+
+def find_poses(bag: Bag, asked: PoseSource) -> PoseSource:
+    """What was asked for, or else the first topic that places the robot in the frame. Transforms lead."""
+    if asked.topic:
+        topics = [bag.topic(asked.topic, (_TRANSFORMS, *_POSES), "poses")]
+    else:
+        topics = [topic for topic in bag.topics_of([_TRANSFORMS]) if not topic.endswith("_static")]
+        if len(topics) > 1 and "/tf" not in topics:
+            raise bag.lacks("holds the transforms of several robots; choose one with --poses")
+        topics = ["/tf"] if "/tf" in topics else topics
+        topics += [topic for topic in bag.topics_of(_POSES) if not any(word in topic for word in _COMMANDS)]
+    frames: set[str] = set()
+    for source in (replace(asked, topic=topic) for topic in topics):
+        if next(read_poses(bag, source, frames), None):
+            return source
+    advice = f"; choose with --frame and --base-frame among {', '.join(sorted(frames)[:30])}" * bool(frames)
+    raise bag.lacks(f"has no poses of {asked.base or _BASES[0]} in the frame {asked.frame!r}{advice}")
+
+
+def read_poses(bag: Bag, source: PoseSource, frames: set[str] | None = None) -> Iterator[Pose]:
+    """Each is made of the latest transforms. The names of frames that it meets are added to `frames`."""
+    topic, frame, tree = (
+        str(source.topic),
+        source.frame.lstrip("/"),
+        _Tree(set() if frames is None else frames),
+    )
+    space = topic.rpartition("/")[0]
+    moving = (
+        topic if bag.types[topic] == _TRANSFORMS else f"{space}/tf" if f"{space}/tf" in bag.types else "/tf"
+    )
+    transforms = {moving, f"{moving}_static"} & set(bag.topics_of([_TRANSFORMS]))
+    bases = [source.base.lstrip("/")] if source.base else _BASES
+    for each, time, data in bag.messages({topic, *transforms}):
+        message = bag.decode(each, data)
+        if each in transforms:
+            for link in message.transforms:
+                moved = link.transform
+                tree.set(link.header.frame_id, link.child_frame_id, moved.translation, moved.rotation)
+            changed = {link.child_frame_id.lstrip("/") for link in message.transforms}
+        else:
+            pose = getattr(message.pose, "pose", message.pose)  # beside a covariance, or not
+            tree.set(message.header.frame_id or frame, f"<{topic}>", pose.position, pose.orientation)
+            bases, changed = [f"<{topic}>"], {f"<{topic}>"}
+        for base in bases if each == topic else ():
+            if (
+                not changed.isdisjoint(tree.ancestry(base))
+                and (found := tree.between(frame, base)) is not None
+            ):
+                yield Pose(time, float(found[0, 3]), float(found[1, 3]), math.atan2(found[1, 0], found[0, 0]))
+                break
+
+
+class _Tree:
+    """The latest transform from each frame to its parent."""
+
+    def __init__(self, frames: set[str]) -> None:
+        self._frames = frames
+        self._links: dict[str, tuple[str, list[float], list[float]]] = {}
+
+    def set(self, parent: str, child: str, shift: Any, turn: Any) -> None:
+        parent, child = parent.lstrip("/"), child.lstrip("/")
+        self._frames |= {frame for frame in (parent, child) if not frame.startswith("<")}
+        translation, rotation = [shift.x, shift.y, shift.z], [turn.x, turn.y, turn.z, turn.w]
+        # A localizer that is lost sends NaN.
+        if math.hypot(*translation) < MAX_METRES and 0.5 < math.hypot(*rotation) < 2:
+            self._links[child] = parent, translation, rotation
+        else:
+            self._links.pop(child, None)
+
+    def ancestry(self, frame: str) -> list[str]:
+        frames = [frame]
+        while frames[-1] in self._links and (parent := self._links[frames[-1]][0]) not in frames:
+            frames.append(parent)
+        return frames
+
+    def between(self, outer: str, inner: str) -> Matrix | None:
+        """From `inner`'s coordinates to `outer`'s, if the two hang together."""
+        above_outer, above_inner = self.ancestry(outer), self.ancestry(inner)
+        if (common := next((frame for frame in above_inner if frame in above_outer), None)) is None:
+            return None
+        up, down = (self._chain(frames[: frames.index(common)]) for frames in (above_inner, above_outer))
+        return np.asarray(np.linalg.solve(down, up), np.float64)
+
+    def _chain(self, frames: list[str]) -> Matrix:
+        whole, step = np.eye(4), np.eye(4)
+        for _, translation, rotation in map(self._links.__getitem__, frames):
+            step[:3, :3], step[:3, 3] = Rotation.from_quat(rotation).as_matrix(), translation
+            whole = step @ whole
+        return whole

@@ -1,0 +1,198 @@
+"""One job, from its first order to its end. Every transition is here; there is no I/O and no clock.
+
+    sending -> driving -> arrived
+       ^          |-> halted -> sending (the next leg, as an update of the same order)
+       |          '-> rerouting: the order is cancelled, and a new one covers the stops that are left
+       '-----------------'
+    any of these -> cancelling -> cancelled or failed
+
+Orders travel at QoS 0, so only the vehicle's state says whether one came. A copy keeps its ids, by which a
+vehicle that has it ignores it. That protects nothing once the vehicle has forgotten the order, so a copy goes
+only to one that has never shown the order, and is just as it was before. In any doubt the job fails.
+"""
+
+import math
+from typing import Literal
+
+from edge_client.vehicles.cancellation import Cancellation
+from edge_client.vehicles.contact import Contact, Timing
+from edge_client.vehicles.location import AT_WAYPOINT_METRES, Floors, locate
+from edge_client.vehicles.messages import Command, Error, State, VehicleError
+from edge_client.vehicles.order import Order
+from edge_client.vehicles.planner import Blocked, Plan, Planner
+from shared.errors import EdgenaviError
+
+Phase = Literal["sending", "driving", "halted", "rerouting", "cancelling", "arrived", "cancelled", "failed"]
+ENDS = ("arrived", "cancelled", "failed")
+
+
+def hindrance(state: State) -> str:
+    """Why the vehicle cannot start a job, or ""."""
+    busy = f"the vehicle is busy with order {state.order_id!r}" if state.busy else ""
+    return state.fault or busy or state.hold
+
+
+class Job:
+    """`pause` is the seconds spent at each stop on the way. With None, only `release` ends a halt."""
+
+    def __init__(
+        self, planner: Planner, plan: Plan, state: State, floors: Floors, timing: Timing, pause: float | None
+    ) -> None:
+        self.phase: Phase = "sending"
+        self.error: EdgenaviError | None = None
+        self.blocked: list[Blocked] = []
+        self.visited: list[str] = []  # the stops made so far
+        self._planner, self._floors, self._timing, self._pause = planner, floors, timing, pause
+        self._cancellation: Cancellation | None = None
+        self._avoid, self._leave_at = plan.avoid, math.inf
+        self._start(Order.along(plan, planner.graph, locate(planner.graph, state, floors), floors), state)
+
+    def release(self) -> None:
+        if self.phase == "halted":
+            self._leave_at = -math.inf
+
+    def cancel(self, now: float) -> None:
+        if self.phase not in (*ENDS, "cancelling"):
+            self._withdraw("cancelling", now)
+
+    def abandon(self, error: EdgenaviError, now: float) -> list[Command]:
+        """End without word from the vehicle, and try once to stop it."""
+        ahead = self.order.nodes[self.order.halt].id
+        self.error = type(error)(f"{error}. No cancel was confirmed, so it may still drive to {ahead!r}")
+        self.phase = "failed"
+        return Cancellation(self.order.id, self._timing, now).send(now)
+
+    def advance(self, contact: Contact, now: float) -> list[Command]:
+        """Call after every event, and as time passes."""
+        if self.phase in ENDS:
+            return []
+        state = contact.live_state(now)
+        if state is None and contact.is_lost(now):
+            return self.abandon(contact.absence(), now)
+        commands = []
+        try:
+            if state:
+                self._observe(state)
+            if state and not self._cancellation:
+                commands += self._follow(state, contact.heard_at, now)
+            if self._cancellation:
+                commands += self._stop(self._cancellation, contact, now)
+        except EdgenaviError as error:
+            self.error = error
+            self._withdraw("cancelling", now)
+            return self.advance(contact, now)
+        return commands
+
+    def _start(self, order: Order, state: State) -> None:
+        self.order, self.reached, self._taken = order, -1, False
+        self.stops_left = [order.nodes[index].id for index in order.halts]
+        self._cancellation = None
+        self._offer(state)
+
+    def _offer(self, state: State) -> None:
+        self.phase = "sending"
+        self._before, self._old_errors = state, set(state.errors)
+        self._sent_at: list[float] = []  # each copy that the vehicle may yet take
+
+    def _observe(self, state: State) -> None:
+        self._old_errors &= set(state.errors)
+        self.reached = max(self.reached, self.order.reached(state))
+        self._taken |= state.order_id == self.order.id
+        if self.phase == "sending" and (state.order_id, state.order_update_id) == (
+            self.order.id,
+            self.order.leg,
+        ):
+            self.phase = "driving"
+
+    def _follow(self, state: State, heard_at: float, now: float) -> list[Command]:
+        order, ours = self.order, state.order_id == self.order.id
+        new = [error for error in state.errors if error not in self._old_errors]
+        refusals = list(filter(order.is_refused_by, new)) if self.phase == "sending" else []
+        if self._taken and not ours:
+            other = f"now has order {state.order_id!r}" if state.order_id else "has forgotten it"
+            raise VehicleError(state.fault or f"the vehicle took the order, but {other}")
+        if refusals:
+            self._sent_at.clear()
+        at_halt = self.phase == "driving" and order.reached(state) == order.halt and not state.driving
+        if at_halt and order.halt == order.halts[-1]:
+            self.visited.append(self.stops_left.pop(0))
+            self.phase = "arrived"
+        elif self.phase != "halted" and (blockage := order.blockage(state, new)):
+            self.blocked.append(blockage)
+            self._withdraw("rerouting", now)
+        elif refusals:
+            raise VehicleError(f"the vehicle refused the order: {_listed(refusals)}")
+        elif state.fault:
+            raise VehicleError(state.fault)
+        elif ours and not state.moving_or_due_to:
+            dropped = f"the vehicle dropped the order at {state.last_node_id!r}"
+            raise VehicleError(f"{dropped}: {_listed(new) or 'someone else may have cancelled it'}")
+        elif self.phase == "sending":
+            return self._send(state, heard_at, now)
+        elif at_halt:
+            self.visited.append(self.stops_left.pop(0))
+            self.phase, self._leave_at = "halted", math.inf if self._pause is None else now + self._pause
+        # A person who loads it stands in its protective field, and it would refuse the update.
+        elif self.phase == "halted" and now >= self._leave_at and not state.hold:
+            self.order = order.next_leg()
+            self._offer(state)
+            return self._follow(state, heard_at, now)  # The next leg may be known to be blocked.
+        return []
+
+    def _send(self, state: State, heard_at: float, now: float) -> list[Command]:
+        if self._sent_at:
+            if heard_at - self._sent_at[-1] < self._timing.retry:
+                return []
+            if not self._taken and not _untouched(self._before, state):
+                raise VehicleError(
+                    "the vehicle has moved, restarted or taken another order since ours was sent"
+                )
+            if len(self._sent_at) > 1 and now - self._sent_at[0] > self._timing.timeout:
+                cause = _listed(state.errors) or "does the broker let this account publish orders?"
+                raise VehicleError(f"the vehicle does not take the order: {cause}")
+        self._sent_at.append(now)
+        return [self.order.command()]
+
+    def _withdraw(self, phase: Phase, now: float) -> None:
+        in_flight = self.phase == "sending" and bool(self._sent_at)
+        self._cancellation = self._cancellation or Cancellation(self.order.id, self._timing, now, in_flight)
+        self.phase = phase
+
+    def _stop(self, cancellation: Cancellation, contact: Contact, now: float) -> list[Command]:
+        commands, state = cancellation.advance(contact, now), contact.live_state(now)
+        if cancellation.ignored:
+            cause = f"{self.error}; " if self.error else ""
+            return self.abandon(VehicleError(f"{cause}the vehicle keeps its order"), now)
+        if cancellation.done and state and self.phase == "rerouting":
+            self._start(self._way_round(state), state)
+            return self._send(state, contact.heard_at, now)
+        if cancellation.done and state:
+            self.phase = "failed" if self.error else "cancelled"
+        return commands
+
+    def _way_round(self, state: State) -> Order:
+        graph, stops, blockage = self._planner.graph, self.stops_left, self.blocked[-1]
+        where = (
+            repr(blockage) if isinstance(blockage, str) else "the lane from {!r} to {!r}".format(*blockage)
+        )
+        if why := state.fault or (state.busy and hindrance(state)):
+            raise VehicleError(f"{where} is blocked, and {why}")
+        # The vehicle may back out of a blocked lane, but no route may enter it from either end.
+        start = locate(graph, state, self._floors, self.blocked)
+        both_ways = self.blocked + [(lane[1], lane[0]) for lane in self.blocked if isinstance(lane, tuple)]
+        avoid = [waypoint for waypoint in self._avoid if waypoint not in (start.waypoint, *stops)]
+        plan = self._planner.reroute(stops, start.waypoint, start.heading, [*both_ways, *avoid])
+        if not plan.stops or self.blocked.count(blockage) > 1:
+            raise VehicleError(f"{where} is blocked, and there is no way round")
+        return Order.along(plan, graph, start, self._floors)
+
+
+def _listed(errors: list[Error] | tuple[Error, ...]) -> str:
+    return ", ".join(map(str, errors[-3:]))
+
+
+def _untouched(before: State, after: State) -> bool:
+    here, there = before.agv_position, after.agv_position
+    stayed = here and there and math.hypot(here.x - there.x, here.y - there.y) <= AT_WAYPOINT_METRES
+    same = (after.order_id, after.last_node_id) == (before.order_id, before.last_node_id)
+    return bool(stayed) and same and not after.busy and after.header_id >= before.header_id

@@ -1,0 +1,156 @@
+"""A route as a VDA 5050 order, released one leg at a time, and what a vehicle's state says about it.
+
+Nodes are counted by their place in the route, never by id, since a route may pass a waypoint twice.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+from typing_extensions import Self
+
+from edge_client.vehicles.location import Floors, Location, map_ids
+from edge_client.vehicles.messages import Command, Error, State, VehicleError, new_id
+from edge_client.vehicles.planner import Blocked, Plan
+from shared.navigation.graph import Graph
+
+_REFUSALS = ("validationError", "orderError", "orderUpdateError", "noRouteError")
+# Version 2 has no standard error for a blocked way, so makers' own words must do.
+_IN_THE_WAY = re.compile("block|obstruct|obstacle|unreachable|no.?route", re.IGNORECASE)
+_WAY_BLOCKED = re.compile("no.?route|(?=.*(edge|path|route|lane|way)).*(block|obstruct)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    x: float
+    y: float
+    map_id: str
+    deviation: float = 0.0  # metres; 0 leaves it to the vehicle
+
+
+@dataclass(frozen=True)
+class Order:
+    id: str
+    nodes: tuple[Node, ...]
+    halts: tuple[int, ...]  # the index of each leg's last node
+    lead_in: bool  # whether the first node is no waypoint, but where the vehicle stood
+    leg: int = 0  # also the orderUpdateId
+
+    @classmethod
+    def along(cls, plan: Plan, graph: Graph, start: Location, floors: Floors) -> Self:
+        route, here, order_id = list(plan.route), start.position, new_id("edgenavi")
+        _check(plan, graph, start)
+        places = zip(route, map_ids(graph, route, here.map_id, floors), strict=True)
+        nodes = []
+        for waypoint, map_id in places:
+            x, y, _ = graph.positions[graph.index[waypoint]].tolist()
+            nodes.append(Node(waypoint, x, y, map_id))
+        # A vehicle refuses an order unless it stands within the first node's deviation.
+        if not start.at_waypoint:
+            nodes.insert(0, Node(f"{order_id}-start", here.x, here.y, here.map_id))
+        elif (gap := math.hypot(nodes[0].x - here.x, nodes[0].y - here.y)) > 0.01:
+            nodes[0] = replace(nodes[0], deviation=round(gap + 0.1, 2))
+        return cls(order_id, tuple(nodes), _halts([node.id for node in nodes], plan), not start.at_waypoint)
+
+    @property
+    def halt(self) -> int:
+        """How far the vehicle may drive for now."""
+        return self.halts[self.leg]
+
+    def next_leg(self) -> Self:
+        return replace(self, leg=self.leg + 1)
+
+    def command(self) -> Command:
+        """An update starts with the node that ended the leg before it, unchanged."""
+        first = self.halts[self.leg - 1] if self.leg else 0
+        nodes = [self._node(index) for index in range(first, len(self.nodes))]
+        edges = [self._edge(index) for index in range(first + 1, len(self.nodes))]
+        body = {"orderId": self.id, "orderUpdateId": self.leg, "nodes": nodes, "edges": edges}
+        return Command("order", body)
+
+    def reached(self, state: State) -> int:
+        """The last node passed, or -1. Until the first, a state still names a node of the order before."""
+        index = state.last_node_sequence_id // 2
+        named = 0 <= index < len(self.nodes) and self.nodes[index].id == state.last_node_id
+        passed = all(node.sequence_id > 2 * index for node in state.node_states)
+        return index if state.order_id == self.id and named and passed else -1
+
+    def is_refused_by(self, error: Error) -> bool:
+        if orders := error.references("orderId"):
+            return self.id in orders
+        about_action = error.references("actionId") or "instantActions" in error.references("topic")
+        return error.error_type in _REFUSALS and not about_action
+
+    def blockage(self, state: State, new: Sequence[Error]) -> Blocked | None:
+        """What is reported blocked on this leg. An old error counts only if it outlasts our order's start."""
+        ahead = range(max(self.reached(state), 0) + 1, self.halt + 1)
+        ours = state.order_id == self.id
+        stuck = ours and not state.driving and not state.hold
+        for error in state.errors if ours else new:
+            in_the_way = _IN_THE_WAY.search(str(error))
+            edges, nodes = error.references("edgeId"), error.references("nodeId")
+            for index in ahead:
+                if self._edge_id(index) in edges and (in_the_way or (stuck and index == ahead[0])):
+                    return self._way_to(index)
+                if self.nodes[index].id in nodes and in_the_way and not edges:
+                    return self.nodes[index].id
+            unplaced = ours and ahead and error in new and not edges and not nodes
+            if unplaced and _WAY_BLOCKED.match(error.error_type[:100]):
+                return self._way_to(ahead[0])
+        return None
+
+    def _way_to(self, index: int) -> Blocked:
+        end = self.nodes[index].id
+        return end if self.lead_in and index == 1 else (self.nodes[index - 1].id, end)
+
+    def _edge_id(self, index: int) -> str:
+        return f"{self.nodes[index - 1].id}-{self.nodes[index].id}"
+
+    def _node(self, index: int) -> dict[str, Any]:
+        # No theta: a vehicle would have to turn to it on the spot, which not all can.
+        node = self.nodes[index]
+        deviation = {"allowedDeviationXY": node.deviation} if node.deviation else {}
+        return {
+            "nodeId": node.id,
+            "sequenceId": 2 * index,
+            "released": index <= self.halt,
+            "nodePosition": {"x": node.x, "y": node.y, "mapId": node.map_id} | deviation,
+            "actions": [],
+        }
+
+    def _edge(self, index: int) -> dict[str, Any]:
+        return {
+            "edgeId": self._edge_id(index),
+            "sequenceId": 2 * index - 1,
+            "released": index <= self.halt,
+            "startNodeId": self.nodes[index - 1].id,
+            "endNodeId": self.nodes[index].id,
+            "actions": [],
+        }
+
+
+def _check(plan: Plan, graph: Graph, start: Location) -> None:
+    """The vehicle may have moved, and the site changed, while a person looked at the plan."""
+    if not plan.stops or not plan.route or plan.stops[-1] != plan.route[-1]:
+        raise VehicleError("the plan leads to no goal")
+    if plan.route[0] not in start.entries:
+        raise VehicleError(
+            f"the plan starts at {plan.route[0]!r}, but the vehicle is at {start.waypoint!r}: plan again"
+        )
+    for a, b in pairwise(plan.route):
+        if b not in graph.index or not graph.linked(a, b):
+            raise VehicleError(f"the site has no lane from {a!r} to {b!r}: plan again")
+
+
+def _halts(ids: list[str], plan: Plan) -> tuple[int, ...]:
+    """Each stop at its first visit after the stop before; the goal at the very end."""
+    halts = [0]
+    for stop in plan.stops[:-1]:
+        if stop not in ids[halts[-1] :]:
+            raise VehicleError(f"the plan's route does not pass its stop {stop!r} in order")
+        halts.append(ids.index(stop, halts[-1]))
+    return tuple(sorted({*halts[1:], len(ids) - 1}))

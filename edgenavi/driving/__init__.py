@@ -1,1 +1,0 @@
-"""What `export`, `run` and `policy serve` do."""

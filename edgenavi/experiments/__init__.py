@@ -1,0 +1,1 @@
+"""Experiments on research data: simulated fleets, comparisons of methods, and their reports."""

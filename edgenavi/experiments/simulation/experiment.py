@@ -1,0 +1,150 @@
+"""What a simulation is asked to do: checked against its data, and given a run or matched with its own."""
+
+import dataclasses
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from coordinator.run import create_run, is_run, read_settings
+from edge_client.agents import agent_for
+from edge_client.learning.device import open_device
+from edgenavi.experiments.simulation.methods import load_method
+from edgenavi.experiments.simulation.summary import VERSION, has_summary, read_summary
+from shared.errors import InputError
+from shared.mqtt.credentials import Credentials, load_credentials
+from shared.settings.choices import changed, flatten
+from shared.settings.schema import Settings
+from shared.storage import write_atomically
+from shared.versioned import read_versioned
+from sim_bridges.data.folder import DataFolder
+
+_NO_DEADLINE = 1e7
+
+
+class Experiment(Struct, frozen=True, kw_only=True):
+    """It travels as JSON. Paths are absolute, and on a cluster they must mean the same on every machine."""
+
+    data: str
+    out: str
+    settings: Settings
+    scans: tuple[str, ...] = ()  # the houses that train; none means all but the held-out ones
+    languages: tuple[str, ...] = ()
+    fill_paths: bool = False
+    feature_file: str | None = None
+    device: str = "cpu"
+    broker: str | None = None  # none means an embedded one
+    credentials_file: str | None = None
+    events_folder: str | None = None  # for TensorBoard
+    secure: bool = False
+
+    def open_data(self) -> DataFolder:
+        return DataFolder(self.data, fill_paths=self.fill_paths)
+
+    @property
+    def run(self) -> Path:
+        return Path(self.out)
+
+    @property
+    def features(self) -> Path | None:
+        return Path(self.feature_file) if self.feature_file else None
+
+    def credentials(self) -> Credentials:
+        """Without any fixed client id, as many links are opened, and they would evict each other."""
+        file = Path(self.credentials_file) if self.credentials_file else None
+        return dataclasses.replace(load_credentials(file), client_id=None)
+
+
+class Fleet(NamedTuple):
+    experiment: Experiment  # with the settings that the run really has
+    clients: dict[str, tuple[str, ...]]  # each one's houses, by name
+    train_episodes: dict[str, int]  # by house
+
+
+class _Origin(Struct, frozen=True):
+    """The data that a run began on."""
+
+    version: int
+    train_episodes: dict[str, int]
+
+
+def form_fleet(experiment: Experiment, folder: DataFolder) -> Fleet:
+    open_device(experiment.device)
+    method = load_method(experiment.settings.method)
+    counts = _train_episodes(experiment, folder)
+    scans = tuple(counts)
+    clients: dict[str, tuple[str, ...]] = {scan: (scan,) for scan in scans}
+    if method.pooled:
+        clients = {experiment.settings.method: scans}
+    # Every client is there for every round and is waited for, so the result does not depend on timing.
+    patient = {"federation.min_clients": len(clients), "federation.deadline_seconds": _NO_DEADLINE}
+    settings = changed(experiment.settings, {**patient, "federation.quorum": 1.0, **method.settings})
+    return Fleet(msgspec.structs.replace(experiment, settings=settings), clients, counts)
+
+
+def _train_episodes(experiment: Experiment, folder: DataFolder) -> dict[str, int]:
+    """Of each house that trains, in order of name."""
+    counts = Counter(each.scan for each in folder.demonstrations(experiment.scans, experiment.languages))
+    scans = {*counts, *(folder.graph(scan).scan for scan in experiment.scans)}
+    idle = []
+    if agent_for(experiment.settings).needs_demonstrations:
+        idle = sorted(scans - counts.keys())
+    elif not experiment.scans:
+        # A published house without demonstrations is held out, also where the folder lacks its split.
+        own = {scan for scan in folder.scans() if not folder.is_matterport(scan)} - scans
+        if own and "val_unseen" in folder.splits():
+            own -= {episode.scan for episode in folder.episodes("val_unseen")}
+        scans |= own
+    if idle or not scans:
+        where = f" in {', '.join(idle)}" if idle else ""
+        raise InputError(f"{folder.annotation_file('train')}: has no episodes{where}")
+    return {scan: counts[scan] for scan in sorted(scans)}
+
+
+def stored_defaults(out: Path) -> dict[str, object]:
+    """What a stored simulation or comparison has at the schema's defaults, and keeps unless told otherwise.
+
+    It may be older than those settings, to which its preset has since given other values.
+    """
+    chosen: dict[str, object] = {}
+    for run in [out, *sorted(out.glob("*/seed-*"))]:
+        if is_run(run) or has_summary(run):  # A cluster's run may have left only its summary here.
+            settings = read_settings(run) if is_run(run) else read_summary(run).settings
+            fixed = load_method(settings.method).settings
+            chosen |= {
+                key: value for key, value in flatten(settings).items() if "." in key and key not in fixed
+            }
+    return {
+        key: value for key, value in flatten(Settings()).items() if key in chosen and chosen[key] == value
+    }
+
+
+def open_run(fleet: Fleet) -> None:
+    run, settings = fleet.experiment.run, fleet.experiment.settings
+    path, origin = run / "simulation.json", _Origin(VERSION, fleet.train_episodes)
+    if not is_run(run):
+        run.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, msgspec.json.encode(origin))
+        create_run(run, settings, agent_for(settings).initial_weights())
+    elif not path.exists():
+        raise InputError(f"{run}: holds a run of real robots; choose another --out")
+    else:
+        stored = read_versioned(path, _Origin, VERSION, "restore it, or choose another --out")
+        check_origin(run, stored.train_episodes, fleet)
+        check_same_settings(run, read_settings(run), settings)
+
+
+def check_origin(run: Path, train_episodes: dict[str, int], fleet: Fleet) -> None:
+    if train_episodes != fleet.train_episodes:
+        raise InputError(f"{run}: holds a run on other houses or episodes; choose another --out")
+
+
+def check_same_settings(run: Path, stored: Settings, wanted: Settings) -> None:
+    now = flatten(wanted)
+    if differences := [f"{key}={value}" for key, value in flatten(stored).items() if value != now.get(key)]:
+        raise InputError(
+            f"{run}: holds a run with other settings ({', '.join(differences)}); "
+            "give those to go on with it, or choose another --out"
+        )

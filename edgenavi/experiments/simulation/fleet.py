@@ -1,0 +1,157 @@
+"""Runs a simulation: the coordinator in this process, the clients in a pool's."""
+
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from coordinator.broker.embedded import embedded_broker
+from coordinator.keyholder.serve import serve as serve_sums
+from coordinator.records import RoundRecord
+from coordinator.run import read_global, read_status
+from coordinator.serve import serve
+from edge_client.agents import agent_for
+from edgenavi.experiments.reporting.events import live_events
+from edgenavi.experiments.simulation import journal
+from edgenavi.experiments.simulation.evaluation import Evaluator, held_out, metrics_of, successes
+from edgenavi.experiments.simulation.experiment import Experiment, Fleet, form_fleet, open_run
+from edgenavi.experiments.simulation.host import Assignment, ClientReport, host
+from edgenavi.experiments.simulation.keyholding import keyholder_of, with_keyholder
+from edgenavi.experiments.simulation.pools import Pool, open_pool
+from edgenavi.experiments.simulation.summarizing import summarize_run
+from edgenavi.experiments.simulation.summary import CURVE_EVERY, Summary
+from shared.errors import BrokerError, InputError
+from shared.mqtt.address import Address
+from shared.mqtt.link import Disconnected, Link
+from shared.mqtt.topics import Topics
+from shared.storage import lock_folder
+from shared.weights import Weights
+from sim_bridges.features.source import load_house
+
+OnProgress = Callable[[int, str], None]  # rounds closed, and a few words on where things stand
+OnRound = Callable[[RoundRecord, Weights], None]
+
+
+def simulate(
+    experiment: Experiment, cluster: str | None = None, on_progress: OnProgress = lambda *_: None
+) -> Summary:
+    """Run the experiment to its end, from wherever an earlier try stopped."""
+    if cluster and not experiment.broker:
+        raise InputError("--cluster needs --broker: the embedded broker is for this machine alone")
+    if experiment.settings.federation.continuous:
+        raise InputError("federation.continuous: a simulation must end; `coordinator init` takes it")
+    folder = experiment.open_data()
+    fleet = form_fleet(experiment, folder)
+    experiment = fleet.experiment
+    features, needs_captions = experiment.settings.features, agent_for(experiment.settings).needs_captions
+    house = partial(
+        load_house, folder, features=features, file=experiment.features, needs_captions=needs_captions
+    )
+    seen = Evaluator(experiment, held_out(folder, experiment, "val_seen", fleet.train_episodes), house)
+    unseen = Evaluator(experiment, held_out(folder, experiment, "val_unseen"), house)
+    house(next(iter(fleet.train_episodes)))  # Wrong features should show before a run is made for them.
+    name = f"simulation-{secrets.token_hex(4)}"  # Simulations can share a broker.
+    # The broker outlasts the pool, or clients that are being stopped would report its loss.
+    with (
+        lock_folder(experiment.run / "clients"),
+        _broker(experiment, name) as address,
+        open_pool(cluster) as pool,
+    ):
+        fleet = with_keyholder(fleet) if experiment.secure else fleet
+        open_run(fleet)
+        with _watch(experiment, seen, on_progress) as on_round:
+            reports = _federate(fleet, pool, address, name, on_round)
+        on_progress(read_status(experiment.run).round, "scoring")
+        final = read_global(experiment.run)
+        return summarize_run(
+            fleet, reports, {"val_seen": seen.evaluate(final), "val_unseen": unseen.evaluate(final)}
+        )
+
+
+@contextmanager
+def _watch(experiment: Experiment, evaluator: Evaluator, on_progress: OnProgress) -> Iterator[OnRound]:
+    """Yields what to call after each round. G is scored on a thread, so that no round waits for it."""
+    note = ""
+    scoring: list[Future[None]] = []
+
+    def score(number: int, weights: Weights) -> None:
+        nonlocal note
+        if results := evaluator.evaluate(weights):
+            sr = metrics_of(results)["sr"]
+            journal.append(experiment.run, journal.Entry(round=number, successes=successes(results)))
+            events.add_sr(number, "global", sr)
+            note = f"global val_seen SR {sr:.1f} after round {number}"
+
+    def on_round(record: RoundRecord, weights: Weights) -> None:
+        events.add_round(record)
+        if record.round % CURVE_EVERY == 0:
+            scoring.append(scorer.submit(score, record.round, weights))
+        is_last = record.round >= experiment.settings.federation.rounds
+        on_progress(record.round, "last turns" if is_last else note)
+
+    on_progress(read_status(experiment.run).round, "starting clients")
+    folder = Path(experiment.events_folder) if experiment.events_folder else None
+    with live_events(folder) as events, ThreadPoolExecutor(1) as scorer:
+        yield on_round
+    for each in scoring:
+        each.result()
+
+
+def _federate(fleet: Fleet, pool: Pool, address: Address, name: str, on_round: OnRound) -> list[ClientReport]:
+    experiment, stop = fleet.experiment, threading.Event()
+    credentials = experiment.credentials()
+    is_done = read_status(experiment.run).state == "done"
+    with ThreadPoolExecutor(2) as servers:
+        assignments = [
+            Assignment(
+                experiment=experiment, clients=clients, broker=str(address), fleet=name, is_done=is_done
+            )
+            for clients in _deal(fleet, pool.size)
+        ]
+        hosts = pool.start(host, assignments)
+        coordinate = partial(serve, experiment.run, on_round=on_round, stay=True)
+        serving: list[Future[Any]] = [servers.submit(coordinate, address, credentials, fleet=name, stop=stop)]
+        if experiment.secure:  # A run may be moved, and one owner holds all of it anyway.
+            hold_keys = partial(serve_sums, keyholder_of(experiment), was_moved=True)
+            serving.append(servers.submit(hold_keys, address, credentials, fleet=name, stop=stop))
+        try:
+            return _collect(hosts, serving)
+        finally:
+            stop.set()
+
+
+def _collect(hosts: list[Future[list[ClientReport]]], serving: list[Future[Any]]) -> list[ClientReport]:
+    """A server goes on until it is stopped, so it ends first only by an error."""
+    reports: list[ClientReport] = []
+    everyone: list[Future[Any]] = [*hosts, *serving]
+    ending = as_completed(everyone)
+    for _ in hosts:
+        reports += next(ending).result()
+    return reports
+
+
+def _deal(fleet: Fleet, hosts: int) -> list[dict[str, tuple[str, ...]]]:
+    """The largest clients first, each to the next host in turn."""
+    by_size = sorted(fleet.clients, key=lambda name: -fleet.train_episodes[fleet.clients[name][0]])
+    # Each host takes about half a gigabyte, and little is gained from more of them than a cohort has clients.
+    hosts = min(hosts, len(by_size), max(4, fleet.experiment.settings.federation.per_round))
+    return [{name: fleet.clients[name] for name in by_size[first::hosts]} for first in range(hosts)]
+
+
+@contextmanager
+def _broker(experiment: Experiment, fleet_name: str) -> Iterator[Address]:
+    if not experiment.broker:
+        with embedded_broker() as address:
+            yield address
+        return
+    address, topic = Address.parse(experiment.broker), Topics(fleet_name).announcement
+    credentials = experiment.credentials()
+    # A robot waits for its broker, but here an absent one is a mistake to report.
+    with Link(address, credentials, name="simulate", subscriptions=[topic]) as link:
+        if isinstance(event := link.receive(None), Disconnected):
+            raise BrokerError(f"--broker {address}: {event.reason}; `edgenavi doctor --broker` says more")
+    yield address

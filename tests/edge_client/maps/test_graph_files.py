@@ -1,0 +1,144 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from PIL import Image
+
+from edge_client.maps.importing import Laying, import_map
+from shared.errors import InputError, StorageError
+from sim_bridges.data.folder import DataFolder
+from sim_bridges.datasets.check import check_folder
+from tests.edge_client.maps.floor_plans import records, rmf_graph, route_graph
+
+SAMPLE = Path(__file__).parents[3] / "examples/maps/office.geojson"
+
+
+def test_the_sample_map_imports_takes_names_and_passes_the_check(cli, tmp_path):
+    site, picture = tmp_path / "site", tmp_path / "site/office.png"
+    said = json.loads(cli("site", "import", SAMPLE, "--out", site, "--picture", picture, "--json").stdout)
+    assert (said["scan"], said["waypoints"], said["links"], said["one_way"]) == ("office", 12, 9, 3)
+    assert len(Image.open(picture).getcolors(2**16)) > 3
+    cli("site", "name", site, "7", "kitchen", "厨房")
+    graph = DataFolder(site).graph("office")
+    assert list(graph.names[graph.index["7"]]) == ["kitchen", "厨房"]
+    findings = check_folder(DataFolder(site), None)
+    assert findings.problems == findings.notes == []
+
+
+def test_without_the_extra_import_names_it(tmp_path):
+    code = "import sys; sys.modules['yaml'] = None; from edgenavi.cli.main import main; main()"
+    command = [sys.executable, "-c", code, "site", "import", SAMPLE, "--out", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 3 and 'pip install ".[site]"' in done.stderr
+
+
+def test_a_route_graph_keeps_its_ids_frame_and_directions(tmp_path):
+    nodes = {7: [-1.5, 2.25], 3: [1, 0], 40: [2, 0]}
+    import_map(route_graph(tmp_path, nodes, [(7, 3), (3, 7), (3, 40), (3, 40), (40, 40)]), tmp_path / "site")
+    assert list(records(tmp_path / "site").values()) == [
+        {"id": "7", "position": [-1.5, 2.25], "links": ["3"]},
+        {"id": "3", "position": [1, 0], "links": ["7"], "one_way": ["40"]},
+        {"id": "40", "position": [2, 0], "links": []},
+    ]
+
+
+def test_a_lift_joins_the_levels_from_the_bottom_up(tmp_path):
+    levels = {
+        floor: {"vertices": [[0, 0, {"lift": "A", "name": ""}], [2, 0, {"name": name}]], "lanes": lanes}
+        for floor, name, lanes in (
+            ("B1", "no", [[0, 1, {"is_bidirectional": True}]]),
+            ("L10", "010", [[0, 1, {}], [1, 0, {}]]),
+            ("L2", "café", [[0, 1, {}], [1, 0, {}]]),
+        )
+    }
+    file = rmf_graph(tmp_path, levels)
+    file.write_text(file.read_text().replace("'no'", "no").replace("'010'", "010"))
+    import_map(file, tmp_path / "site")
+    site = records(tmp_path / "site")
+    assert site["L2_0"]["links"] == ["B1_0", "café", "L10_0"] and site["L2_0"]["names"] == ["A L2"]
+    assert site["B1_0"]["one_way"] == ["no"]
+    assert site["010"] == {
+        "id": "010",
+        "position": [2, 0, 8],
+        "floor": "L10",
+        "names": ["010"],
+        "links": ["L10_0"],
+    }
+
+
+@pytest.mark.parametrize("floors", ["B2 basement-1 G 1", "L-2 L-1 L0 L1", "level_-1 ground level-1 Level-2"])
+def test_levels_are_stacked_by_their_numbers(tmp_path, floors):
+    level = {"vertices": [[0, 0, {}], [2, 0, {}]], "lanes": [[0, 1]]}
+    import_map(rmf_graph(tmp_path, dict.fromkeys(sorted(floors.split()), level)), tmp_path / "site")
+    site = records(tmp_path / "site")
+    assert [site[f"{floor}_0"]["position"][2] for floor in floors.split()] == [0, 4, 8, 12]
+
+
+def point(number, coordinates=(0, 0), **properties):
+    return {
+        "geometry": {"type": "Point", "coordinates": coordinates},
+        "properties": {"id": number} | properties,
+    }
+
+
+def edge(a, b):
+    return {"geometry": {"type": "LineString"}, "properties": {"startid": a, "endid": b}}
+
+
+def level(**fields):
+    return yaml.safe_dump({"levels": {"L1": {"vertices": [[0, 0, {}], [1, 0, {}]], "lanes": []} | fields}})
+
+
+BAD = {
+    "cut short": ("m.geojson", '{"features": [{"geo'),
+    "no node '9'": ("m.geojson", [point(1), edge(1, 9)]),
+    "duplicate id '1'": ("m.geojson", [point(1), point(1.0)]),
+    "finite number": ("m.geojson", [point(1, [0, float("nan")])]),
+    "x and y in metres": ("m.geojson", [point(1, [1e30, 0])]),
+    "several frames": ("m.geojson", [point(1), point(2, frame="odom")]),
+    "has 0 waypoints": ("m.geojson", []),
+    "nowhere to go": ("m.geojson", [point(1), point(2)]),
+    "expected a Nav2 route graph": ("m.yaml", ""),
+    "line 2: not valid YAML": ("m.yaml", "levels:\n\tL1: 1"),
+    "levels deep": ("m.yaml", "[" * 60 + "]" * 60),
+    "limit of 8 MiB": ("m.yaml", "#" * (2**23 + 1)),
+    "from 0 to 1": ("m.yaml", level(lanes=[[0, -1, {}]])),
+    "duplicate name": ("m.yaml", level(vertices=[[0, 0, {"name": "a"}], [1, 0, {"name": "a"}]])),
+    "building_map_generator": ("m.building.yaml", level(elevation=0)),
+    "give the map's YAML file": ("m.pgm", "P5"),
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_a_bad_file_is_named_with_the_cause_and_leaves_nothing(tmp_path, cause):
+    name, content = BAD[cause]
+    (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps({"features": content}))
+    with pytest.raises(InputError, match=f"{name}.*{cause}"):
+        import_map(tmp_path / name, tmp_path / "site")
+    assert not (tmp_path / "site").exists()
+
+
+def test_a_picture_that_cannot_be_written_leaves_no_site(tmp_path):
+    with pytest.raises(StorageError):
+        import_map(SAMPLE, tmp_path / "site", picture=tmp_path / "absent/site.png")
+    assert not (tmp_path / "site").exists()
+
+
+def test_a_mask_is_not_passed_over_for_a_graph(tmp_path):
+    with pytest.raises(InputError, match="are for occupancy maps"):
+        import_map(SAMPLE, tmp_path, laying=Laying(keepout=tmp_path / "mask.yaml"))
+
+
+def test_real_maps_import_whole_and_pass_the_check(real_data, tmp_path):
+    found = {}
+    for file in [*real_data.glob("maps/*/*.geojson"), *real_data.glob("maps/*/*.yaml")]:
+        saved = import_map(file, tmp_path / file.stem)
+        findings = check_folder(DataFolder(tmp_path / file.stem), None)
+        assert saved.notes == findings.problems == findings.notes == [], file
+        found[file.stem] = saved.waypoints, 2 * saved.links + saved.one_way
+    # Counted in the files: aws has an edge to itself, and the hotel two lifts over three levels.
+    assert found["aws_graph"] == (40, 84 - 1) and found["campus_0"] == (145, 181)
+    assert found["hotel_0"] == (21 + 17 + 17, 40 + 32 + 32 + 8)

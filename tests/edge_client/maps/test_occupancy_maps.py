@@ -1,0 +1,178 @@
+import json
+import math
+
+import networkx as nx
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+from edge_client.maps.backdrop import backdrop_files
+from edge_client.maps.importing import Laying, import_map
+from shared.errors import InputError
+from tests.edge_client.maps.floor_plans import (
+    DOORS,
+    FREE,
+    UNKNOWN,
+    WALL,
+    canvas,
+    least_clearance,
+    nearest,
+    office,
+    records,
+    save_map,
+)
+
+
+@pytest.fixture
+def lay(tmp_path_factory):
+    def lay(cells, laying=None, **fields):
+        folder = tmp_path_factory.mktemp("map")
+        lay.saved = import_map(save_map(folder, cells, **fields), folder / "site", laying=laying)
+        lay.folder = folder / "site"
+        return records(lay.folder)
+
+    return lay
+
+
+def graph_of(site):
+    return nx.Graph({name: record["links"] for name, record in site.items()})
+
+
+def positions(site):
+    return np.array([record["position"] for record in site.values()])
+
+
+def rooms_reached(site):
+    return {int(x // 4) for x, y in positions(site) if y > 6.7}
+
+
+def test_an_office_gets_one_turning_for_each_door_and_little_else(lay):
+    site = lay(office()[0])
+    corridor = {name for name, record in site.items() if abs(record["position"][1] - 5.5) < 0.2}
+    turnings = [(a, b) for a in corridor for b in site[a]["links"] if b not in corridor]
+    north = sorted(site[a]["position"][0] for a, b in turnings if site[b]["position"][1] > 6.7)
+    assert north == pytest.approx(DOORS, abs=0.15) and len(turnings) == 6
+    assert nx.is_tree(graph_of(site)) and len(site) <= 20
+
+
+@pytest.mark.parametrize("angle", [0, 17, 45])
+def test_a_door_that_is_barely_wide_enough_stays_open(lay, angle):
+    cells = ndimage.rotate(office(door=0.7)[0], angle, order=0, cval=UNKNOWN)
+    radius = 0.3 if angle else 0.345  # turning the picture roughens the door posts
+    site = lay(cells, Laying(radius))
+    assert lay.saved.notes == [] and nx.is_connected(graph_of(site)) and len(site) > 12
+    assert least_clearance(site, cells) >= radius
+
+
+def test_rooms_behind_doors_that_are_too_narrow_are_left_out_with_a_note(lay):
+    cells, paint = office()
+    paint(1, 6.5, 2, 6.7, WALL)
+    assert (
+        rooms_reached(lay(cells)) == {1, 2, 3} and "cannot get there from the rest: 1" in lay.saved.notes[0]
+    )
+    assert rooms_reached(lay(cells, Laying(inside=(1, 10)))) == {0}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_among_random_obstacles_links_keep_the_radius_and_hang_together(lay, seed):
+    random = np.random.default_rng(seed)
+    resolution, radius = random.choice([0.05, 0.1, 0.25]), random.uniform(0.05, 0.5)
+    cells, paint = canvas(14, 10, resolution)
+    paint(0, 0, 14, 10)
+    for x, y, width, height in random.uniform(0, [14, 10, 2.5, 1], (14, 4)):
+        paint(x, y, x + width, y + height, random.choice([WALL, UNKNOWN]))
+    cells[random.random(cells.shape) < 0.001] = WALL
+    site = lay(cells, Laying(radius, random.uniform(1, 4)), resolution=resolution)
+    assert nx.is_connected(graph_of(site)) and len(site) > 8
+    assert least_clearance(site, cells, resolution) >= radius
+
+
+@pytest.mark.parametrize("spacing", [1.5, 4])
+def test_a_hall_is_covered_at_the_spacing_and_crossed_without_long_detours(lay, spacing):
+    site = lay(np.full((300, 400), FREE, np.uint8), Laying(spacing=spacing))
+    floor = np.mgrid[2:18:0.5, 2:13:0.5].reshape(2, -1).T
+    assert np.linalg.norm(floor[:, None] - positions(site), axis=2).min(axis=1).max() < spacing
+    assert len(site) < 1.3 * 20 * 15 / spacing**2
+
+    def metres(a, b, _=None):
+        return math.dist(site[a]["position"], site[b]["position"])
+
+    ways = nx.single_source_dijkstra_path_length(graph_of(site), "w1", weight=metres)
+    assert max(ways[name] / metres("w1", name) for name in site if name != "w1") < 1.7
+
+
+def test_a_speck_in_a_corridor_is_passed_on_one_side(lay):
+    cells, paint = canvas(12, 2)
+    paint(0, 0, 12, 2)
+    paint(6, 0.7, 6.1, 0.8, WALL)
+    assert nx.is_tree(graph_of(lay(cells)))
+
+
+@pytest.mark.parametrize("pitch", [0.8, 1.1, 1.6])
+def test_a_room_full_of_table_legs_stays_covered(lay, pitch):
+    cells, paint = canvas(10, 10)
+    paint(0, 0, 10, 10)
+    legs = np.mgrid[1:9.1:pitch, 1:9.1:pitch].reshape(2, -1).T
+    for x, y in legs:
+        paint(x, y, x + 0.1, y + 0.1, WALL)
+    assert np.linalg.norm(legs[:, None] - positions(lay(cells)), axis=2).min(axis=1).max() < 1.5
+
+
+def test_a_corridor_round_a_block_stays_a_loop(lay):
+    cells, paint = canvas(10, 8)
+    paint(0, 0, 10, 8)
+    paint(1.5, 1.5, 8.5, 6.5, WALL)
+    assert len(nx.cycle_basis(graph_of(lay(cells)))) == 1
+
+
+def test_every_way_to_save_a_map_gives_the_same_site(lay):
+    cells, paint = office()
+    paint(12.2, 6.5, 16, 10.8, UNKNOWN)
+    plain, known = lay(cells), np.where(cells == UNKNOWN, 0, 255).astype(np.uint8)
+    assert rooms_reached(plain) == {0, 1, 2}
+    light = np.where(cells == WALL, 0, 255).astype(np.uint8)
+    raw = np.select([cells == FREE, cells == WALL], [0, 100], 255).astype(np.uint8)
+    assert lay(255 - cells, negate="true", free_thresh=0.196) == plain
+    assert lay(np.dstack([cells] * 3), suffix="png") == plain
+    assert lay(cells.astype(np.uint16) * 257, suffix="png") == plain
+    assert lay(np.dstack([light, known]), suffix="png", mode="scale") == plain
+    assert lay(raw, mode="raw", negate=1) == plain
+
+
+def test_the_origin_moves_and_turns_the_site_and_its_backdrop(lay):
+    cells = office()[0]
+    site = lay(cells, origin=[100, -20, math.pi / 2])
+    assert site[nearest(site, 94.5, -13)]["position"] == pytest.approx([100 - 5.5, -20 + 7], abs=0.15)
+    picture, placing = backdrop_files(lay.folder, "office")
+    assert (np.asarray(Image.open(picture)) == cells[::-1]).all()
+    placed = {"resolution": 0.05, "origin": [100, -20, math.pi / 2]}
+    assert json.loads(placing.read_text()) == placed
+
+
+def test_a_mask_with_its_own_scale_and_origin_keeps_the_robot_out(lay, tmp_path):
+    mask = np.array([[WALL, UNKNOWN]], np.uint8)
+    laying = Laying(keepout=save_map(tmp_path, mask, "mask", resolution=4, origin=[4, 6.6, 0]))
+    assert rooms_reached(lay(office()[0], laying)) == {0, 2, 3}
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"resolution": 0}, "resolution: expected metres a cell"),
+        ({"origin": [0, 0]}, r"expected \[x, y, yaw\]"),
+        ({"mode": "binary"}, "expected trinary, scale or raw"),
+        ({"free_thresh": 25}, "free_thresh <= occupied_thresh"),
+        ({"image": "absent.pgm"}, "absent.pgm.*No such file"),
+        ({"image": "office.yaml"}, "no picture"),
+        ({"image": "short.pgm"}, "short.pgm.*damaged"),
+        ({"image": "huge.pgm"}, "more than the limit"),
+        ({"negate": 1}, "fits nowhere"),
+    ],
+)
+def test_a_bad_map_is_refused_with_the_cause(tmp_path, fields, cause):
+    (tmp_path / "short.pgm").write_bytes(b"P5 100 100 255 abc")
+    (tmp_path / "huge.pgm").write_bytes(b"P5 10000 10000 255 abc")
+    with pytest.raises(InputError, match=cause):
+        import_map(save_map(tmp_path, np.full((40, 40), FREE, np.uint8), **fields), tmp_path / "site")
+    assert not (tmp_path / "site").exists()

@@ -1,0 +1,99 @@
+import pytest
+
+from edge_client.vehicles.messages import VehicleError
+from shared.mqtt.events import Connected, Received
+from tests.edge_client.vehicles.bench import ID, Bench
+
+
+def test_a_retained_state_alone_does_not_start_a_job():
+    bench = Bench(connect=False)
+    bench.car.ignores = {"stateRequest"}
+    bench.car.announce()
+    bench.car.report()
+    bench.until(lambda: bench.master.contact.is_lost(bench.now))
+    with pytest.raises(VehicleError, match="silent: no state comes on uagv/v2/acme/0001/state"):
+        bench.send("ab")
+
+
+def test_the_start_is_where_the_vehicle_is_and_not_where_a_retained_state_had_it():
+    bench = Bench(connect=False)
+    bench.car.report()
+    bench.car.position["x"] = 8.0
+    bench.until(lambda: bench.status.online)
+    assert bench.master.locate(bench.planner.graph, bench.now).waypoint == "c"
+
+
+def test_a_state_retained_through_a_broker_restart_does_not_end_the_job():
+    bench = Bench()
+    bench.car.report()
+    _, before_the_job = bench.car.outbox[-1]
+    bench.moving = False
+    bench.send("abc")
+    bench.run(0.5)
+    for _ in range(30):  # too many for the old one to pass as merely late
+        bench.car.report()
+    bench.run(0.5)
+    bench.event(Connected())
+    bench.event(Received(ID.topic("state"), before_the_job))
+    bench.moving = True
+    assert bench.finish().phase == "arrived"
+
+
+def test_a_state_that_comes_late_does_not_end_the_job():
+    bench = Bench()
+    bench.car.report()
+    late = bench.car.outbox.pop()
+    bench.send("abc")
+    bench.car.outbox.append(late)
+    assert bench.finish().phase == "arrived"
+
+
+def test_an_offline_vehicle_is_given_up_within_seconds():
+    bench = Bench(connect=False)
+    bench.car.ignores = {"stateRequest"}
+    bench.car.announce("OFFLINE")
+    bench.until(lambda: bench.master.contact.is_lost(bench.now), seconds=5)
+    assert bench.status.hindrance == "the vehicle is offline"
+
+
+def test_a_vehicle_that_answers_is_online_whatever_its_old_will_says():
+    bench = Bench(connect=False)
+    bench.car.announce("CONNECTIONBROKEN")
+    bench.run(1)
+    assert bench.status.online
+
+
+def test_a_vehicle_that_reports_only_every_30_seconds_is_driven_and_not_pestered():
+    bench = Bench(connect=False)
+    bench.car.ignores = {"stateRequest"}
+    for _ in range(2):
+        bench.car.report()
+        bench.run(30)
+        assert not bench.master.contact.is_lost(bench.now)
+    bench.car.received.clear()
+    for _ in range(5):
+        bench.car.report()
+        bench.run(30)
+    assert not bench.car.received
+    bench.send("abc", "bc")
+    assert bench.finish().phase == "arrived"
+
+
+@pytest.mark.parametrize(
+    ("payload", "why"),
+    [(b"{", "truncated"), (b"\xff", "malformed"), (b"{}", "headerId"), (b"[" * 100_000, "Expected `object`")],
+    ids=["cut", "binary", "empty", "nested"],
+)
+def test_an_unreadable_state_is_named_and_does_no_harm(payload, why):
+    bench = Bench(connect=False)
+    bench.event(Received(ID.topic("state"), payload))
+    assert "not VDA 5050 2.x" in bench.status.hindrance and why in bench.status.hindrance
+    bench.car.announce()
+    bench.until(lambda: bench.status.online)
+
+
+def test_another_major_version_is_named_and_never_answered():
+    bench = Bench(connect=False, version="3.0.0")
+    bench.car.announce()
+    bench.run(10)
+    assert "3.0.0" in bench.status.hindrance and not bench.car.received
