@@ -1,4 +1,4 @@
-"""Where on a site a vehicle stands, and which of its maps each waypoint is on."""
+"""Finds where in a site a vehicle stands, and which of the vehicle's maps each waypoint is on."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -27,12 +27,12 @@ class Location:
 
     @property
     def waypoint(self) -> str:
-        """Where a plan should start."""
+        """The waypoint at which a plan should start."""
         return self.entries[0]
 
     @property
     def heading(self) -> float:
-        """Clockwise from +y, as a planner takes it."""
+        """The vehicle's heading in radians clockwise from +y, as a planner takes it."""
         return (math.pi / 2 - self.position.theta) % math.tau
 
 
@@ -47,25 +47,29 @@ def parse_floors(options: Iterable[str]) -> dict[str, str]:
 
 
 def map_ids(graph: Graph, route: Sequence[str], own_map: str, floors: Floors) -> list[str]:
+    """Returns the vehicle's map id for each waypoint of the route."""
     numbers = [graph.index[waypoint] for waypoint in route]
     if not any(graph.floors) and np.ptp(graph.positions[numbers, 2]) > STOREY_METRES:
         raise VehicleError(
             "the route climbs to another floor, and so to another map: give waypoints a `floor`"
         )
-    known, named = _known_maps(graph, own_map, floors), [graph.floors[number] for number in numbers]
+    known, named = _known_map_ids(graph, own_map, floors), [graph.floors[number] for number in numbers]
     if unknown := [floor for floor in named if floor not in known]:
         raise VehicleError(f"the route crosses floor {unknown[0]!r}: give its map id with --map FLOOR=ID")
     return [known[floor] for floor in named]
 
 
 def locate(graph: Graph, state: State, floors: Floors, blocked: Collection[Blocked] = ()) -> Location:
-    """Goes by the nearest lane, since the nearest waypoint may be behind a wall or against the traffic."""
+    """Returns where the vehicle stands, judged by the nearest lane.
+
+    The nearest waypoint would not do, since it may be behind a wall or the wrong way along a one-way lane.
+    """
     position = state.agv_position
     if position is None or not position.position_initialized:
         raise VehicleError("the vehicle does not know its position: localize it first")
-    known, point = _known_maps(graph, position.map_id, floors), np.array([position.x, position.y])
+    known, point = _known_map_ids(graph, position.map_id, floors), np.array([position.x, position.y])
     on_map = np.array([known.get(floor) == position.map_id for floor in graph.floors])
-    # A lane from each waypoint to itself lets one without links be found too.
+    # A lane from each waypoint to itself lets a waypoint without lanes be found too.
     lanes = np.array([(a, b) for a, others in enumerate(graph.neighbours) for b in (a, *others)])
     lanes = lanes[on_map[lanes].all(axis=1)]
     gaps, heights = _nearest_points(point, graph.positions[lanes])
@@ -79,7 +83,7 @@ def locate(graph: Graph, state: State, floors: Floors, blocked: Collection[Block
     metres = np.where(on_map, np.linalg.norm(graph.positions[:, :2] - point, axis=1), np.inf)
     if metres.min() <= AT_WAYPOINT_METRES:
         return Location(position, (graph.viewpoints[metres.argmin()],), at_waypoint=True)
-    # Where it stands beyond a waypoint, all that one's lanes are equally near, but it is on none of them.
+    # A vehicle beyond a waypoint is equally near to all of that waypoint's lanes, but is on none of them.
     beyond = metres.min() <= gaps.min() + 1e-6
     nearest = [(metres.argmin(),) * 2] if beyond else lanes[gaps <= gaps.min() + 1e-6].tolist()
     named = [
@@ -91,17 +95,17 @@ def locate(graph: Graph, state: State, floors: Floors, blocked: Collection[Block
     return Location(position, tuple(entries), at_waypoint=False)
 
 
-def _known_maps(graph: Graph, own_map: str, floors: Floors) -> dict[str, str]:
-    """The map id of each floor that we can be sure of. The vehicle's own is among them."""
+def _known_map_ids(graph: Graph, own_map: str, floors: Floors) -> dict[str, str]:
+    """Returns the map id of each floor that we can be sure of. The vehicle's own map is among them."""
     names = dict.fromkeys(graph.floors)
-    if strays := [floor for floor in floors if floor not in names]:
+    if unknown := [floor for floor in floors if floor not in names]:
         raise InputError(
-            f"--map: no floor is called {strays[0]!r}; {did_you_mean(strays[0], filter(None, names))}"
+            f"--map: no floor is called {unknown[0]!r}; {did_you_mean(unknown[0], filter(None, names))}"
         )
     known = dict(floors)
     if len(names) == 1:
         known = {graph.floors[0]: own_map} | known
-    elif own_map in names:  # It calls its maps as the site calls its floors.
+    elif own_map in names:  # The vehicle's maps have the names of the site's floors.
         known = {floor: floor for floor in names if floor} | known
     if own_map not in known.values():
         raise VehicleError(
@@ -114,7 +118,7 @@ def _known_maps(graph: Graph, own_map: str, floors: Floors) -> dict[str, str]:
 def _nearest_points(
     point: NDArray[np.float64], ends: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """How far each lane passes from the point, and at what height. `ends` is [lanes, 2, xyz]."""
+    """Returns how far each lane passes from the point, and at what height. `ends` is [lanes, 2, xyz]."""
     start, along = ends[:, 0], ends[:, 1] - ends[:, 0]
     share = ((point - start[:, :2]) * along[:, :2]).sum(axis=1) / (along[:, :2] ** 2).sum(axis=1).clip(1e-12)
     nearest = start + share.clip(0, 1)[:, None] * along

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from edge_client.vehicles.cancellation import Cancellation
 from edge_client.vehicles.contact import Contact, Timing
-from edge_client.vehicles.job import ENDS, Job, Phase, hindrance
+from edge_client.vehicles.job import ENDS, Cancellation, Job, Phase, hindrance
 from edge_client.vehicles.location import Floors, Location, locate
 from edge_client.vehicles.messages import Command, Position, State, VehicleError, VehicleId
 from edge_client.vehicles.planner import Blocked, Plan, Planner
@@ -13,14 +12,16 @@ from shared.navigation.graph import Graph
 
 @dataclass(frozen=True)
 class Progress:
+    """A snapshot of a job."""
+
     phase: Phase
     order_id: str
-    route: tuple[str, ...]  # after a way round was planned, that way
+    route: tuple[str, ...]  # the current order's, so a detour replaces it
     reached: int  # the index in `route` of the last waypoint passed, or -1
-    stops: tuple[str, ...]  # those still to come
+    stops: tuple[str, ...]  # the stops still to come, the goal last
     visited: tuple[str, ...]  # the stops made
     blocked: tuple[Blocked, ...]
-    reason: str  # why it failed
+    reason: str  # why the job failed, or ""
 
     @property
     def ended(self) -> bool:
@@ -29,12 +30,14 @@ class Progress:
 
 @dataclass(frozen=True)
 class Status:
+    """A snapshot of a vehicle and its job."""
+
     online: bool
     hindrance: str  # why it cannot start a job now, or ""
     hold: str  # why it stands still for the time being, or ""
     busy: bool
     driving: bool
-    position: Position | None  # the last that it was sure of
+    position: Position | None  # the last one reported, if the vehicle was localized
     last_node: str
     errors: tuple[str, ...]
     job: Progress | None  # the current job, or the last
@@ -45,7 +48,7 @@ class Master:
         self.contact = Contact(vehicle, timing, now)
         self.job: Job | None = None
         self._floors, self._timing = floors, timing
-        self._cancellation: Cancellation | None = None  # of an order that is not our job's
+        self._cancellation: Cancellation | None = None  # for an order that belongs to no job of ours
 
     @property
     def running(self) -> Job | None:
@@ -67,20 +70,20 @@ class Master:
             self._cancellation = Cancellation(state.order_id, self._timing, now)
 
     def advance(self, now: float) -> list[Command]:
-        """Call after every event or call, and as time passes."""
+        """Returns the commands that are due. Call it after every event or call, and as time passes."""
         commands = self.job.advance(self.contact, now) if self.job else []
         if cancellation := self._cancellation:
             commands += cancellation.advance(self.contact, now)
             if cancellation.done or cancellation.ignored or self.contact.is_lost(now):
                 self._cancellation = None
         urgent = self._cancellation or (self.running and self.running.phase != "halted")
-        return commands + self.contact.ask(now, urgent=bool(urgent))
+        return commands + self.contact.request_state(now, urgent=bool(urgent))
 
     def status(self, now: float) -> Status:
         live, last, position = self.contact.live_state(now), self.contact.state, self.contact.position
         return Status(
             online=live is not None,
-            hindrance=self._hindrance(live) if live else str(self.contact.absence()),
+            hindrance=self._hindrance(live) if live else str(self.contact.offline_error()),
             hold=live.hold if live else "",
             busy=bool(live and live.busy),
             driving=bool(live and live.driving),
@@ -93,7 +96,7 @@ class Master:
     def _live_state(self, now: float) -> State:
         if state := self.contact.live_state(now):
             return state
-        raise self.contact.absence()
+        raise self.contact.offline_error()
 
     def _hindrance(self, state: State) -> str:
         return "the vehicle is busy with the last job" if self.running else hindrance(state)

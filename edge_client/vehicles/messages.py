@@ -1,4 +1,4 @@
-"""VDA 5050 2.0 and 2.1 on the wire: topics, the fields of a vehicle's reports that we use, and commands."""
+"""The messages of VDA 5050 2.0 and 2.1: topics, the reported fields that we use, and commands."""
 
 import re
 import secrets
@@ -20,7 +20,7 @@ class VehicleError(EdgenaviError):
 
 
 class _Report(msgspec.Struct, frozen=True, rename="camel"):
-    """Other fields are ignored, so a vehicle's slip in one that we never read does no harm."""
+    """A part of a vehicle's message. Fields that we do not read are ignored, so faults there do no harm."""
 
 
 class Position(_Report, frozen=True):
@@ -95,7 +95,10 @@ class State(_Report, frozen=True):
 
     @property
     def unfinished_actions(self) -> set[str]:
-        """A vehicle may answer our request for its state before it marks the request as finished."""
+        """The ids of the actions that have neither finished nor failed, without our requests for a state.
+
+        A vehicle may answer such a request before it marks the request as finished.
+        """
         unfinished = (
             a.action_id for a in self.action_states if a.action_status not in ("FINISHED", "FAILED")
         )
@@ -107,7 +110,7 @@ class State(_Report, frozen=True):
 
     @property
     def fault(self) -> str:
-        """What ends a job, or ""."""
+        """The condition of the vehicle that ends a job, or "" if there is none."""
         if fatal := [str(error) for error in self.errors if error.error_level == "FATAL"]:
             return f"the vehicle reports a fatal error: {', '.join(fatal)}"
         if self.operating_mode not in ("AUTOMATIC", "SEMIAUTOMATIC"):
@@ -118,7 +121,7 @@ class State(_Report, frozen=True):
 
     @property
     def hold(self) -> str:
-        """What keeps the vehicle standing for the time being, or ""."""
+        """The reason why the vehicle must stand still for the time being, or "" if there is none."""
         if self.safety_state.e_stop != "NONE":
             return "the vehicle's emergency stop is active"
         if self.safety_state.field_violation:
@@ -150,6 +153,8 @@ def instant_action(kind: Literal["stateRequest", "cancelOrder"], action_id: str)
 
 @dataclass(frozen=True)
 class VehicleId:
+    """The names that identify a vehicle in its topics and in the header of each message."""
+
     manufacturer: str
     serial_number: str
     prefix: str = DEFAULT_PREFIX
@@ -182,7 +187,10 @@ class VehicleId:
 
 
 def _in_every_2_0_spelling(command: Command) -> dict[str, Any]:
-    """The text of 2.0, its schemas and vda-5050-lib disagree on three names. Each ignores the others'."""
+    """Returns the command's body with every spelling of the three fields whose names are disputed.
+
+    The text of 2.0, its schemas and vda-5050-lib disagree on them, and each ignores the others' spellings.
+    """
     if command.topic == "instantActions":
         actions = [action | {"actionName": action["actionType"]} for action in command.body["actions"]]
         return {"actions": actions, "instantActions": actions}

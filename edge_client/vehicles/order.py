@@ -1,6 +1,7 @@
-"""A route as a VDA 5050 order, released one leg at a time, and what a vehicle's state says about it.
+"""Turns a route into a VDA 5050 order, and reads what a vehicle's state says about that order.
 
-Nodes are counted by their place in the route, never by id, since a route may pass a waypoint twice.
+An order is released one leg at a time, and a leg ends at a stop. Nodes are identified by their index in the
+route, never by id, since a route may pass a waypoint twice.
 """
 
 import math
@@ -36,17 +37,17 @@ class Node:
 class Order:
     id: str
     nodes: tuple[Node, ...]
-    halts: tuple[int, ...]  # the index of each leg's last node
-    lead_in: bool  # whether the first node is no waypoint, but where the vehicle stood
+    stop_indices: tuple[int, ...]  # the index in `nodes` of each stop, the goal last
+    lead_in: bool  # whether the first node is the vehicle's position and not a waypoint
     leg: int = 0  # also the orderUpdateId
 
     @classmethod
     def along(cls, plan: Plan, graph: Graph, start: Location, floors: Floors) -> Self:
         route, here, order_id = list(plan.route), start.position, new_id("edgenavi")
-        _check(plan, graph, start)
-        places = zip(route, map_ids(graph, route, here.map_id, floors), strict=True)
+        _check_plan(plan, graph, start)
+        waypoints = zip(route, map_ids(graph, route, here.map_id, floors), strict=True)
         nodes = []
-        for waypoint, map_id in places:
+        for waypoint, map_id in waypoints:
             x, y, _ = graph.positions[graph.index[waypoint]].tolist()
             nodes.append(Node(waypoint, x, y, map_id))
         # A vehicle refuses an order unless it stands within the first node's deviation.
@@ -54,26 +55,30 @@ class Order:
             nodes.insert(0, Node(f"{order_id}-start", here.x, here.y, here.map_id))
         elif (gap := math.hypot(nodes[0].x - here.x, nodes[0].y - here.y)) > 0.01:
             nodes[0] = replace(nodes[0], deviation=round(gap + 0.1, 2))
-        return cls(order_id, tuple(nodes), _halts([node.id for node in nodes], plan), not start.at_waypoint)
+        stop_indices = _stop_indices([node.id for node in nodes], plan)
+        return cls(order_id, tuple(nodes), stop_indices, lead_in=not start.at_waypoint)
 
     @property
-    def halt(self) -> int:
-        """How far the vehicle may drive for now."""
-        return self.halts[self.leg]
+    def leg_end(self) -> int:
+        """The index of the last released node, which is as far as the vehicle may drive for now."""
+        return self.stop_indices[self.leg]
 
     def next_leg(self) -> Self:
         return replace(self, leg=self.leg + 1)
 
     def command(self) -> Command:
-        """An update starts with the node that ended the leg before it, unchanged."""
-        first = self.halts[self.leg - 1] if self.leg else 0
+        """Returns the message for the current leg. An update starts with the previous leg's last node."""
+        first = self.stop_indices[self.leg - 1] if self.leg else 0
         nodes = [self._node(index) for index in range(first, len(self.nodes))]
         edges = [self._edge(index) for index in range(first + 1, len(self.nodes))]
         body = {"orderId": self.id, "orderUpdateId": self.leg, "nodes": nodes, "edges": edges}
         return Command("order", body)
 
     def reached(self, state: State) -> int:
-        """The last node passed, or -1. Until the first, a state still names a node of the order before."""
+        """Returns the index of the last node that the vehicle has passed, or -1.
+
+        Until the vehicle passes the first node, its state still names a node of the previous order.
+        """
         index = state.last_node_sequence_id // 2
         named = 0 <= index < len(self.nodes) and self.nodes[index].id == state.last_node_id
         passed = all(node.sequence_id > 2 * index for node in state.node_states)
@@ -86,8 +91,12 @@ class Order:
         return error.error_type in _REFUSALS and not about_action
 
     def blockage(self, state: State, new: Sequence[Error]) -> Blocked | None:
-        """What is reported blocked on this leg. An old error counts only if it outlasts our order's start."""
-        ahead = range(max(self.reached(state), 0) + 1, self.halt + 1)
+        """Returns the waypoint or lane on this leg that the vehicle reports as blocked, if any.
+
+        `new` holds the errors that came after the order was sent. An older error counts only if the vehicle
+        still reports it once it has taken the order.
+        """
+        ahead = range(max(self.reached(state), 0) + 1, self.leg_end + 1)
         ours = state.order_id == self.id
         stuck = ours and not state.driving and not state.hold
         for error in state.errors if ours else new:
@@ -111,13 +120,13 @@ class Order:
         return f"{self.nodes[index - 1].id}-{self.nodes[index].id}"
 
     def _node(self, index: int) -> dict[str, Any]:
-        # No theta: a vehicle would have to turn to it on the spot, which not all can.
+        # A node has no theta, because a vehicle would have to turn to it on the spot, which not all can.
         node = self.nodes[index]
         deviation = {"allowedDeviationXY": node.deviation} if node.deviation else {}
         return {
             "nodeId": node.id,
             "sequenceId": 2 * index,
-            "released": index <= self.halt,
+            "released": index <= self.leg_end,
             "nodePosition": {"x": node.x, "y": node.y, "mapId": node.map_id} | deviation,
             "actions": [],
         }
@@ -126,15 +135,15 @@ class Order:
         return {
             "edgeId": self._edge_id(index),
             "sequenceId": 2 * index - 1,
-            "released": index <= self.halt,
+            "released": index <= self.leg_end,
             "startNodeId": self.nodes[index - 1].id,
             "endNodeId": self.nodes[index].id,
             "actions": [],
         }
 
 
-def _check(plan: Plan, graph: Graph, start: Location) -> None:
-    """The vehicle may have moved, and the site changed, while a person looked at the plan."""
+def _check_plan(plan: Plan, graph: Graph, start: Location) -> None:
+    """Raises if the plan cannot be driven. The vehicle may have moved since, or the site changed."""
     if not plan.stops or not plan.route or plan.stops[-1] != plan.route[-1]:
         raise VehicleError("the plan leads to no goal")
     if plan.route[0] not in start.entries:
@@ -146,11 +155,11 @@ def _check(plan: Plan, graph: Graph, start: Location) -> None:
             raise VehicleError(f"the site has no lane from {a!r} to {b!r}: plan again")
 
 
-def _halts(ids: list[str], plan: Plan) -> tuple[int, ...]:
-    """Each stop at its first visit after the stop before; the goal at the very end."""
-    halts = [0]
+def _stop_indices(ids: list[str], plan: Plan) -> tuple[int, ...]:
+    """Returns the index of each stop's first visit after the previous stop. The goal is the last node."""
+    indices = [0]
     for stop in plan.stops[:-1]:
-        if stop not in ids[halts[-1] :]:
+        if stop not in ids[indices[-1] :]:
             raise VehicleError(f"the plan's route does not pass its stop {stop!r} in order")
-        halts.append(ids.index(stop, halts[-1]))
-    return tuple(sorted({*halts[1:], len(ids) - 1}))
+        indices.append(ids.index(stop, indices[-1]))
+    return tuple(sorted({*indices[1:], len(ids) - 1}))

@@ -1,4 +1,4 @@
-"""What driving needs of a planner. A `Policy` is one."""
+"""The interface that driving needs of a planner and its plans. `Policy` implements it."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -14,11 +14,11 @@ class Plan(Protocol):
 
     @property
     def stops(self) -> Sequence[str]:
-        """Where it halts, the goal last. Empty if there is no way."""
+        """The waypoints at which the route halts, the goal last. There are none if there is no route."""
 
     @property
     def avoid(self) -> Sequence[str]:
-        """Waypoints that the instruction rules out, also for a way round a blockage."""
+        """The waypoints that the instruction rules out, which a detour must keep out of too."""
 
 
 class Planner(Protocol):

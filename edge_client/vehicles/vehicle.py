@@ -1,4 +1,4 @@
-"""A vehicle behind a broker: runs a `Master` on a link, in a thread of its own."""
+"""Connects a `Master` to a vehicle through a broker, and runs it in a thread of its own."""
 
 import threading
 import time
@@ -26,7 +26,10 @@ _TICK_SECONDS = 0.1
 
 
 class Vehicle:
-    """A context manager, safe to call from any thread. Leaving it cancels a job that is still running."""
+    """A connection to one vehicle, which is safe to call from any thread.
+
+    It is a context manager, and leaving it cancels a job that is still running.
+    """
 
     def __init__(
         self,
@@ -65,51 +68,53 @@ class Vehicle:
             return self._master.status(time.monotonic())
 
     def wait(self, condition: Callable[[Status], object], timeout: float | None = None) -> Status:
-        """The status once it meets the condition, or after the timeout. Raises if the vehicle is lost."""
+        """Returns the status once it meets the condition or time is up. Raises if the vehicle is lost."""
         with self._changed:
-            self._changed.wait_for(lambda: condition(self.status()) or self._loss(), timeout)
+            self._changed.wait_for(lambda: condition(self.status()) or self._lost_error(), timeout)
             status = self.status()
-            if not condition(status) and (loss := self._loss()):
-                raise loss
+            if not condition(status) and (error := self._lost_error()):
+                raise error
             return status
 
     @property
     def error(self) -> EdgenaviError | None:
-        """Why the last job failed."""
+        """The error with which the last job failed, if it did."""
         return self._master.job.error if self._master.job else None
 
     def locate(self, graph: Graph) -> Location:
-        """Its `waypoint` and `heading` are what to plan from."""
-        with self._acting() as now:
+        """Returns where the vehicle stands. Plan from the location's `waypoint` and `heading`."""
+        with self._transition() as now:
             return self._master.locate(graph, now)
 
     def send(self, planner: Planner, plan: Plan, pause: float | None = PAUSE_SECONDS) -> None:
-        """Start a job, or raise and send nothing. With no `pause`, each stop on the way waits for `release`.
+        """Starts a job, or raises and sends nothing.
 
-        Whether an unsure plan may go is for the caller to ask.
+        If `pause` is None, the vehicle waits for `release` at each stop before the goal. The caller decides
+        whether an unsure plan may be sent.
         """
-        with self._acting() as now:
+        with self._transition() as now:
             self._master.send(planner, plan, pause, now)
 
     def release(self) -> None:
-        """Go on from the stop that the vehicle is halted at. At any other time this does nothing."""
-        with self._acting():
+        """Lets the vehicle go on from the stop that it waits at. At any other time this does nothing."""
+        with self._transition():
             if job := self._master.running:
                 job.release()
 
     def cancel(self) -> None:
-        """Cancel the running job or, without one, whatever order the vehicle has."""
-        with self._acting() as now:
+        """Cancels the running job or, without one, whatever order the vehicle has."""
+        with self._transition() as now:
             self._master.cancel(now)
 
-    def _loss(self) -> EdgenaviError | None:
-        """While a job runs, it is the job that gives up."""
+    def _lost_error(self) -> EdgenaviError | None:
+        """Returns the error that ends a wait, if any. A running job reports a lost vehicle by failing."""
         contact, now = self._master.contact, time.monotonic()
         lost = not self._master.running and not contact.live_state(now) and contact.is_lost(now)
-        return self._failure or (contact.absence() if lost else None)
+        return self._failure or (contact.offline_error() if lost else None)
 
     @contextmanager
-    def _acting(self) -> Iterator[float]:
+    def _transition(self) -> Iterator[float]:
+        """Holds the lock and yields the time, and then publishes the commands that have become due."""
         with self._changed:
             now = time.monotonic()
             yield now
@@ -127,7 +132,7 @@ class Vehicle:
         try:
             while not self._closing:
                 event = self._link.receive(_TICK_SECONDS)
-                with self._acting() as now:
+                with self._transition() as now:
                     if event:
                         self._master.contact.on_event(event, now)
         except Exception as error:  # Callers would otherwise wait for ever, and show a vehicle that is fine.

@@ -1,6 +1,10 @@
-"""`edgenavi drive`."""
+"""The command `edgenavi drive`, which sends a vehicle on an errand and follows it at the terminal."""
 
+import os
+import select
 import sys
+import termios
+import threading
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,11 +18,13 @@ from shared.errors import InputError
 
 if TYPE_CHECKING:
     from edge_client.runtime.answers import Plan
-    from edge_client.vehicles.master import Status
+    from edge_client.vehicles.master import Progress, Status
+    from edge_client.vehicles.vehicle import Vehicle
 
 app = typer.Typer()
 
 CANCELLED = 130  # As a shell reports Ctrl-C.
+_POLL_SECONDS = 0.1
 
 
 @app.command(
@@ -53,7 +59,6 @@ def drive(
     from edge_client.vehicles.location import parse_floors
     from edge_client.vehicles.messages import VehicleError, VehicleId
     from edge_client.vehicles.vehicle import Vehicle
-    from edgenavi.cli.drive_view import follow
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
 
@@ -78,9 +83,9 @@ def drive(
             _print_outcome(plan, agv.status(), refusal, json)
             raise VehicleError(refusal)
         agv.wait(lambda status: status.online)
-        stop = stop_on_signals()
+        interrupted = stop_on_signals()
         agv.send(policy, plan, None if wait else pause)
-        status = follow(agv, stop, wait)
+        status = _follow(agv, interrupted, wait)
     _print_outcome(plan, status, str(agv.error or ""), json)
     if agv.error:
         raise agv.error
@@ -89,7 +94,7 @@ def drive(
 
 
 def _confirm(plan: "Plan", yes: bool) -> str:
-    """Why the plan may not be sent, or ""."""
+    """Shows the plan, asks about an unsure one, and returns why it may not be sent, or "" if it may."""
     if not plan.stops:
         return f"nothing was sent: {plan.reason}"
     print_line(f"route: {', '.join(plan.route)}; stops: {', '.join(plan.stops)}", err=True)
@@ -101,6 +106,57 @@ def _confirm(plan: "Plan", yes: bool) -> str:
     if yes or (sys.stdin.isatty() and typer.confirm("Send the route all the same?", err=True)):
         return ""
     return "nothing was sent, since the plan is unsure: say it in other words, or confirm with --yes"
+
+
+def _follow(vehicle: "Vehicle", interrupted: threading.Event, wait_for_enter: bool) -> "Status":
+    """Prints a line for each change until the job ends, and returns the status then.
+
+    Enter lets the vehicle go on from a stop, and Ctrl-C cancels the job.
+    """
+    last_line, released = "", 0
+    while True:
+        status = vehicle.wait(lambda status: status.job and status.job.ended, _POLL_SECONDS)
+        if status.job is None or status.job.ended:
+            return status
+        waiting = wait_for_enter and status.job.phase == "halted" and len(status.job.visited) > released
+        if (line := _describe(status, status.job, waiting)) != last_line:
+            if waiting and sys.stdin.isatty():  # A key pressed on the way must not end this halt.
+                termios.tcflush(sys.stdin, termios.TCIFLUSH)
+            print_line(last_line := line, err=True)
+        key = _read_line_end() if waiting else None
+        if key == b"":
+            print_line("the input is closed, so nobody can press Enter", err=True)
+        if interrupted.is_set() or key == b"":
+            vehicle.cancel()
+        elif key == b"\n":
+            released = len(status.job.visited)
+            vehicle.release()
+
+
+def _read_line_end() -> bytes | None:
+    """Returns a newline if one was typed, b"" at the end of the input, and otherwise None.
+
+    It reads without a buffer, so that each line ends exactly one halt.
+    """
+    while select.select([sys.stdin], [], [], 0)[0]:
+        if (byte := os.read(sys.stdin.fileno(), 1)) in (b"\n", b""):
+            return byte
+    return None
+
+
+def _describe(status: "Status", job: "Progress", waiting: bool) -> str:
+    if job.phase == "halted":
+        doing = f"halted at {job.visited[-1]}{': press Enter to go on' if waiting else ''}"
+    elif job.phase == "driving":
+        passed = f", past {job.route[job.reached]} ({job.reached + 1} of {len(job.route)})"
+        doing = f"driving to {job.stops[0]}{passed if job.reached >= 0 else ''}"
+    elif job.phase == "rerouting":
+        doing = "the way is blocked: planning another"
+    else:
+        doing = f"{job.phase} the order"
+    return "; ".join(
+        filter(None, [doing, status.hold if status.online else status.hindrance, *status.errors])
+    )
 
 
 def _print_outcome(plan: "Plan", status: "Status", reason: str, json: bool) -> None:

@@ -1,4 +1,4 @@
-"""The virtual vehicle of npm's vda-5050-lib, in a process of its own."""
+"""Runs the virtual vehicle and the validators of npm's vda-5050-lib, each in a process of its own."""
 
 import json
 import shutil
@@ -13,12 +13,23 @@ from tests.brokers import wait_until
 HERE = Path(__file__).parent
 
 
+def _require_library():
+    if not shutil.which("node") or not (HERE / "node_modules" / "vda-5050-lib").is_dir():
+        pytest.skip("vda-5050-lib needs node, and `npm install` in tests/virtual_vehicle")
+
+
+def validation_faults(messages):
+    """Returns the fault that the library finds in each (topic, message) of version 2.0, or None."""
+    _require_library()
+    command = ["node", HERE / "validate.js"]
+    return json.loads(subprocess.check_output(command, input=json.dumps(messages), text=True))
+
+
 class VirtualVehicle:
     """`states` are what it says of itself on its standard output, so they owe nothing to our MQTT code."""
 
     def __init__(self, broker_url, x=0.0, y=0.0, theta=0.0, map_id="ground", speed=20.0, name="acme/0001"):
-        if not shutil.which("node") or not (HERE / "node_modules" / "vda-5050-lib").is_dir():
-            pytest.skip("the virtual vehicle needs node, and `npm install` in tests/virtual_vehicle")
+        _require_library()
         position = {"x": x, "y": y, "theta": theta, "mapId": map_id}
         self._settings = {"broker": broker_url, "name": name, "position": position, "speed": speed}
         self.name = name

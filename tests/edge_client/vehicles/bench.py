@@ -6,14 +6,14 @@ from edge_client.vehicles.contact import Timing
 from edge_client.vehicles.master import Master
 from edge_client.vehicles.messages import VehicleId
 from shared.mqtt.events import Connected, Received
-from tests.edge_client.vehicles.standins import Plan, ScriptedVehicle, ShortestWays
+from tests.edge_client.vehicles.stand_ins import Plan, ScriptedVehicle, ShortestRoutes
 
 ID = VehicleId.parse("acme/0001")
 
 
 class Bench:
     def __init__(self, graph=None, floors=None, connect=True, **vehicle):
-        self.car, self.planner = ScriptedVehicle(**vehicle), ShortestWays(graph)
+        self.car, self.planner = ScriptedVehicle(**vehicle), ShortestRoutes(graph)
         self.now = 0.0
         self.master = Master(ID, floors or {}, Timing(), self.now)
         self.loses = lambda topic: False

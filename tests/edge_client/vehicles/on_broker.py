@@ -1,4 +1,4 @@
-"""Both ends of a job on a real broker."""
+"""Runs both ends of a job on a real broker."""
 
 import threading
 from contextlib import contextmanager
@@ -10,9 +10,9 @@ from shared.mqtt.credentials import Credentials
 from shared.mqtt.events import Connected, Received
 from shared.mqtt.link import Link
 from tests.edge_client.vehicles.bench import ID
-from tests.edge_client.vehicles.standins import ShortestWays
+from tests.edge_client.vehicles.stand_ins import ShortestRoutes
 
-PLANNER = ShortestWays()
+PLANNER = ShortestRoutes()
 
 
 def watch(broker, timeout=60.0):

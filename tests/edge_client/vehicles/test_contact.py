@@ -48,7 +48,7 @@ def test_a_state_that_comes_late_does_not_end_the_job():
     assert bench.finish().phase == "arrived"
 
 
-def test_an_offline_vehicle_is_given_up_within_seconds():
+def test_an_offline_vehicle_is_given_up_on_within_seconds():
     bench = Bench(connect=False)
     bench.car.ignores = {"stateRequest"}
     bench.car.announce("OFFLINE")
@@ -63,7 +63,7 @@ def test_a_vehicle_that_answers_is_online_whatever_its_old_will_says():
     assert bench.status.online
 
 
-def test_a_vehicle_that_reports_only_every_30_seconds_is_driven_and_not_pestered():
+def test_a_vehicle_that_reports_only_every_30_seconds_is_driven_with_few_state_requests():
     bench = Bench(connect=False)
     bench.car.ignores = {"stateRequest"}
     for _ in range(2):

@@ -6,7 +6,7 @@ from edge_client.vehicles.messages import VehicleError
 from shared.errors import BrokerError
 from tests.brokers import wait_until
 from tests.edge_client.vehicles.on_broker import connected, finish, start, watch
-from tests.edge_client.vehicles.standins import ScriptedVehicle, error
+from tests.edge_client.vehicles.stand_ins import ScriptedVehicle, error
 
 
 @pytest.fixture

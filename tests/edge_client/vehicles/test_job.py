@@ -6,7 +6,7 @@ from edge_client.vehicles.messages import VehicleError
 from shared.errors import BrokerError
 from shared.mqtt.events import Connected, Disconnected
 from tests.edge_client.vehicles.bench import Bench
-from tests.edge_client.vehicles.standins import error, site
+from tests.edge_client.vehicles.stand_ins import error, site_graph
 
 FIELD_VIOLATED = {"eStop": "NONE", "fieldViolation": True}
 
@@ -325,7 +325,7 @@ def test_a_way_round_keeps_out_of_what_the_instruction_ruled_out(bench):
 
 
 def test_a_blocked_vehicle_does_not_back_up_a_one_way_lane():
-    bench = Bench(site(one_way=["bc"]))
+    bench = Bench(site_graph(one_way=["bc"]))
     bench.car.obstacles["b", "c"] = error("edgeBlocked", edgeId="b-c")
     bench.send("abc")
     assert "cannot turn back" in bench.finish().reason

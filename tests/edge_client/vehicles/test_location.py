@@ -6,10 +6,10 @@ from edge_client.vehicles.location import parse_floors
 from edge_client.vehicles.messages import VehicleError
 from shared.errors import InputError
 from tests.edge_client.vehicles.bench import Bench
-from tests.edge_client.vehicles.standins import site
+from tests.edge_client.vehicles.stand_ins import site_graph
 
 STACKED = {"a": (0, 0, 0), "b": (4, 0, 0), "B": (4, 0, 3), "A": (0, 0, 3)}
-TWO_FLOORS = site(STACKED, ["ab", "bB", "BA"], floors=["L1", "L1", "L2", "L2"])
+TWO_FLOORS = site_graph(STACKED, ["ab", "bB", "BA"], floors=["L1", "L1", "L2", "L2"])
 
 
 def located(graph=None, floors=None, **vehicle):
@@ -27,12 +27,12 @@ def test_a_vehicle_beside_its_first_waypoint_accepts_the_order(x, y, nodes):
 
 
 def test_between_waypoints_it_keeps_to_its_lane_though_another_waypoint_is_nearer():
-    corridor = site({"a": (0, 0), "b": (20, 0), "behind the wall": (9, 1)}, ["ab"])
+    corridor = site_graph({"a": (0, 0), "b": (20, 0), "behind the wall": (9, 1)}, ["ab"])
     assert located(corridor, x=9.0, y=0.1).entries == ("a", "b")
 
 
 def test_on_a_one_way_lane_it_goes_on_to_the_far_end():
-    assert located(site(one_way=["ab"]), x=1.0).entries == ("b",)
+    assert located(site_graph(one_way=["ab"]), x=1.0).entries == ("b",)
 
 
 def test_beyond_a_waypoint_it_cuts_no_corner():
@@ -60,7 +60,7 @@ def test_the_heading_is_turned_into_the_planners(theta, heading):
     bench.car.position["theta"] = math.radians(theta)
     bench.car.report()
     bench.run(1)
-    assert math.degrees(bench.master.locate(site(), bench.now).heading) == pytest.approx(heading)
+    assert math.degrees(bench.master.locate(site_graph(), bench.now).heading) == pytest.approx(heading)
 
 
 @pytest.mark.parametrize(
@@ -79,8 +79,8 @@ def test_each_node_is_on_its_floors_map(options, maps):
     [
         (TWO_FLOORS, {}, "which floor is the vehicle's map 'ground'.*'L1', 'L2'"),
         (TWO_FLOORS, {"L1": "ground"}, "crosses floor 'L2'"),
-        (site(STACKED, ["ab", "bB", "BA"]), {}, "either of two floors"),
-        (site(STACKED | {"A": (9, 0, 3)}, ["ab", "bB", "BA"]), {}, "climbs to another floor"),
+        (site_graph(STACKED, ["ab", "bB", "BA"]), {}, "either of two floors"),
+        (site_graph(STACKED | {"A": (9, 0, 3)}, ["ab", "bB", "BA"]), {}, "climbs to another floor"),
     ],
 )
 def test_a_map_id_is_never_guessed(graph, floors, why):

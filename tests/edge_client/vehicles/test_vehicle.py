@@ -1,4 +1,4 @@
-"""Against a vehicle that others wrote, on Mosquitto."""
+"""Tests against a vehicle that others wrote, on Mosquitto."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from edge_client.vehicles.messages import VehicleError
 from shared.errors import BrokerError
 from tests.brokers import Mosquitto, wait_until
 from tests.edge_client.vehicles.on_broker import PLANNER, finish, start, watch
-from tests.edge_client.vehicles.standins import Plan, error
+from tests.edge_client.vehicles.stand_ins import Plan, error
 from tests.virtual_vehicle.process import VirtualVehicle
 
 
@@ -16,7 +16,7 @@ def assert_at_rest(car, node):
 
 
 @pytest.mark.parametrize("x", [0.0, 0.2, 1.2])
-def test_it_does_an_errand_and_comes_back_from_wherever_it_stands(broker, x):
+def test_the_vehicle_does_an_errand_and_comes_back_from_wherever_it_stands(broker, x):
     with VirtualVehicle(broker.url, x=x) as car, watch(broker) as vehicle:
         start(vehicle, "aca")
         assert finish(vehicle).visited == tuple("aca")
@@ -24,7 +24,7 @@ def test_it_does_an_errand_and_comes_back_from_wherever_it_stands(broker, x):
         assert car.nodes_passed[x > 1 :] == list("abcba")
 
 
-def test_it_waits_at_a_stop_through_a_broker_restart_and_does_the_job_once(broker):
+def test_the_vehicle_waits_at_a_stop_through_a_broker_restart_and_does_the_job_once(broker):
     with VirtualVehicle(broker.url) as car, watch(broker) as vehicle:
         start(vehicle, "bg", pause=None)
         vehicle.wait(lambda status: status.job.phase == "halted")
@@ -37,7 +37,7 @@ def test_it_waits_at_a_stop_through_a_broker_restart_and_does_the_job_once(broke
         assert car.nodes_passed == list("abcg")
 
 
-def test_it_is_seen_to_move_stops_on_a_cancel_and_takes_a_job_from_there(broker):
+def test_the_vehicle_is_seen_to_move_stops_on_a_cancel_and_takes_a_job_from_there(broker):
     with VirtualVehicle(broker.url, speed=1.5) as car, watch(broker) as vehicle:
         start(vehicle, "g")
         vehicle.wait(lambda status: status.position.x > 0.4)
@@ -48,7 +48,7 @@ def test_it_is_seen_to_move_stops_on_a_cancel_and_takes_a_job_from_there(broker)
         assert_at_rest(car, "a")
 
 
-def test_it_goes_round_a_lane_that_it_reports_blocked(broker):
+def test_the_vehicle_goes_round_a_lane_that_it_reports_blocked(broker):
     with VirtualVehicle(broker.url) as car, watch(broker) as vehicle:
         start(vehicle, "bc", pause=None)
         vehicle.wait(lambda status: status.job.phase == "halted")
@@ -59,7 +59,7 @@ def test_it_goes_round_a_lane_that_it_reports_blocked(broker):
         wait_until(lambda: car.nodes_passed == list("abbefc"))
 
 
-def test_its_refusal_is_passed_on(broker):
+def test_the_vehicles_refusal_is_passed_on(broker):
     with VirtualVehicle(broker.url) as car, watch(broker) as vehicle:
         car.report(batteryState={"batteryCharge": 50, "charging": True})
         wait_until(lambda: car.state["batteryState"]["charging"])
@@ -75,7 +75,7 @@ def test_leaving_cancels_the_job(broker):
         assert_at_rest(car, "b")
 
 
-def test_one_that_was_switched_off_is_offline(broker):
+def test_a_vehicle_that_was_switched_off_is_offline(broker):
     with watch(broker) as vehicle:
         with VirtualVehicle(broker.url):
             vehicle.wait(lambda status: status.online)

@@ -12,7 +12,7 @@ import pytest
 
 from tests.brokers import Mosquitto, wait_until
 from tests.edge_client.agents.planner.brief_training import train_briefly
-from tests.edge_client.vehicles.standins import LINKS, PLACES, error
+from tests.edge_client.vehicles.stand_ins import LINKS, PLACES, error
 from tests.virtual_vehicle.process import VirtualVehicle
 
 NAMES = {"a": "the dock", "c": "reception", "g": "the lab", "d": "the red printer", "f": "the blue printer"}

@@ -1,4 +1,4 @@
-"""A site, a planner that knows only shortest ways, and a vehicle that follows the standard or a script."""
+"""A site's graph, a planner of shortest routes, and a vehicle that follows the standard or a script."""
 
 import json
 import math
@@ -15,7 +15,7 @@ PLACES = {"a": (0, 0), "b": (4, 0), "c": (8, 0), "d": (0, 4), "e": (4, 4), "f": 
 LINKS = ["ab", "bc", "cg", "ad", "be", "cf", "de", "ef"]
 
 
-def site(places=PLACES, links=LINKS, one_way=(), floors=()):
+def site_graph(places=PLACES, links=LINKS, one_way=(), floors=()):
     ids = list(places)
     positions = [(*place, 0)[:3] for place in places.values()]
     links, one_way = ([tuple(map(ids.index, pair)) for pair in pairs] for pairs in (links, one_way))
@@ -23,16 +23,16 @@ def site(places=PLACES, links=LINKS, one_way=(), floors=()):
 
 
 class Plan(NamedTuple):
-    """A string will do for a list of ids."""
+    """A plan in which a string will do for a list of one-letter ids."""
 
     route: list
     stops: list
     avoid: tuple = ()
 
 
-class ShortestWays:
+class ShortestRoutes:
     def __init__(self, graph=None):
-        self.graph = graph or site()
+        self.graph = graph or site_graph()
 
     def reroute(self, stops, start, heading=0.0, blocked=()):
         ids = self.graph.viewpoints
