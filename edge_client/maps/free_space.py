@@ -1,4 +1,4 @@
-"""Where a round robot fits on an occupancy map. Unknown cells and the map's edge count as walls."""
+"""Finds where a round robot fits on an occupancy map. Unknown cells and the map's edge count as walls."""
 
 import math
 
@@ -14,24 +14,27 @@ _ROUNDING = 0.001  # positions are written to the millimetre
 
 
 class FreeSpace:
-    """Walls are points along the outline of the free cells, so distances are not tied to the grid."""
+    """The part of an occupancy map in which a robot of some radius can move.
+
+    Walls are kept as points along the outline of the free cells, so distances are not tied to the grid.
+    """
 
     def __init__(self, occupancy: Occupancy, radius: float) -> None:
         self.occupancy = occupancy
-        # Points close together beside the radius, or a narrow door would be lost to the margin below.
+        # The points must be close together compared with the radius, or the margin would shut narrow doors.
         parts = min(math.ceil(4 * occupancy.resolution / radius), 16)
         self.walls = occupancy.to_world(_outline(occupancy.cells == FREE, parts))
         self.gap = occupancy.resolution / parts
-        # What keeps this far from the points keeps the radius from the wall between two of them.
+        # A robot this far from every point is at least its radius from the wall between two of them.
         self.margin = math.hypot(radius, self.gap / 2) + _ROUNDING
         self._tree = KDTree(self.walls)
 
     def clearance(self, points: ArrayLike) -> NDArray[np.float64]:
-        """Metres to the nearest wall; 0 outside free space."""
+        """Returns the metres from each point to the nearest wall, or 0 outside free space."""
         return np.where(self.occupancy.at(points) == FREE, self._tree.query(points)[0], 0.0)
 
     def passable(self, a: ArrayLike, b: ArrayLike, margin: float = 0.0) -> bool:
-        """Whether the robot can go straight from a to b, with this much room at least."""
+        """Returns whether the robot can go straight from a to b, at least `margin` from every wall."""
         return self._clear(a, b, max(margin, self.margin))
 
     def in_sight(self, a: ArrayLike, b: ArrayLike) -> bool:
@@ -46,14 +49,14 @@ class FreeSpace:
 
 
 def distance_to_segment(points: Points, start: Points, end: Points) -> NDArray[np.float64]:
-    """From each point to one segment, or to a segment of its own."""
+    """Returns the distance from each point to one segment, or from each to a segment of its own."""
     along, offset = end - start, points - start
     share = (offset * along).sum(-1) / np.maximum((along * along).sum(-1), 1e-18)
     return np.asarray(np.linalg.norm(offset - np.clip(share, 0, 1)[..., None] * along, axis=-1))
 
 
 def _outline(free: NDArray[np.bool_], parts: int) -> Points:
-    """(column, row) of points that cut each side between a free cell and another into equal parts."""
+    """Returns (column, row) of points along the edge of the free cells, `parts` to a cell's side."""
     padded = np.pad(free, 1)
     sides = {
         (1, 0): padded[1:, 1:-1] != padded[:-1, 1:-1],

@@ -1,4 +1,4 @@
-"""A ROS 2 bag in SQLite or MCAP, read without ROS."""
+"""Reads a ROS 2 bag in SQLite or MCAP, without ROS."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -23,24 +23,25 @@ class Bag:
             self.counts[connection.topic] += connection.msgcount
 
     def topics_of(self, types: Collection[str]) -> list[str]:
-        """The busiest first."""
+        """Returns the topics that have messages of these types, the busiest first."""
         return [topic for topic, _ in self.counts.most_common() if self.types.get(topic) in types]
 
     def topic(self, name: str, types: Collection[str], content: str) -> str:
-        """The topic that a user named, with or without its slash."""
+        """Returns the topic that a user named, with or without its leading slash."""
         for topic in self.topics_of(types):
             if topic.lstrip("/") == name.lstrip("/"):
                 return topic
         raise self.lacks(f"has no {content} on {name}")
 
     def lacks(self, cause: str) -> InputError:
+        """Returns an error that gives the cause and lists the bag's topics."""
         present = ", ".join(
             f"{topic} ({kind.rpartition('/')[2]})" for topic, kind in sorted(self.types.items())
         )
         return InputError(f"{self.path}: {cause}. Its topics: {present or 'none'}")
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
-        """Topic, nanoseconds when it was recorded, and what `decode` takes; in the order of time."""
+        """Yields each message's topic, recording time in nanoseconds and data for `decode`, by time."""
         connections = [each for each in self._reader.connections if each.topic in topics]
         with _reading(self.path):
             for connection, time, data in self._reader.messages(connections) if connections else ():
@@ -53,7 +54,7 @@ class Bag:
 
 @contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
-    """`path` is the bag's folder, or one of its files."""
+    """Opens the bag at `path`, which is its folder or one of its files."""
     path = path.parent if path.name == "metadata.yaml" else path
     if not (path / "metadata.yaml").is_file() and not (path.is_file() and path.suffix in (".db3", ".mcap")):
         raise InputError(

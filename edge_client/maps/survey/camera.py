@@ -1,4 +1,4 @@
-"""A forward camera's frames: which topic holds them, and their pixels."""
+"""Finds the topic of a forward camera in a bag, and decodes its frames."""
 
 import io
 from typing import Any
@@ -11,7 +11,7 @@ from shared.errors import InputError
 
 _TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _MAX_PIXELS = 50_000_000
-# ROS's encodings, as Pillow's mode and the order of the bytes.
+# For each of ROS's encodings, Pillow's mode and the order of the bytes.
 _RAW = {
     "rgb8": ("RGB", "RGB"),
     "bgr8": ("RGB", "BGR"),
@@ -36,7 +36,7 @@ def find_camera(bag: Bag, asked: str | None) -> str | None:
 
 
 def to_picture(message: Any) -> Image.Image | None:
-    """In RGB, or None if the frame is damaged."""
+    """Returns the frame as an RGB picture, or None if it is damaged."""
     try:
         if not hasattr(message, "format"):
             return _raw(message).convert("RGB")
@@ -61,4 +61,6 @@ def _raw(message: Any) -> Image.Image:
         pairs = rows[:, : 2 * message.width].reshape(message.height, -1, 4)
         return Image.frombytes("YCbCr", size, np.take(pairs, [first, u, v, second, u, v], axis=2).tobytes())
     known = ", ".join([*_RAW, *_YUV])
-    raise InputError(f"the camera's frames are {encoding!r}; choose a --camera whose are JPEG, PNG, {known}")
+    raise InputError(
+        f"the camera's frames are {encoding!r}; choose a --camera with frames in JPEG, PNG, {known}"
+    )

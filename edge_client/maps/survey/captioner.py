@@ -1,4 +1,4 @@
-"""A vision-language model that says in a sentence what a frame shows. It runs on this machine."""
+"""Captions a camera's frame in one sentence, with a vision-language model that runs locally."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ _PREAMBLE = re.compile(
 
 class Captioner:
     def __init__(self, name: str, device: str = "cpu") -> None:
-        """`name` is a folder, or a repository on the Hugging Face hub."""
+        """Loads the model `name`, which is a folder or a repository on the Hugging Face hub."""
         import transformers
         from huggingface_hub import snapshot_download
 
@@ -27,7 +27,7 @@ class Captioner:
         local = {"local_files_only": True, "trust_remote_code": False}
         try:
             folder = name if Path(name).is_dir() else snapshot_download(name, allow_patterns=_FILES)
-            # Whole frames: SmolVLM would cut each into 13 tiles, and take as many times as long.
+            # Frames stay whole. SmolVLM would cut each into 13 tiles, and take as many times as long.
             self._processor = transformers.AutoProcessor.from_pretrained(
                 folder, do_image_splitting=False, **local
             )

@@ -1,4 +1,4 @@
-"""Where the robot was in the map's frame: from a chain of transforms, or from a topic of poses."""
+"""Reads where the robot was in the map's frame, from a chain of transforms or a topic of poses."""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _POSES = (
     "nav_msgs/msg/Odometry",
 )
 _BASES = ("base_link", "base_footprint")
-_COMMANDS = ("goal", "initialpose")  # poses that were sent to the robot
+_COMMAND_TOPICS = ("goal", "initialpose")  # poses that were sent to the robot
 
 Matrix = NDArray[np.float64]  # [4, 4]
 
@@ -39,7 +39,10 @@ class PoseSource:
 
 
 def find_poses(bag: Bag, asked: PoseSource) -> PoseSource:
-    """What was asked for, or else the first topic that places the robot in the frame. Transforms lead."""
+    """Returns the source that was asked for, or else the first that places the robot in the frame.
+
+    Transforms are tried before topics of poses.
+    """
     if asked.topic:
         topics = [bag.topic(asked.topic, (_TRANSFORMS, *_POSES), "poses")]
     else:
@@ -47,7 +50,9 @@ def find_poses(bag: Bag, asked: PoseSource) -> PoseSource:
         if len(topics) > 1 and "/tf" not in topics:
             raise bag.lacks("holds the transforms of several robots; choose one with --poses")
         topics = ["/tf"] if "/tf" in topics else topics
-        topics += [topic for topic in bag.topics_of(_POSES) if not any(word in topic for word in _COMMANDS)]
+        topics += [
+            topic for topic in bag.topics_of(_POSES) if not any(word in topic for word in _COMMAND_TOPICS)
+        ]
     frames: set[str] = set()
     for source in (replace(asked, topic=topic) for topic in topics):
         if next(read_poses(bag, source, frames), None):
@@ -57,17 +62,12 @@ def find_poses(bag: Bag, asked: PoseSource) -> PoseSource:
 
 
 def read_poses(bag: Bag, source: PoseSource, frames: set[str] | None = None) -> Iterator[Pose]:
-    """Each is made of the latest transforms. The names of frames that it meets are added to `frames`."""
-    topic, frame, tree = (
-        str(source.topic),
-        source.frame.lstrip("/"),
-        _Tree(set() if frames is None else frames),
-    )
-    space = topic.rpartition("/")[0]
-    moving = (
-        topic if bag.types[topic] == _TRANSFORMS else f"{space}/tf" if f"{space}/tf" in bag.types else "/tf"
-    )
-    transforms = {moving, f"{moving}_static"} & set(bag.topics_of([_TRANSFORMS]))
+    """Yields the robot's poses, each from the latest transforms. Adds the frames it meets to `frames`."""
+    topic, frame = str(source.topic), source.frame.lstrip("/")
+    tree = _TransformTree(set() if frames is None else frames)
+    sibling = f"{topic.rpartition('/')[0]}/tf"
+    tf = topic if bag.types[topic] == _TRANSFORMS else sibling if sibling in bag.types else "/tf"
+    transforms = {tf, f"{tf}_static"} & set(bag.topics_of([_TRANSFORMS]))
     bases = [source.base.lstrip("/")] if source.base else _BASES
     for each, time, data in bag.messages({topic, *transforms}):
         message = bag.decode(each, data)
@@ -77,7 +77,7 @@ def read_poses(bag: Bag, source: PoseSource, frames: set[str] | None = None) -> 
                 tree.set(link.header.frame_id, link.child_frame_id, moved.translation, moved.rotation)
             changed = {link.child_frame_id.lstrip("/") for link in message.transforms}
         else:
-            pose = getattr(message.pose, "pose", message.pose)  # beside a covariance, or not
+            pose = getattr(message.pose, "pose", message.pose)  # A pose with a covariance is nested.
             tree.set(message.header.frame_id or frame, f"<{topic}>", pose.position, pose.orientation)
             bases, changed = [f"<{topic}>"], {f"<{topic}>"}
         for base in bases if each == topic else ():
@@ -89,17 +89,18 @@ def read_poses(bag: Bag, source: PoseSource, frames: set[str] | None = None) -> 
                 break
 
 
-class _Tree:
+class _TransformTree:
     """The latest transform from each frame to its parent."""
 
     def __init__(self, frames: set[str]) -> None:
         self._frames = frames
         self._links: dict[str, tuple[str, list[float], list[float]]] = {}
 
-    def set(self, parent: str, child: str, shift: Any, turn: Any) -> None:
+    def set(self, parent: str, child: str, offset: Any, quaternion: Any) -> None:
         parent, child = parent.lstrip("/"), child.lstrip("/")
         self._frames |= {frame for frame in (parent, child) if not frame.startswith("<")}
-        translation, rotation = [shift.x, shift.y, shift.z], [turn.x, turn.y, turn.z, turn.w]
+        translation = [offset.x, offset.y, offset.z]
+        rotation = [quaternion.x, quaternion.y, quaternion.z, quaternion.w]
         # A localizer that is lost sends NaN.
         if math.hypot(*translation) < MAX_METRES and 0.5 < math.hypot(*rotation) < 2:
             self._links[child] = parent, translation, rotation
@@ -113,7 +114,7 @@ class _Tree:
         return frames
 
     def between(self, outer: str, inner: str) -> Matrix | None:
-        """From `inner`'s coordinates to `outer`'s, if the two hang together."""
+        """Returns the transform from `inner`'s coordinates to `outer`'s, or None if none joins them."""
         above_outer, above_inner = self.ancestry(outer), self.ancestry(inner)
         if (common := next((frame for frame in above_inner if frame in above_outer), None)) is None:
             return None
