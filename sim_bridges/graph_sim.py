@@ -16,7 +16,10 @@ Ints = NDArray[np.int64]
 
 
 class Panoramas:
-    """Each node's views. Captions leave most columns zero at any one node, and those are then left out."""
+    """The 36 views of every node.
+
+    Captions leave most columns zero at any one node, and those columns are then left out.
+    """
 
     def __init__(self, houses: Iterable[House]) -> None:
         # Views may be made when they are asked for, so they are never all held at once.
@@ -44,7 +47,10 @@ class Panoramas:
 
 
 class World:
-    """Houses as one set of tables. A viewpoint's node is its house's first row plus its number there."""
+    """Several houses as one set of tables, with a row for each node.
+
+    A viewpoint's node is its house's first node plus its number in that house.
+    """
 
     def __init__(self, houses: Mapping[str, House]) -> None:
         self.houses = houses
@@ -56,7 +62,7 @@ class World:
         self.number = np.concatenate([np.arange(size) for size in sizes])
         self.places = np.array([place_code(viewpoint) for viewpoint in self.viewpoints])
         self.degree = np.array([len(others) for graph in graphs for others in graph.neighbours])
-        # The tables below have a row for each lane, node after node, and then one that pads.
+        # The tables below have a row for each lane, node after node, and then one row of padding.
         self.first_lane = self.degree.cumsum() - self.degree
         self.ends = np.array([*(n for g in graphs for others in g.neighbours for n in others), -1])
         lanes = (lane for graph in graphs for each in graph.viewpoints for lane in graph.candidates(each))
@@ -71,7 +77,7 @@ class World:
 
 
 class BatchSimulator:
-    """Agents that stand at the starts of episodes. They are told nothing of the rest of the path."""
+    """A batch of agents that begin at the starts of episodes, and know nothing of the rest of the path."""
 
     def __init__(self, world: World, episodes: Sequence[Episode]) -> None:
         self.world = world
@@ -79,7 +85,7 @@ class BatchSimulator:
         self.facing = view_index([episode.heading for episode in episodes], 0.0)
 
     def observe(self) -> ObservationBatch:
-        """Where the world's panoramas have `columns`, the views hold only those."""
+        """Returns what each agent sees. If the world's panoramas have `columns`, views hold only those."""
         world, nodes = self.world, self.nodes
         degree, number = world.degree[nodes, None], world.number[nodes]
         slots = np.arange(max(1, degree.max()))
@@ -97,9 +103,9 @@ class BatchSimulator:
         )
 
     def move(self, agents: Ints, slots: Ints) -> None:
-        """These agents each walk to the candidate in their slot and face its view. The rest are dropped.
+        """Moves each of these agents to the candidate in its slot, facing that candidate's view.
 
-        An agent that is listed twice becomes two.
+        An agent that is not listed is dropped, and one that is listed twice becomes two.
         """
         world, nodes = self.world, self.nodes[agents]
         lanes = world.first_lane[nodes] + slots

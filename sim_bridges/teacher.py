@@ -1,4 +1,4 @@
-"""The teacher: the right action, and the way still to go, wherever an agent has strayed.
+"""The teacher, which gives the right action and the distance to go, wherever an agent has strayed.
 
 Where the reference path is a shortest one, as in R2R, the teacher heads for the goal. Where it is not, as in
 RxR and R4R, it heads for each of the path's viewpoints in turn, so a short cut earns nothing.
@@ -23,22 +23,24 @@ _IN_ORDER = slice(None)
 
 
 class Route(NamedTuple):
+    """The viewpoints that the teacher leads an agent through in one episode."""
+
     graph: Graph
     waypoints: Ints  # viewpoint numbers to reach in order, the goal last
-    rest: Metres  # from each of them on through the others
+    remaining: Metres  # from each of those to the goal, by way of the later ones
 
     @classmethod
     def of(cls, graph: Graph, episode: Episode) -> "Route":
         path = episode.path
         is_shortest = graph.length(path) <= graph.distance(path[0], path[-1]) + 1e-6
-        # Across a lane of no length distance shows no progress, and the teacher would go back and forth.
+        # Crossing a lane of no length brings the goal no nearer, so the teacher would go back and forth.
         followed = path[-1:] if is_shortest and graph.lengths.data.all() else path
         legs = [*(graph.distance(a, b) for a, b in pairwise(followed)), 0.0]
         return cls(graph, np.array([graph.index[v] for v in followed]), np.cumsum(legs[::-1])[::-1])
 
     def to_go(self, target: int) -> Metres:
-        """From each viewpoint to that one of the waypoints, and on through the rest."""
-        return self.graph.distances_to(self.waypoints.item(target)) + self.rest.item(target)
+        """Returns the metres from each viewpoint to the goal, by way of waypoint `target` and the rest."""
+        return self.graph.distances_to(self.waypoints.item(target)) + self.remaining.item(target)
 
 
 class Advice(NamedTuple):
@@ -54,26 +56,26 @@ class Teacher:
         for row, route in enumerate(routes):
             self._waypoints[row, : len(route.waypoints)] = route.waypoints
         self._next = np.zeros(len(routes), np.int64)
-        # Only for the waypoint that each agent heads for: a whole route's would not fit in a large site.
+        # Distances are kept only to each agent's next waypoint. In a large site, all would not fit in memory.
         self._to_go = np.zeros(
             (len(routes), max(len(route.graph.viewpoints) for route in routes)), np.float32
         )
-        self._measured = np.full(len(routes), -1)
+        self._measured_to = np.full(len(routes), -1)
 
     def advise(self, rows: Ints, around: ObservationBatch, places: Ints | slice = _IN_ORDER) -> Advice:
-        """For the agents on these routes, at these places in `around`.
+        """Returns the advice for the agents on the routes `rows`, which are at `places` in `around`.
 
-        Call it once at each step: it notes the waypoints that they reach.
+        Call it once at each step, because it records the waypoints that the agents reach.
         """
         here, candidates, last = around.viewpoint[places], around.candidates[places], self._last[rows]
         ahead = self._next[rows, None] + np.arange(_REJOIN_WITHIN)
         met = self._waypoints[rows[:, None], ahead] == here[:, None]
         after = np.where(met.any(1), ahead[:, 0] + met.argmax(1) + 1, ahead[:, 0])
         target = self._next[rows] = np.minimum(after, last)
-        for row in rows[self._measured[rows] != target].tolist():
+        for row in rows[self._measured_to[rows] != target].tolist():
             metres = self._routes[row].to_go(self._next.item(row))
             self._to_go[row, : len(metres)] = metres
-        self._measured[rows] = target
+        self._measured_to[rows] = target
         cost = around.bearings[places, :, 2] + self._to_go[rows[:, None], candidates]
         # The waypoint itself wins a tie with a detour through a viewpoint in line with it.
         cost -= 1e-3 * (candidates == self._waypoints[rows, target][:, None])

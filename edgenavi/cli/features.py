@@ -1,4 +1,4 @@
-"""`edgenavi features extract|render`."""
+"""The commands `edgenavi features extract` and `edgenavi features render`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -67,9 +67,8 @@ def render(
     """Render the 36 views of every viewpoint with habitat-sim, for `features extract`."""
     require_extra("images", "PIL")
     from sim_bridges.data.folder import DataFolder
-    from sim_bridges.habitat.photographs import photograph
-    from sim_bridges.habitat.renderer import Renderer
-    from sim_bridges.habitat.scenes import find_scene
+    from sim_bridges.habitat.library import find_scene
+    from sim_bridges.habitat.renderer import Renderer, save_views
 
     folder = DataFolder(data)
     graphs = [folder.graph(name) for name in split_commas(scan) or folder.scans()]
@@ -78,7 +77,7 @@ def render(
     with Renderer() as renderer, progress_bars() as bars:
         task = bars.add_task("Viewpoints", total=viewpoints)
         for graph, scene in houses.items():
-            photograph(renderer, graph, scene, out, lambda: bars.advance(task))
+            save_views(renderer, graph, scene, out, lambda: bars.advance(task))
     if as_json:
         print_json({"panoramas": viewpoints})
     else:

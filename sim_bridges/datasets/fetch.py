@@ -17,7 +17,7 @@ from shared.storage import cannot_write, lock_folder
 HOST = "https://raw.githubusercontent.com"
 TERMS = "http://kaldir.vc.in.tum.de/matterport/MP_TOS.pdf"
 
-# For each folder of ours: owner/repository/commit/folder.
+# The source of each folder in the data folder, as owner/repository/commit/folder.
 _SOURCES = {
     ".": "YicongHong/Fine-Grained-R2R/305ed4cd219d79306bc38650899edc14cfdcfb69/source/R2R-original",
     "connectivity": (
@@ -28,7 +28,7 @@ _SOURCES = {
         "/datasets/R2R/observations_list"
     ),
 }
-_PAUSES = (0.2, 1.0, 4.0)  # seconds before each new try, while none brings a byte
+_PAUSES = (0.2, 1.0, 4.0)  # seconds before each retry; any progress starts them again
 _TIMEOUT_SECONDS = 30
 _BLOCK_BYTES = 2**16
 
@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 
 
 class Pinned(NamedTuple):
+    """A file to download, with the size and the hash that it must have."""
+
     name: str  # in the data folder
     address: str  # under the host
     size: int
@@ -52,18 +54,21 @@ def r2r_files() -> list[Pinned]:
 
 
 def fetch(folder: Path, pinned: Sequence[Pinned], host: str, on_progress: Callable[[int], None]) -> int:
-    """Completes the folder and returns how many files it lacked. `on_progress` gets the bytes in place."""
+    """Downloads the files that the folder lacks, and returns how many those were.
+
+    `on_progress` is called with the number of bytes that the folder has so far.
+    """
     if not host.startswith(("http://", "https://")):
         raise InputError(f"{host}: expected an address that starts with http:// or https://")
     with lock_folder(folder):
-        lacking = [file for file in pinned if not _is_in_place(folder / file.name, file)]
-        done = sum(file.size for file in pinned) - sum(file.size for file in lacking)
+        missing = [file for file in pinned if not _is_in_place(folder / file.name, file)]
+        done = sum(file.size for file in pinned) - sum(file.size for file in missing)
         on_progress(done)
-        for file in lacking:
+        for file in missing:
             for received in _Download(f"{host.rstrip('/')}/{file.address}", folder / file.name, file).run():
                 on_progress(done + received)
             done += file.size
-    return len(lacking)
+    return len(missing)
 
 
 def _is_in_place(path: Path, file: Pinned) -> bool:
@@ -77,29 +82,29 @@ def _matches(path: Path, file: Pinned) -> bool:
 
 
 class _Download:
-    """One file. It grows under another name, and gets its own only once it is verified."""
+    """The download of one file, which is written under a temporary name until it is verified."""
 
     def __init__(self, url: str, path: Path, file: Pinned) -> None:
         self._url, self._path, self._file = url, path, file
         self._part = path.with_name(f"{path.name}.part")
 
     def run(self) -> Iterator[int]:
-        """Yields the bytes received so far."""
+        """Downloads the file, and yields the number of bytes received so far."""
         self._path.parent.mkdir(exist_ok=True)
         resumed = self._received() > 0
-        yield from self._fill()
+        yield from self._receive_all()
         if _matches(self._part, self._file):
             self._part.replace(self._path)
             return
         self._part.unlink()
         if not resumed:
             raise EdgenaviError(f"{self._url}: the SHA-256 is not the pinned one, so the file was discarded")
-        yield from self.run()  # the damage may have been in what an earlier run left
+        yield from self.run()  # The damage may have been in what an earlier run left.
 
     def _received(self) -> int:
         return self._part.stat().st_size if self._part.exists() else 0
 
-    def _fill(self) -> Iterator[int]:
+    def _receive_all(self) -> Iterator[int]:
         failures, most = 0, self._received()
         while self._received() < self._file.size:
             cause = "the file ends early"
@@ -128,7 +133,7 @@ class _Download:
             self._url, headers={"Range": f"bytes={received}-"} if received else {}
         )
         with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-            if response.status != http.HTTPStatus.PARTIAL_CONTENT:  # it ignored the range
+            if response.status != http.HTTPStatus.PARTIAL_CONTENT:  # The server ignored the range.
                 received = 0
                 self._part.unlink(missing_ok=True)
             while block := response.read(min(_BLOCK_BYTES, self._file.size - received)):

@@ -1,4 +1,4 @@
-"""How much the houses of a split differ from one another, which is what personalization answers to."""
+"""Measures how much the houses of a split differ from one another, which is why personal layers help."""
 
 import math
 from collections import Counter, defaultdict
@@ -43,7 +43,7 @@ Table = dict[str, dict[str, float]]
 
 
 def measure_houses(folder: DataFolder, split: str, languages: Sequence[str] = ()) -> Table:
-    """Each house's measures."""
+    """Returns the value of each of `MEASURES` for each house of the split."""
     by_scan = defaultdict(list)
     for episode in folder.episodes(split, languages=languages):
         by_scan[episode.scan].append(episode)
@@ -56,8 +56,8 @@ def measure_houses(folder: DataFolder, split: str, languages: Sequence[str] = ()
         graph, lengths = folder.graph(scan), [len(instruction) for instruction in words[scan]]
         houses[scan] = {
             "instructions": len(episodes),
-            **_of_graph(graph),
-            **_of_paths(graph, list({episode.path_id: episode.path for episode in episodes}.values())),
+            **_graph_measures(graph),
+            **_path_measures(graph, list({episode.path_id: episode.path for episode in episodes}.values())),
             "words": float(np.mean(lengths)),
             "words_spread": float(np.std(lengths)),
             "vocabulary": len({word for instruction in words[scan] for word in instruction}),
@@ -67,7 +67,7 @@ def measure_houses(folder: DataFolder, split: str, languages: Sequence[str] = ()
 
 
 def spread(houses: Table) -> Table:
-    """For each measure its minimum, median, maximum, mean and standard deviation across the houses."""
+    """Returns each measure's minimum, median, maximum, mean and standard deviation across the houses."""
     summaries = {"min": np.min, "median": np.median, "max": np.max, "mean": np.mean, "std": np.std}
     columns = {key: [house[key] for house in houses.values()] for key in MEASURES}
     return {
@@ -80,7 +80,7 @@ def _words(episode: Episode) -> list[str]:
     return [word for word in split_words(episode.instruction) if word[0].isalnum()]
 
 
-def _of_graph(graph: Graph) -> dict[str, float]:
+def _graph_measures(graph: Graph) -> dict[str, float]:
     try:
         footprint = float(ConvexHull(graph.positions[:, :2]).volume)
     except QhullError:  # all on one line
@@ -95,23 +95,26 @@ def _of_graph(graph: Graph) -> dict[str, float]:
 
 
 def diameter(graph: Graph) -> float:
-    """The longest shortest way. Each search bounds the others, so few are made (Takes and Kosters, 2011)."""
+    """Returns the length of the longest shortest path.
+
+    Each search bounds the results of the others, so few searches are made (Takes and Kosters, 2011).
+    """
     # Bounds on how far the farthest viewpoint is from each one.
-    least, most = np.zeros(len(graph.viewpoints)), np.full(len(graph.viewpoints), np.inf)
+    lower, upper = np.zeros(len(graph.viewpoints)), np.full(len(graph.viewpoints), np.inf)
     longest, in_turn = 0.0, cycle((True, False))
-    while len(undecided := np.flatnonzero(most > longest)):
-        source = undecided[most[undecided].argmax() if next(in_turn) else least[undecided].argmin()]
+    while len(undecided := np.flatnonzero(upper > longest)):
+        source = undecided[upper[undecided].argmax() if next(in_turn) else lower[undecided].argmin()]
         there, back = graph.distances_from(source), graph.distances_to(source)
         farthest = float(there[np.isfinite(there)].max())
         longest = max(longest, farthest)
-        alike = np.isfinite(there + back)  # these reach just what the source reaches
-        most[alike] = np.minimum(most, back + farthest + 1e-9)[alike]  # with room for rounding
-        least[alike] = np.maximum(least, np.maximum(back, farthest - there))[alike]
-        most[source] = farthest
+        alike = np.isfinite(there + back)  # These reach exactly the viewpoints that the source reaches.
+        upper[alike] = np.minimum(upper, back + farthest + 1e-9)[alike]  # with room for rounding
+        lower[alike] = np.maximum(lower, np.maximum(back, farthest - there))[alike]
+        upper[source] = farthest
     return longest
 
 
-def _of_paths(graph: Graph, paths: Sequence[Sequence[str]]) -> dict[str, float]:
+def _path_measures(graph: Graph, paths: Sequence[Sequence[str]]) -> dict[str, float]:
     turns: list[float] = []
     for path in paths:
         steps = np.diff(graph.positions[[graph.index[viewpoint] for viewpoint in path]], axis=0)
@@ -126,10 +129,10 @@ def _of_paths(graph: Graph, paths: Sequence[Sequence[str]]) -> dict[str, float]:
 def _word_divergences(
     episodes: Mapping[str, Sequence[Episode]], words: Mapping[str, Sequence[Sequence[str]]]
 ) -> dict[str, float]:
-    """Jensen-Shannon divergence of a house's words from the whole split's, in thousandths of a bit.
+    """Returns the Jensen-Shannon divergence of each house's words from the split's, in millibits.
 
-    A small house diverges just by being a small sample, so what it would get with paths dealt out at random
-    is taken off.
+    A small house diverges just by being a small sample. So the divergence that it would have if paths were
+    assigned to houses at random is subtracted.
     """
     paths: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
     for house, scan in enumerate(episodes):

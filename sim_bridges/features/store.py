@@ -46,7 +46,7 @@ class _Index(msgspec.Struct):
 
 
 class StoreWriter:
-    """Takes panoramas one at a time and in any order. The first one sets the width."""
+    """A writer that takes panoramas one at a time and in any order. The first one sets the width."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -77,7 +77,7 @@ class StoreWriter:
 def write_store(
     path: Path, *, encoder: str = "", encoder_name: str = "", source: str = ""
 ) -> Iterator[StoreWriter]:
-    """The store appears at `path`, whole, when the block ends without an error.
+    """Yields a writer whose store appears at `path`, whole, when the block ends without an error.
 
     `encoder` is the image encoder's fingerprint. `source` identifies the file that this one is a copy of.
     """
@@ -108,13 +108,13 @@ def write_store(
 
 
 def remove_unfinished(path: Path) -> None:
-    """Delete what killed writers of this store left behind. No other may be writing it."""
+    """Deletes what killed writers of this store left behind. No other writer may be running."""
     for partial in path.parent.glob(f"{glob.escape(path.name)}.*.partial"):
         partial.unlink(missing_ok=True)
 
 
 class FeatureStore:
-    """Opening one reads only its index. Panoramas are paged in as they are used."""
+    """A store opened for reading. Only its index is read at once; panoramas are paged in when used."""
 
     def __init__(self, path: Path, origin: Path | None = None) -> None:
         self.origin = origin or path  # the file that the user named, for messages
@@ -128,7 +128,7 @@ class FeatureStore:
         self._panoramas = values.reshape(count, VIEWS, self.width)
 
     def views(self, scan: str, viewpoints: Sequence[str]) -> list[Floats]:
-        """A read-only [36, width] for each viewpoint."""
+        """Returns a read-only [36, width] array for each viewpoint."""
         rows = [self._row(scan, viewpoint) for viewpoint in viewpoints]
         if missing := [viewpoint for viewpoint, row in zip(viewpoints, rows, strict=True) if row is None]:
             raise InputError(

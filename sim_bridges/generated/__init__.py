@@ -1,1 +1,1 @@
-"""Made-up houses with instructions, for the demo and for tests. They need no download."""
+"""Generates houses with captions and instructions, for the demo and for tests, with no download."""

@@ -10,19 +10,18 @@ from random import Random
 from shared.navigation.graph import Graph
 from shared.seeds import stable_hash
 from shared.storage import write_atomically
-from sim_bridges.generated.captions import describe_views
-from sim_bridges.generated.household import draw_household
-from sim_bridges.generated.layout import draw_plan
-from sim_bridges.generated.plan import CAMERA_HEIGHT, Plan
+from sim_bridges.generated.language import describe_views, draw_style
+from sim_bridges.generated.layout import CAMERA_HEIGHT, FloorPlan, draw_plan
 
 INSTRUCTIONS_PER_PATH = 3
 _DOORS_ON_A_PATH = (2, 3)
 
 
 def write_houses(folder: Path, *, houses: int, unseen: int, paths: int, seed: int) -> None:
-    """`houses` with `paths` training paths each and a quarter as many in val_seen, then `unseen` more.
+    """Writes `houses` houses for training and val_seen, and `unseen` more for val_unseen.
 
-    House n has the geometry `draw_plan(seed, n)`.
+    Each of the first has `paths` training paths, and a quarter as many in val_seen. House n has the floor
+    plan `draw_plan(seed, n)`.
     """
     plans = [draw_plan(seed, number) for number in range(houses + unseen)]
     splits: dict[str, list[dict[str, object]]] = {"train": [], "val_seen": [], "val_unseen": []}
@@ -39,14 +38,14 @@ def write_houses(folder: Path, *, houses: int, unseen: int, paths: int, seed: in
 
 
 def _annotate(
-    plan: Plan, number: int, seed: int, paths: int, seen: bool
+    plan: FloorPlan, number: int, seed: int, paths: int, seen: bool
 ) -> Iterator[tuple[str, dict[str, object]]]:
     random = Random(stable_hash(seed, "annotations", number))
-    household = draw_household(random, plan, number)
-    graph, spots = plan.graph(), plan.spots()
+    style = draw_style(random, plan, number)
+    graph, viewpoints = plan.graph(), plan.viewpoints()
     routes = _routes(plan, graph)
     random.shuffle(routes)
-    # A small house has few routes, and walks them again from other headings. Those of val_seen are its own.
+    # A small house has few routes, so they are repeated from other headings. val_seen shares none with train.
     held_out = len(routes) // 5
     shares = (
         {"train": (routes[held_out:], paths), "val_seen": (routes[:held_out], math.ceil(paths / 4))}
@@ -55,28 +54,28 @@ def _annotate(
     )
     for split, (pool, wanted) in shares.items():
         for route in islice(cycle(pool), wanted):
-            path, heading = [spots[step] for step in route], random.randrange(4) * math.tau / 4
-            viewpoints = [spot.viewpoint for spot in path]
+            path, heading = [viewpoints[step] for step in route], random.randrange(4) * math.tau / 4
+            ids = [viewpoint.id for viewpoint in path]
             record = {
                 "scan": plan.scan,
-                "path": viewpoints,
+                "path": ids,
                 "heading": round(heading, 4),
-                "distance": round(graph.length(viewpoints), 2),
+                "distance": round(graph.length(ids), 2),
                 "instructions": [
-                    household.direct(random, plan, path, heading) for _ in range(INSTRUCTIONS_PER_PATH)
+                    style.instruction(random, plan, path, heading) for _ in range(INSTRUCTIONS_PER_PATH)
                 ],
             }
             yield split, record
 
 
-def _routes(plan: Plan, graph: Graph) -> list[list[int]]:
-    """Shortest paths from the middle of a room to the middle of another, or to a landmark there."""
-    goals = [number for number, spot in enumerate(plan.spots()) if len(spot.rooms) == 1]
-    routes = [_shortest(graph, start, goal) for start in range(len(plan.rooms)) for goal in goals]
+def _routes(plan: FloorPlan, graph: Graph) -> list[list[int]]:
+    """Returns shortest paths from the middle of a room to the middle of another, or to a landmark there."""
+    goals = [number for number, viewpoint in enumerate(plan.viewpoints()) if len(viewpoint.rooms) == 1]
+    routes = [_shortest_path(graph, start, goal) for start in range(len(plan.rooms)) for goal in goals]
     return [route for route in routes if (len(route) - 1) // 2 in _DOORS_ON_A_PATH]
 
 
-def _shortest(graph: Graph, start: int, goal: int) -> list[int]:
+def _shortest_path(graph: Graph, start: int, goal: int) -> list[int]:
     route = [start]
     while (here := route[-1]) != goal:
         # Rounded, so that ties break the same way on every machine.

@@ -1,4 +1,4 @@
-"""`run --sim habitat`: the policy chooses a viewpoint, and the agent walks there on the navmesh."""
+"""The bridge to habitat-sim: the policy chooses a viewpoint, and the agent walks there on the navmesh."""
 
 import logging
 import math
@@ -18,17 +18,16 @@ from shared.weights import Floats
 from sim_bridges.data.annotations import holds_continuous_episodes
 from sim_bridges.habitat.continuous import read_continuous_episodes
 from sim_bridges.habitat.coordinates import Point
-from sim_bridges.habitat.library import import_habitat
-from sim_bridges.habitat.navmesh import STRIDE
+from sim_bridges.habitat.library import find_scene, import_habitat
+from sim_bridges.habitat.navmesh import STRIDE, NavigableHouse
 from sim_bridges.habitat.renderer import Renderer
-from sim_bridges.habitat.scenes import find_scene
-from sim_bridges.habitat.site import Site
 from sim_bridges.simulator import Setup, Simulator
 
-ViewSource = Callable[[Site, str, Point], Floats]  # for an agent at this point by a viewpoint
+# Gives the 36 views of an agent that stands at a point near a viewpoint.
+ViewSource = Callable[[NavigableHouse, str, Point], Floats]
 
 _PANORAMAS_KEPT = 512
-_MISFIT = (
+_FRAME_ADVICE = (
     "check that the mesh and the graph share one frame, in metres with z up, with viewpoints at camera height"
 )
 
@@ -36,18 +35,18 @@ _log = logging.getLogger(__name__)
 
 
 def read_episodes(setup: Setup, split: str, scans: Sequence[str], languages: Sequence[str]) -> list[Episode]:
-    """R2R-CE's or any other format's, less those that cannot be walked."""
+    """Returns the split's episodes, in R2R-CE's format or any other, without those that cannot be walked."""
     import_habitat()
     episodes: Sequence[Episode]
     if holds_continuous_episodes(setup.folder.annotation_file(split)):
         episodes = read_continuous_episodes(setup.folder, split, scans, languages)
     else:
         episodes = setup.folder.episodes(split, scans, languages)
-    sites = _sites(setup, episodes)
-    cut_off = [episode for episode in episodes if not sites[episode.scan].route(episode)]
+    houses = _open_houses(setup, episodes)
+    cut_off = [episode for episode in episodes if not houses[episode.scan].route(episode)]
     if cut_off and len(cut_off) == len(episodes):
         raise InputError(
-            f"{sites[cut_off[0].scan].scene}: its navmesh joins no episode's start and goal; {_MISFIT}"
+            f"{houses[cut_off[0].scan].scene}: its navmesh joins no episode's start and goal; {_FRAME_ADVICE}"
         )
     if cut_off:
         _log.warning(
@@ -63,9 +62,9 @@ def read_episodes(setup: Setup, split: str, scans: Sequence[str], languages: Seq
 @contextmanager
 def open_simulator(setup: Setup, episodes: Sequence[Episode]) -> Iterator[Simulator]:
     import_habitat()
-    sites = _sites(setup, episodes)
+    houses = _open_houses(setup, episodes)
     if setup.features.kind != "image" or setup.feature_file is not None:
-        yield HabitatSimulator(sites, _stored_views(setup))
+        yield HabitatSimulator(houses, _stored_views(setup))
     elif setup.encode is None:
         raise InputError(
             "this policy takes image features, and its bundle has no encoder to make them from rendered "
@@ -73,74 +72,74 @@ def open_simulator(setup: Setup, episodes: Sequence[Episode]) -> Iterator[Simula
         )
     else:
         with Renderer() as renderer:
-            yield HabitatSimulator(sites, live_views(renderer, setup.encode))
+            yield HabitatSimulator(houses, live_views(renderer, setup.encode))
 
 
 class HabitatSimulator:
-    def __init__(self, sites: dict[str, Site], views_at: ViewSource) -> None:
-        self._sites, self._views_at = sites, views_at
+    def __init__(self, houses: dict[str, NavigableHouse], views_at: ViewSource) -> None:
+        self._houses, self._views_at = houses, views_at
 
     def reset(self, episode: Episode) -> Observation:
-        self._site = self._sites[episode.scan]
-        self._route = self._site.route(episode)
+        self._house = self._houses[episode.scan]
+        self._route = self._house.route(episode)
         if not self._route:
             raise InputError(
-                f"{self._site.scene}: viewpoint {episode.path[0]} is not on the navmesh; {_MISFIT}"
+                f"{self._house.scene}: viewpoint {episode.path[0]} is not on the navmesh; {_FRAME_ADVICE}"
             )
-        self._stops, self._walked = [self._route[0]], 0.0
+        self._positions, self._walked = [self._route[0]], 0.0
         return self._observe(episode.path[0], episode.heading, 0.0)
 
     def move(self, viewpoint: str) -> Observation:
-        target = {each.viewpoint: each for each in self._seen.candidates}[viewpoint]
-        floor = self._site.floors[viewpoint]
-        track = self._site.navmesh.walk(self._stops[-1], floor)
+        target = {each.viewpoint: each for each in self._observation.candidates}[viewpoint]
+        floor = self._house.floor_points[viewpoint]
+        track = self._house.navmesh.walk(self._positions[-1], floor)
         self._walked += math.fsum(math.dist(a, b) for a, b in pairwise(track))
-        if math.dist(track[-1], floor) > STRIDE:  # stuck on the way, which ends the episode there
-            self._stops.append(track[-1])
-            return self._seen
-        self._stops.append(floor)
+        if math.dist(track[-1], floor) > STRIDE:  # The agent is stuck on the way, so it observes nothing new.
+            self._positions.append(track[-1])
+            return self._observation
+        self._positions.append(floor)
         return self._observe(viewpoint, target.heading, target.elevation)
 
     def score(
         self, episode: Episode, viewpoints: Sequence[str], radius: float = SUCCESS_METRES
     ) -> dict[str, float]:
-        distance = self._site.navmesh.distance
+        distance = self._house.navmesh.distance
         return score_distances(
-            [[distance(point, stop) for stop in self._stops] for point in self._route],
+            [[distance(point, position) for position in self._positions] for point in self._route],
             length=self._walked,
             reference_length=math.fsum(distance(a, b) for a, b in pairwise(self._route)),
-            shortest=distance(self._route[-1], self._stops[0]),
+            shortest=distance(self._route[-1], self._positions[0]),
             exact=viewpoints[-1] == episode.path[-1],
             radius=radius,
         )
 
     def _observe(self, viewpoint: str, heading: float, elevation: float) -> Observation:
-        view, standing = int(view_index(heading, elevation)), self._stops[-1]
-        self._seen = Observation(
+        view, standing = int(view_index(heading, elevation)), self._positions[-1]
+        self._observation = Observation(
             viewpoint,
             VIEW_HEADINGS.item(view),
             VIEW_ELEVATIONS.item(view),
-            self._site.candidates(viewpoint, standing),
-            self._views_at(self._site, viewpoint, standing),
+            self._house.candidates(viewpoint, standing),
+            self._views_at(self._house, viewpoint, standing),
         )
-        return self._seen
+        return self._observation
 
 
 def live_views(renderer: Renderer, encode: Callable[[ArrayLike], Floats]) -> ViewSource:
-    @lru_cache(_PANORAMAS_KEPT)  # nothing moves in a scene
-    def views_at(site: Site, viewpoint: str, standing: Point) -> Floats:
-        camera = standing[0], site.cameras[viewpoint][1], standing[2]
-        return encode(renderer.views(site.scene, camera))
+    @lru_cache(_PANORAMAS_KEPT)  # Nothing moves in a scene.
+    def views_at(house: NavigableHouse, viewpoint: str, standing: Point) -> Floats:
+        camera = standing[0], house.cameras[viewpoint][1], standing[2]
+        return encode(renderer.views(house.scene, camera))
 
     return views_at
 
 
 def _stored_views(setup: Setup) -> ViewSource:
-    house = lru_cache(maxsize=1)(setup.house)
-    return lambda site, viewpoint, _: house(site.graph.scan).views[site.graph.index[viewpoint]]
+    load = lru_cache(maxsize=1)(setup.house)
+    return lambda house, viewpoint, _: load(house.graph.scan).views[house.graph.index[viewpoint]]
 
 
-def _sites(setup: Setup, episodes: Sequence[Episode]) -> dict[str, Site]:
+def _open_houses(setup: Setup, episodes: Sequence[Episode]) -> dict[str, NavigableHouse]:
     folder, scans = setup.folder, sorted({episode.scan for episode in episodes})
     scenes = {scan: find_scene(folder.path, setup.scenes, scan) for scan in scans}
-    return {scan: Site(folder.graph(scan), scene) for scan, scene in scenes.items()}
+    return {scan: NavigableHouse(folder.graph(scan), scene) for scan, scene in scenes.items()}

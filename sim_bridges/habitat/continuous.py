@@ -16,12 +16,12 @@ from sim_bridges.data.folder import DataFolder
 from sim_bridges.habitat.coordinates import Point, from_habitat, heading_of
 
 _MAX_START_OFFSET = 2.0  # metres from the nearest viewpoint
-_START_PLAY = 0.5  # metres
+_START_PREFERENCE = 0.5  # metres by which a start that is linked to the next viewpoint may be farther
 
 
 @dataclass(frozen=True, slots=True)
 class ContinuousEpisode(Episode):
-    """Its `path` holds the viewpoints nearest to its route, which need not be linked."""
+    """An episode of R2R-CE. Its `path` holds the viewpoints nearest to its route, which may be unlinked."""
 
     route: tuple[Point, ...] = ()  # on the floor, from the start to the goal; only the start in a test split
 
@@ -29,7 +29,7 @@ class ContinuousEpisode(Episode):
 def read_continuous_episodes(
     folder: DataFolder, split: str, scans: Sequence[str] = (), languages: Sequence[str] = ()
 ) -> list[ContinuousEpisode]:
-    """No scans or no languages means all of them."""
+    """Returns the split's episodes in these scans and languages. Giving none means all of them."""
     file, problems = folder.annotation_file(split), Problems()
     wanted = {folder.graph(scan).scan for scan in scans}
     episodes: dict[str, ContinuousEpisode] = {}
@@ -41,8 +41,12 @@ def read_continuous_episodes(
             episode = _episode(record, folder.graph(scan))
             if episodes.setdefault(episode.instr_id, episode) is not episode:
                 raise record.error(f"duplicate id {episode.instr_id!r}")
-    Problems(dict.fromkeys(problems)).raise_any()  # a missing graph is one problem, not one an episode
-    return [episode for episode in episodes.values() if not languages or _is_in(episode.language, languages)]
+    Problems(dict.fromkeys(problems)).raise_any()  # A missing graph is reported once, not for each episode.
+    return [
+        episode
+        for episode in episodes.values()
+        if not languages or _is_in_languages(episode.language, languages)
+    ]
 
 
 def _records(file: Path, problems: Problems) -> Iterator[Record]:
@@ -86,17 +90,20 @@ def _route(record: Record) -> tuple[Point, ...]:
 
 def _metres_to_viewpoints(graph: Graph, floor: Point) -> NDArray[np.float64]:
     offsets = graph.positions - from_habitat(floor) - (0, 0, USUAL_METRES_UP)
-    # Cameras stood at many heights, so height tells only storeys apart.
+    # Cameras stood at many heights, so height is used only to tell storeys apart.
     offsets[:, 2] = np.maximum(abs(offsets[:, 2]) - 0.5, 0)
     return np.asarray(np.linalg.norm(offsets, axis=1))
 
 
 def _viewpoints(graph: Graph, distances: NDArray[np.float64]) -> tuple[str, ...]:
-    """The nearest to each point. R2R-CE moved some starts, so there one that leads on is preferred."""
+    """Returns the viewpoint nearest to each point of a route, given [points, viewpoints] metres.
+
+    R2R-CE moved some starts, so the start prefers a viewpoint that is linked to the next one.
+    """
     nearest = distances.argmin(1).tolist()
     if len(nearest) > 1:
         start = distances[0].copy()
-        start[[nearest[1] in others for others in graph.neighbours]] -= _START_PLAY
+        start[[nearest[1] in others for others in graph.neighbours]] -= _START_PREFERENCE
         nearest[0] = start.argmin()
     return tuple(graph.viewpoints[number] for number in nearest)
 
@@ -107,5 +114,5 @@ def _numbers(values: Record, count: int) -> list[float]:
     return [value.as_number() for value in values.items()]
 
 
-def _is_in(tag: str, languages: Sequence[str]) -> bool:
+def _is_in_languages(tag: str, languages: Sequence[str]) -> bool:
     return any(f"{tag or 'en'}-".lower().startswith(f"{language}-".lower()) for language in languages)

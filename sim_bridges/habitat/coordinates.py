@@ -1,9 +1,10 @@
-"""Between Matterport's frame (z up) and habitat's (y up, and an unturned agent looks along -z)."""
+"""Converts between Matterport's frame (z up) and habitat's (y up; an unturned agent looks along -z)."""
 
 import math
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.transform import Rotation
 
 Point = tuple[float, float, float]  # in habitat's frame
 Quaternion = tuple[float, float, float, float]  # x, y, z, w
@@ -20,13 +21,12 @@ def from_habitat(point: Point) -> NDArray[np.float64]:
 
 
 def rotation_of(heading: float, elevation: float) -> Quaternion:
-    """A turn of -heading about +y, and then a tilt of `elevation` about the camera's own x."""
-    turn_sin, turn_cos = math.sin(-heading / 2), math.cos(heading / 2)
-    tilt_sin, tilt_cos = math.sin(elevation / 2), math.cos(elevation / 2)
-    return turn_cos * tilt_sin, turn_sin * tilt_cos, -turn_sin * tilt_sin, turn_cos * tilt_cos
+    """Returns a turn of -heading about +y, followed by a tilt of `elevation` about the camera's own x."""
+    x, y, z, w = Rotation.from_euler("YX", [-heading, elevation]).as_quat().tolist()
+    return x, y, z, w
 
 
 def heading_of(rotation: Quaternion) -> float:
-    """The quaternion need not have unit length."""
+    """Returns the heading of a rotation, whose quaternion need not have unit length."""
     x, y, z, w = rotation
     return math.atan2(-2 * (x * z + w * y), w * w + z * z - x * x - y * y) % math.tau

@@ -1,14 +1,19 @@
-"""The one place that imports habitat-sim."""
+"""Imports and configures habitat-sim, and finds the meshes that it loads."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from shared.errors import MissingError
+from shared.errors import InputError, MissingError
 
 _INSTALL = (
     "install habitat-sim 0.3 for this Python, in its headless variant where there is no display: "
     "see https://github.com/facebookresearch/habitat-sim"
 )
+
+_FOLDERS = (".", "mp3d", "scene_datasets/mp3d")
 
 
 def import_habitat() -> Any:
@@ -29,10 +34,33 @@ def import_habitat() -> Any:
 
 
 def configuration(scene: str, sensor: Any = None, device: int = -1) -> Any:
-    """One agent with this sensor. Without one, no GL context is opened."""
+    """Returns the settings for one agent with this sensor. Without a sensor, no GL context is opened."""
     habitat = import_habitat()
     settings, agent = habitat.SimulatorConfiguration(), habitat.AgentConfiguration()
     settings.scene_id, settings.gpu_device_id, settings.enable_physics = scene, device, False
     settings.load_semantic_mesh = False
     agent.sensor_specifications = [sensor] if sensor else []
     return habitat.Configuration(settings, [agent])
+
+
+def find_scene(data: Path, scenes: Path | None, scan: str) -> Path:
+    """Returns the file of a house's mesh in the folder `scenes`, which by default is `data`/scenes."""
+    root = scenes or data / "scenes"
+    for folder in _FOLDERS:
+        for file in (root / folder / scan / f"{scan}.glb", root / folder / f"{scan}.glb"):
+            if file.is_file():
+                return file.absolute()
+    raise InputError(
+        f"{root}: has no mesh of {scan}; give --scenes DIR, a folder with {scan}/{scan}.glb or {scan}.glb. "
+        "Matterport3D's meshes are the `habitat` task of its download script"
+    )
+
+
+@contextmanager
+def loading(scene: Path) -> Iterator[None]:
+    """Turns habitat-sim's failure to load the scene into an error that names the file."""
+    try:
+        yield
+    except (AssertionError, RuntimeError) as error:  # habitat-sim's checks raise the first
+        cause = str(error).removeprefix("ESP_CHECK failed: ")
+        raise InputError(f"{scene}: habitat-sim cannot load it ({cause}); copy or export it again") from None

@@ -1,4 +1,4 @@
-"""Where an agent can stand and walk in a house, and how far apart places are on foot."""
+"""Finds where an agent can stand and walk in a house, and places the house's graph on that navmesh."""
 
 import logging
 import math
@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 
 from shared.errors import InputError
+from shared.navigation.episode import Episode
+from shared.navigation.graph import Graph
+from shared.navigation.observation import Candidate
 from shared.reading import file_stamp
 from sim_bridges.camera import USUAL_METRES_UP
-from sim_bridges.habitat.coordinates import Point
-from sim_bridges.habitat.library import configuration, import_habitat
-from sim_bridges.habitat.scenes import loading
+from sim_bridges.habitat.continuous import ContinuousEpisode
+from sim_bridges.habitat.coordinates import Point, to_habitat
+from sim_bridges.habitat.library import configuration, import_habitat, loading
 
 STRIDE = 0.25  # metres, as in VLN-CE
-_MAX_ASIDE, _MAX_RISE = 1.0, 1.0  # metres that a point may be moved to bring it onto the navmesh
+_MAX_SIDEWAYS, _MAX_RISE = 1.0, 1.0  # metres that a point may be moved to bring it onto the navmesh
 
 _log = logging.getLogger(__name__)
 
@@ -27,9 +30,9 @@ class Navmesh:
         self._pathfinder = pathfinder
 
     def snap(self, point: Point) -> Point | None:
-        """The nearest place to stand. habitat-sim's own answer may be NaN, or on another storey."""
+        """Returns the nearest point to stand on, or None if habitat-sim's is NaN or on another storey."""
         x, y, z = _point(self._pathfinder.snap_point(np.array(point, np.float32)))
-        is_near = math.hypot(x - point[0], z - point[2]) <= _MAX_ASIDE and abs(y - point[1]) <= _MAX_RISE
+        is_near = math.hypot(x - point[0], z - point[2]) <= _MAX_SIDEWAYS and abs(y - point[1]) <= _MAX_RISE
         return (x, y, z) if is_near else None
 
     def floor_under(self, camera: Point) -> Point | None:
@@ -37,19 +40,19 @@ class Navmesh:
         return self.snap((camera[0], camera[1] - USUAL_METRES_UP, camera[2]))
 
     def distance(self, start: Point, end: Point) -> float:
-        """Geodesic; infinite where there is no way."""
-        return float(self._shortest(start, end).geodesic_distance)
+        """Returns the geodesic distance in metres, which is infinite if there is no path."""
+        return float(self._shortest_path(start, end).geodesic_distance)
 
     def walk(self, start: Point, end: Point) -> list[Point]:
-        """Where the agent is at first and after each stride along the shortest way. Walls stop a stride."""
-        trail = [start]
-        for corner in map(_point, self._shortest(start, end).points[1:]):
-            strides = math.ceil(math.dist(trail[-1], corner) / STRIDE)
-            for aim in np.linspace(trail[-1], corner, strides + 1, dtype=np.float32)[1:]:
-                trail.append(_point(self._pathfinder.try_step(np.array(trail[-1], np.float32), aim)))
-        return trail
+        """Returns the agent's position at the start and after each stride. A wall ends a stride early."""
+        track = [start]
+        for corner in map(_point, self._shortest_path(start, end).points[1:]):
+            strides = math.ceil(math.dist(track[-1], corner) / STRIDE)
+            for target in np.linspace(track[-1], corner, strides + 1, dtype=np.float32)[1:]:
+                track.append(_point(self._pathfinder.try_step(np.array(track[-1], np.float32), target)))
+        return track
 
-    def _shortest(self, start: Point, end: Point) -> Any:
+    def _shortest_path(self, start: Point, end: Point) -> Any:
         path = import_habitat().ShortestPath()
         path.requested_start, path.requested_end = np.array([start, end], np.float32)
         self._pathfinder.find_path(path)
@@ -57,7 +60,7 @@ class Navmesh:
 
 
 def open_navmesh(scene: Path) -> Navmesh:
-    """The one stored beside the mesh, or else one computed for habitat-sim's default agent."""
+    """Returns the navmesh stored beside the mesh, or else computes one for habitat-sim's default agent."""
     stored = scene.with_suffix(".navmesh")
     if not stored.exists():
         return _compute(scene, file_stamp(scene))
@@ -88,3 +91,36 @@ def _compute(scene: Path, stamp: object) -> Navmesh:
 
 def _point(vector: Sequence[float]) -> Point:
     return float(vector[0]), float(vector[1]), float(vector[2])
+
+
+class NavigableHouse:
+    """A house whose viewpoints have been placed on its navmesh."""
+
+    def __init__(self, graph: Graph, scene: Path) -> None:
+        self.graph, self.scene = graph, scene
+        self.navmesh = open_navmesh(scene)
+        self.cameras = dict(zip(graph.viewpoints, map(to_habitat, graph.positions), strict=True))
+        floors = {viewpoint: self.navmesh.floor_under(camera) for viewpoint, camera in self.cameras.items()}
+        self.floor_points = {viewpoint: floor for viewpoint, floor in floors.items() if floor}
+
+    def candidates(self, viewpoint: str, standing: Point) -> list[Candidate]:
+        """Returns the neighbours that can be walked to. A navmesh may have gaps where a graph has links."""
+        return [
+            each
+            for each in self.graph.candidates(viewpoint)
+            if self._is_reachable(standing, self.floor_points.get(each.viewpoint))
+        ]
+
+    def route(self, episode: Episode) -> list[Point]:
+        """Returns the reachable points of the reference path, or [] if the start or the goal is cut off."""
+        points: Sequence[Point | None]
+        if isinstance(episode, ContinuousEpisode):
+            points = [self.navmesh.snap(point) for point in episode.route]
+        else:
+            points = [self.floor_points.get(viewpoint) for viewpoint in episode.path]
+        if points[0] is None or not self._is_reachable(points[0], points[-1]):
+            return []
+        return [point for point in points if point and self._is_reachable(points[0], point)]
+
+    def _is_reachable(self, start: Point, end: Point | None) -> bool:
+        return end is not None and math.isfinite(self.navmesh.distance(start, end))

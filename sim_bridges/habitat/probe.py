@@ -1,6 +1,7 @@
 """Finds out whether habitat-sim is installed and can render.
 
-Where it cannot open a GL context it ends the process, with no exception. So that is tried in another process.
+habitat-sim ends the process, with no exception, if it cannot open a GL context. So that is tried in a process
+of its own.
 """
 
 import os
@@ -24,7 +25,7 @@ def probe() -> str:
 
 @cache
 def find_renderer() -> tuple[int, str]:
-    """The `gpu_device_id` that works here, and the name of the driver behind it."""
+    """Returns the `gpu_device_id` that works here, and the name of the driver behind it."""
     causes = []
     for device in _DEVICES:
         try:

@@ -1,6 +1,7 @@
-"""Renders the 36 views from any point of a house."""
+"""Renders the 36 views from any point of a house, for a policy or into picture files."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
+from shared.errors import InputError
+from shared.navigation.graph import Graph
 from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
 from sim_bridges.camera import HEIGHT, HORIZONTAL_FOV, WIDTH
-from sim_bridges.habitat.coordinates import Point, rotation_of
-from sim_bridges.habitat.library import configuration, import_habitat
+from sim_bridges.habitat.coordinates import Point, rotation_of, to_habitat
+from sim_bridges.habitat.library import configuration, import_habitat, loading
 from sim_bridges.habitat.probe import find_renderer
-from sim_bridges.habitat.scenes import loading
 
 # A simulator keeps every mesh that it has loaded, and a new one takes many seconds to start in software.
 _MESH_BYTES_KEPT = 2**28
@@ -21,7 +23,7 @@ _SENSOR = "colour"
 
 
 class Renderer:
-    """A context manager. A process can have one open at a time."""
+    """A camera in habitat-sim, used as a context manager. A process can have one open at a time."""
 
     def __init__(self) -> None:
         self._habitat = import_habitat()
@@ -37,7 +39,7 @@ class Renderer:
         self._close()
 
     def views(self, scene: Path, camera: Point) -> NDArray[np.uint8]:
-        """[36, height, width, 3] RGB."""
+        """Returns the RGB pictures from this position, as [36, height, width, 3]."""
         if scene != self._scene:
             self._load(scene)
         pictures = np.empty((VIEWS, HEIGHT, WIDTH, 3), np.uint8)
@@ -69,3 +71,21 @@ class Renderer:
         if self._simulator is not None:
             self._simulator.close()
         self._simulator, self._scene, self._mesh_bytes = None, None, 0
+
+
+def save_views(
+    renderer: Renderer, graph: Graph, scene: Path, out: Path, on_viewpoint: Callable[[], None] = lambda: None
+) -> None:
+    """Renders every viewpoint's 36 views into the folders that `features extract` reads."""
+    from PIL import Image  # Rendering for a policy needs no pillow.
+
+    if unfit := [name for name in graph.viewpoints if "/" in name or name.startswith(".")]:
+        raise InputError(
+            f"{graph.scan}: viewpoint {unfit[0]!r} cannot be a folder's name; give it another id"
+        )
+    for viewpoint, position in zip(graph.viewpoints, graph.positions, strict=True):
+        folder = out / graph.scan / viewpoint
+        folder.mkdir(parents=True, exist_ok=True)
+        for view, picture in enumerate(renderer.views(scene, to_habitat(position))):
+            Image.fromarray(picture).save(folder / f"{view:02}.jpg", quality=95, subsampling=0)
+        on_viewpoint()

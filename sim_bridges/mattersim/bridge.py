@@ -1,21 +1,143 @@
-"""Walks in MatterSim by its own turns and moves. Positions, candidates and headings come from it."""
+"""The bridge to MatterSim, which walks by its turns and moves and takes positions and candidates from it."""
 
+import importlib.util
+import json
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
 
-from shared.errors import EdgenaviError
+from shared.errors import EdgenaviError, InputError, MissingError
 from shared.navigation.episode import Episode
+from shared.navigation.graph import Graph
 from shared.navigation.metrics import SUCCESS_METRES, score_episode
 from shared.navigation.observation import Candidate, Observation
 from shared.navigation.views import COLUMNS, VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
+from sim_bridges.camera import HEIGHT, VERTICAL_FOV, WIDTH
 from sim_bridges.house import House
-from sim_bridges.mattersim.api import Agent, Place, import_mattersim
-from sim_bridges.mattersim.connectivity import file_name, write_connectivity
 from sim_bridges.simulator import Setup, Simulator, read_episodes
 
+_ADVICE = (
+    "build github.com/peteanderson80/Matterport3DSimulator for this Python and put its build folder on "
+    "PYTHONPATH, or use --sim graph, which walks the same trajectories"
+)
+
+MAX_VIEWPOINTS = 10_000  # its format has a flag for every pair, which then takes 700 MB
+
 __all__ = ["MatterSimulator", "open_simulator", "read_episodes"]
+
+
+class Location(NamedTuple):
+    viewpoint: str
+    number: int  # in the graph's file
+    position: tuple[float, float, float]
+
+
+class State(NamedTuple):
+    """A copy of MatterSim's state. The current API hands out live objects that its next call changes."""
+
+    view: int
+    navigable: list[Location]  # where the agent stands, then the viewpoints ahead of it
+
+
+def import_mattersim() -> ModuleType:
+    try:
+        module = importlib.import_module("MatterSim")
+    except ImportError as error:
+        if not (isinstance(error, ModuleNotFoundError) and error.name == "MatterSim"):
+            raise MissingError(f"MatterSim is there but does not load ({error}); {_ADVICE}") from None
+        if importlib.util.find_spec("mattersim"):
+            raise MissingError(
+                f"the installed `mattersim` is an unrelated materials-science package from PyPI; {_ADVICE}"
+            ) from None
+        raise MissingError(
+            f"MatterSim is not installed (PyPI's `mattersim` is unrelated); {_ADVICE}"
+        ) from None
+    if not hasattr(module, "Simulator"):
+        path = module.__file__ or "".join(module.__path__)
+        raise MissingError(f"{path} is named MatterSim, but is not the simulator; {_ADVICE}")
+    return module
+
+
+class Agent:
+    """One agent with R2R's camera, discrete views and no rendering.
+
+    It hides the difference between MatterSim's two APIs: v0.1 takes scalars, and the current one takes
+    batches.
+    """
+
+    def __init__(self, module: ModuleType, graphs: Path) -> None:
+        sim = self._sim = module.Simulator()
+        sim.setRenderingEnabled(False)
+        sim.setDiscretizedViewingAngles(True)
+        sim.setCameraResolution(WIDTH, HEIGHT)
+        sim.setCameraVFOV(VERTICAL_FOV)
+        sim.setNavGraphPath(str(graphs))
+        self.is_batched = hasattr(sim, "initialize")
+        if self.is_batched:
+            sim.initialize()
+        else:
+            sim.init()
+
+    def start(self, scan: str, viewpoint: str, heading: float, elevation: float = 0.0) -> None:
+        self._sim.newEpisode(*self._batch(scan, viewpoint, heading, elevation))
+
+    def act(self, index: int, heading: float, elevation: float) -> None:
+        """Goes to `navigable[index]`, and turns by one view in the direction of each angle's sign."""
+        self._sim.makeAction(*self._batch(index, heading, elevation))
+
+    def state(self) -> State:
+        state = self._sim.getState()[0] if self.is_batched else self._sim.getState()
+        return State(state.viewIndex, [self._copy(location) for location in state.navigableLocations])
+
+    def _copy(self, location: Any) -> Location:
+        x, y, z = (location.x, location.y, location.z) if self.is_batched else location.point
+        return Location(location.viewpointId, location.ix, (x, y, z))
+
+    def _batch(self, *arguments: object) -> list[object]:
+        return [[each] if self.is_batched else each for each in arguments]
+
+
+def write_connectivity(folder: Path, graphs: Iterable[Graph]) -> None:
+    """Writes graphs into a folder in the form that MatterSim reads.
+
+    MatterSim aborts the process on a file that it cannot parse or find, and loads every house that
+    `scans.txt` lists. A copy of just the graphs in use avoids both, and lets it walk any building that we can
+    read.
+    """
+    names = []
+    for graph in graphs:
+        if len(graph.viewpoints) > MAX_VIEWPOINTS:
+            raise InputError(
+                f"{graph.scan} has {len(graph.viewpoints):,} viewpoints, and MatterSim, which keeps a flag "
+                f"for every pair, takes up to {MAX_VIEWPOINTS:,}; use --sim graph"
+            )
+        names.append(file_name(graph.scan))
+        with (folder / f"{names[-1]}_connectivity.json").open("w", encoding="utf-8") as file:
+            for number in range(len(graph.viewpoints)):
+                file.write(("," if number else "[") + json.dumps(_node(graph, number), ensure_ascii=False))
+            file.write("]")
+    (folder / "scans.txt").write_text("\n".join(names))
+
+
+def file_name(scan: str) -> str:
+    """Returns a name for the scan that has no white space, at which MatterSim splits `scans.txt`."""
+    return scan.encode().hex()
+
+
+def _node(graph: Graph, number: int) -> dict[str, object]:
+    x, y, z = graph.positions[number].tolist()
+    linked = [False] * len(graph.viewpoints)
+    for other in graph.neighbours[number]:
+        linked[other] = True
+    return {
+        "image_id": graph.viewpoints[number],
+        "pose": [1, 0, 0, x, 0, 1, 0, y, 0, 0, 1, z, 0, 0, 0, 1],
+        "included": True,
+        "unobstructed": linked,
+    }
 
 
 @contextmanager
@@ -48,7 +170,7 @@ class MatterSimulator:
         here = self._agent.state().navigable[0].viewpoint
         target = {each.viewpoint: each for each in self._candidates[here]}[viewpoint]
         self._face(int(view_index(target.heading, target.elevation)))
-        ahead = [place.viewpoint for place in self._agent.state().navigable]
+        ahead = [location.viewpoint for location in self._agent.state().navigable]
         self._agent.act(ahead.index(viewpoint), 0, 0)
         return self._observe()
 
@@ -60,7 +182,7 @@ class MatterSimulator:
     def _observe(self) -> Observation:
         view, (here, *_) = self._agent.state()
         if here.viewpoint not in self._candidates:
-            self._candidates[here.viewpoint] = self._look_around(here)
+            self._candidates[here.viewpoint] = self._find_candidates(here)
         return Observation(
             here.viewpoint,
             VIEW_HEADINGS.item(view),
@@ -69,17 +191,17 @@ class MatterSimulator:
             self._house.views[self._house.graph.index[here.viewpoint]],
         )
 
-    def _look_around(self, here: Place) -> list[Candidate]:
-        """One full turn shows every neighbour, as elevation has no say in what is navigable."""
-        seen: set[Place] = set()
+    def _find_candidates(self, here: Location) -> list[Candidate]:
+        """Returns the neighbours seen in one full turn. Elevation does not change what is navigable."""
+        seen: set[Location] = set()
         for _ in range(COLUMNS):
             seen.update(self._agent.state().navigable[1:])
             self._agent.act(0, 1, 0)
         return [
             Candidate.at_offset(
-                place.viewpoint, *(b - a for a, b in zip(here.position, place.position, strict=True))
+                location.viewpoint, *(b - a for a, b in zip(here.position, location.position, strict=True))
             )
-            for place in sorted(seen, key=lambda place: place.number)
+            for location in sorted(seen, key=lambda location: location.number)
         ]
 
     def _face(self, view: int) -> None:

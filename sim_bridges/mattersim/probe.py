@@ -1,12 +1,14 @@
-"""Tells whether MatterSim works here. It then knows no other graphs, so use a process of its own."""
+"""Finds out whether MatterSim works here.
+
+MatterSim loads graphs only once in a process, so run this in a process of its own.
+"""
 
 import tempfile
 from pathlib import Path
 
 from shared.errors import EdgenaviError
 from shared.navigation.graph import Graph
-from sim_bridges.mattersim.api import Agent, import_mattersim
-from sim_bridges.mattersim.connectivity import file_name, write_connectivity
+from sim_bridges.mattersim.bridge import Agent, file_name, import_mattersim, write_connectivity
 
 
 def probe() -> str:

@@ -10,8 +10,7 @@ import pytest
 from shared.navigation.metrics import score_episode, summarize
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.generated.folder import write_houses
-from sim_bridges.generated.layout import draw_plan
-from sim_bridges.generated.plan import CAMERA_HEIGHT, DOOR_WIDTH, LANDMARK_WIDTH
+from sim_bridges.generated.layout import CAMERA_HEIGHT, DOOR_WIDTH, LANDMARK_WIDTH, draw_plan
 
 QUARTER_TURNS = {
     "straight|forward": 0,

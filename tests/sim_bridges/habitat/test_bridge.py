@@ -13,8 +13,7 @@ from shared.settings.schema import FeatureSettings
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.generated.layout import draw_plan
 from sim_bridges.habitat.bridge import open_simulator, read_episodes
-from sim_bridges.habitat.glb import Box, write_glb
-from sim_bridges.habitat.meshes import write_mesh
+from sim_bridges.habitat.meshes import Box, write_glb, write_mesh
 from sim_bridges.habitat.navmesh import STRIDE, open_navmesh
 from sim_bridges.simulator import Setup
 from tests.edge_client.export.trained import trained_model

@@ -26,7 +26,8 @@ def test_rooms_are_open_to_each_other_exactly_where_there_is_a_door(tmp_path, nu
         line = np.linspace((*start, 0.5), (*end, 0.5), 400)[:, None]
         return not ((low < line) & (line < high)).all(2).any()
 
-    assert all(is_clear(spot.point, plan.rooms[room].centre) for spot in plan.spots() for room in spot.rooms)
+    for viewpoint in plan.viewpoints():
+        assert all(is_clear(viewpoint.point, plan.rooms[room].centre) for room in viewpoint.rooms)
     doors = {frozenset(door.rooms) for door in plan.doors}
     for a, room in enumerate(plan.rooms):
         for b, other in enumerate(plan.rooms):

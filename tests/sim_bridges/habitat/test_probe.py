@@ -3,8 +3,8 @@ import sys
 import pytest
 
 from shared.errors import InputError, MissingError
+from sim_bridges.habitat.library import find_scene
 from sim_bridges.habitat.probe import find_renderer, probe
-from sim_bridges.habitat.scenes import find_scene
 
 ENDS_THE_PROCESS = """
 import os, sys

@@ -9,10 +9,8 @@ from sim_bridges.data.folder import DataFolder
 from sim_bridges.generated.folder import write_houses
 from sim_bridges.generated.layout import draw_plan
 from sim_bridges.habitat.coordinates import to_habitat
-from sim_bridges.habitat.glb import Box, write_glb
-from sim_bridges.habitat.meshes import write_mesh
-from sim_bridges.habitat.photographs import photograph
-from sim_bridges.habitat.renderer import Renderer
+from sim_bridges.habitat.meshes import Box, write_glb, write_mesh
+from sim_bridges.habitat.renderer import Renderer, save_views
 from tests.edge_client.vision.tiny import save_encoder
 from tests.sim_bridges.habitat.scenery import needs_habitat
 
@@ -58,7 +56,7 @@ def test_a_fleet_trained_on_rendered_views_steers_by_live_pixels(cli, renderer, 
     write_houses(data, houses=2, unseen=0, paths=60, seed=0)
     for plan in (draw_plan(0, 0), draw_plan(0, 1)):
         scene = write_mesh(data / "scenes", plan)
-        photograph(renderer, DataFolder(data).graph(plan.scan), scene, tmp_path / "images")
+        save_views(renderer, DataFolder(data).graph(plan.scan), scene, tmp_path / "images")
     save_encoder(tmp_path / "resnet", "resnet")
     encoder = "--encoder", tmp_path / "resnet"
     cli("features", "extract", tmp_path / "images", *encoder, "--out", features)

@@ -15,9 +15,13 @@ from shared.navigation.graph import Graph
 from shared.navigation.views import view_index
 from shared.settings.schema import FeatureSettings
 from sim_bridges.data.folder import DataFolder
-from sim_bridges.mattersim.api import Agent, import_mattersim
-from sim_bridges.mattersim.bridge import MatterSimulator
-from sim_bridges.mattersim.connectivity import file_name, write_connectivity
+from sim_bridges.mattersim.bridge import (
+    Agent,
+    MatterSimulator,
+    file_name,
+    import_mattersim,
+    write_connectivity,
+)
 from sim_bridges.mattersim.probe import probe
 from sim_bridges.simulator import GraphSimulator, Setup
 from tests.edge_client.export.trained import trained_model
@@ -169,7 +173,7 @@ def test_no_way_back_along_a_one_way_lane_is_offered(tmp_path, generation):
         assert [each.viewpoint for each in simulator.move("b").candidates] == ["c"]
 
 
-def test_a_site_too_large_for_its_format_is_refused(tmp_path):
+def test_a_graph_too_large_for_mattersims_format_is_refused(tmp_path):
     graph = Graph("vast", list(map(str, range(10_001))), [(0, 0, 0)] * 10_001, [])
     with pytest.raises(InputError, match="takes up to 10,000; use --sim graph"):
         write_connectivity(tmp_path, [graph])
