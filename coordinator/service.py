@@ -22,7 +22,7 @@ from coordinator.rounds.actions import (
 from coordinator.rounds.machine import Machine
 from coordinator.secure.sums import MaskedAggregator
 from coordinator.store.run_store import RunStore
-from shared.protocol.transfer.chunks import describe, offset_of
+from shared.protocol.transfer.chunks import describe
 from shared.settings.schedule import name_round
 from shared.settings.schema import Settings
 
@@ -121,7 +121,7 @@ class Service:
             case StoreCohort():
                 self._store.store_cohort(*action)
             case StoreChunk(client, chunk):
-                self._store.spool.write(client, offset_of(chunk), chunk.data)
+                self._store.spool.write(client, chunk.offset, chunk.data)
             case Inspect(client, offer):
                 self.machine.inspected(client, self._aggregator.inspect(client, offer))
             case StoreVerdict(client, verdict):

@@ -23,7 +23,7 @@ _ABSENCES = {
     "finished": "it left after its last turn",
     "revoked": "its access was revoked",
     "unavailable": "it may not train now",
-    "incompatible": "it lacks something that the run needs",
+    "incompatible": "it speaks another protocol",
 }
 
 

@@ -23,6 +23,7 @@ from shared.protocol.messages import (
     Ask,
     Chunk,
     Message,
+    OtherProtocolError,
     Reply,
     ToKeyHolder,
     Want,
@@ -52,10 +53,16 @@ class Service:
         self._download: Download | None = None
         self._reply: Reply | None = None
         self._response = b""
+        self._advice = ""  # the latest that was logged about a coordinator of another protocol
 
     def receive(self, payload: bytes) -> None:
         try:
             self._on_message(parse_to_keyholder(payload))
+            self._advice = ""
+        except OtherProtocolError as error:
+            if (advice := error.advice("the coordinator", "this key holder")) != self._advice:
+                _log.warning("%s; until then it gives no sum", advice)
+            self._advice = advice
         except MalformedError as error:
             _log.warning("a message from the coordinator was refused: %s", error)
 

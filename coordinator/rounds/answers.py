@@ -7,9 +7,8 @@ therefore repaired by the next report.
 from coordinator.records import Verdict
 from coordinator.rounds import demand
 from coordinator.rounds.lifecycle import Rounds
-from coordinator.rounds.offers import Offers
+from coordinator.rounds.offers import Offers, explain
 from coordinator.rounds.twins import Twins
-from shared.protocol.capabilities import needs_of
 from shared.protocol.messages import (
     Dismissal,
     FromClient,
@@ -21,13 +20,11 @@ from shared.protocol.messages import (
     Want,
     Will,
 )
-from shared.protocol.problems import explain, explain_lack
 
 
 class Answers:
     def __init__(self, rounds: Rounds, max_update_bytes: int) -> None:
         self._rounds, self._presence = rounds, rounds.presence
-        self._needs = needs_of(rounds.progress.settings)
         self._offers, self._twins = Offers(rounds, max_update_bytes), Twins(rounds)
 
     def receive(self, client: str, message: FromClient, now: float) -> None:
@@ -61,9 +58,7 @@ class Answers:
         presence.hear_report(client, report)
         if report.activity not in ("idle", "fetching"):
             rounds.downloads.release(client)
-        if lacks := report.lacks or [need for need in self._needs if need not in report.capabilities]:
-            self._on_lacking(client, report, f"it {explain_lack(lacks)}; upgrade it")
-        elif report.unavailable:
+        if report.activity == "unavailable":
             self._on_unavailable(client, report)
         elif report.activity == "left":
             self._on_leaving(client, report)
@@ -102,18 +97,17 @@ class Answers:
             model=progress.model,
             deflated=self._rounds.snapshot.deflated,
             included=self._presence.clients[client].included_round,
-            last=not self._rounds.awaits(client),
+            is_last=not self._rounds.awaits(client),
         )
 
-    def _on_lacking(self, client: str, report: Report, reason: str) -> None:
-        """The client never counts as present, so it is never drawn."""
+    def refuse_protocol(self, client: str, reason: str) -> None:
+        """The client never counts as present, so it is never drawn. The poll tells it our number."""
         rounds = self._rounds
         self._presence.depart(client, "incompatible")
         self._presence.warn(client, reason)
         if rounds.awaits(client):
             rounds.settle(client, Verdict(refusal=reason))
-        if report.activity != "left":
-            self._stand_by(client, report)
+        rounds.send(client, Poll)
 
     def _on_unavailable(self, client: str, report: Report) -> None:
         self._presence.depart(client, "unavailable")
@@ -151,10 +145,11 @@ class Answers:
         ):
             self._presence.heard(client, "fetching", now)
             rounds.downloads.hold(client, now)
-            for payload in rounds.snapshot.payloads_for(want, rounds.protocol, rounds.peers, now):
+            for payload in rounds.snapshot.payloads_for(want, rounds.peers, now):
                 rounds.publish(client, payload)
         else:
             rounds.send(client, Poll)
 
     def _stand_by(self, client: str, report: Report) -> None:
-        self._rounds.send(client, Standby, ticket=report.ticket, needs=self._needs)
+        continuous = self._rounds.progress.settings.federation.continuous
+        self._rounds.send(client, Standby, ticket=report.ticket, continuous=continuous)

@@ -14,7 +14,6 @@ from coordinator.rounds.drawing import Drawing
 from coordinator.rounds.peers import Peers
 from coordinator.rounds.presence import Presence
 from coordinator.rounds.traffic import Downloads, Snapshot, Uploads
-from shared.protocol.capabilities import protocol_of
 from shared.protocol.messages import Announcement, Message, Poll, Receipt, encode_message
 
 _SWEEP_SECONDS = 3.0
@@ -32,7 +31,7 @@ class Rounds:
         now: float,
     ) -> None:
         self.actions: deque[Action] = deque()
-        self.progress, self.presence, self.protocol = progress, presence, protocol_of(progress.settings)
+        self.progress, self.presence = progress, presence
         self.snapshot = Snapshot(snapshot, progress)
         self.peers, self.drawing = Peers(), Drawing(presence)
         self.downloads, self.uploads = Downloads(), Uploads(self.peers)
@@ -174,7 +173,7 @@ class Rounds:
     def address(self, client: str | None, message: Message) -> None:
         """Send a message as one of this run and round."""
         run, number = self.progress.run, self.progress.current_round
-        self.publish(client, encode_message(replace(message, protocol=self.protocol, run=run, round=number)))
+        self.publish(client, encode_message(replace(message, run=run, round=number)))
 
     def publish(self, client: str | None, payload: bytes) -> None:
         if client is not None:

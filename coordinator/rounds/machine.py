@@ -10,7 +10,7 @@ A client (`presence`; `answers` holds what it is told, and `twins` which process
 
     any --a report--> present --a will, or silence--> reconnecting --the grace ends--> lost
     any --a report that says so--> left, or finished
-    any --a report without all that the run needs--> incompatible
+    any --a message of another protocol--> incompatible
     any --a report that it may not train now--> unavailable
     any --revoke--> revoked
 
@@ -39,7 +39,7 @@ from coordinator.rounds.presence import Presence
 from coordinator.secure.unmasking import Unmasking
 from shared.protocol.codec import Encoded
 from shared.protocol.framing import MalformedError
-from shared.protocol.messages import parse_from_client
+from shared.protocol.messages import OtherProtocolError, parse_from_client
 
 GRACE_SECONDS = 35.0  # A little over the longest pause between a client's attempts to connect.
 _STATUS_SECONDS = 1.0
@@ -98,6 +98,10 @@ class Machine:
         known.bytes_up, known.seen_at = known.bytes_up + len(payload), seen_at
         try:
             message = parse_from_client(payload)
+        except OtherProtocolError as error:
+            if not is_revoked and error.message_type != "will":  # Its upgraded successor may be here already.
+                self._answers.refuse_protocol(client, error.advice("this robot", "the coordinator"))
+            return
         except MalformedError as error:
             self._presence.warn(client, f"a message of its was refused: {error}")
             return

@@ -4,12 +4,16 @@ from coordinator.records import Verdict
 from coordinator.rounds.actions import Inspect, StoreChunk
 from coordinator.rounds.lifecycle import Rounds
 from shared.protocol.messages import (
+    PROBLEMS,
     Chunk,
     Offer,
     Receipt,
     Report,
 )
-from shared.protocol.problems import explain
+
+
+def explain(problem: str) -> str:
+    return f"{PROBLEMS.get(problem, PROBLEMS['error'])}; see its log"
 
 
 class Offers:

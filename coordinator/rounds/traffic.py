@@ -31,17 +31,17 @@ class Snapshot:
         self._data = deflate(snapshot) if is_compressed else snapshot
         self.deflated = describe(self._data) if is_compressed else None
         self.sha256 = (self.deflated or progress.model).sha256
-        self._payloads: dict[tuple[int, Span, bool], bytes] = {}
+        self._payloads: dict[tuple[int, Span], bytes] = {}
 
-    def payloads_for(self, want: Want, protocol: int, peers: Peers, now: float) -> Iterator[bytes]:
+    def payloads_for(self, want: Want, peers: Peers, now: float) -> Iterator[bytes]:
         for span in peers.spans_for(want, len(self._data), now):
             is_whole = any(
                 span.start % size == 0 and span.stop == min(span.start + size, len(self._data))
                 for size in (CHUNK_BYTES, JOINED_CHUNKS * CHUNK_BYTES)
             )
-            key = want.round, span, bool(want.spans)
+            key = want.round, span
             if not (is_whole and (payload := self._payloads.get(key))):
-                payload = encode_message(chunk_for(want, span, self._data, protocol))
+                payload = encode_message(chunk_for(want, span, self._data))
             if is_whole:  # Others could be of any number.
                 self._payloads[key] = payload
             yield payload

@@ -5,10 +5,9 @@ the name are polled with its ticket, and only one that was there before it and s
 """
 
 from coordinator.rounds.lifecycle import Rounds
-from shared.protocol.messages import Poll, Receipt, Report, Standby, is_same_process
-from shared.protocol.problems import PROBLEMS
+from shared.protocol.messages import PROBLEMS, Poll, Receipt, Report, Standby, is_same_process
 
-_POLL_SECONDS = 5.0  # Robots of version 1 cannot settle it, and each poll would bring two more.
+_POLL_SECONDS = 5.0  # Until the matter is settled, each poll would bring two more.
 
 
 class Twins:
@@ -36,7 +35,7 @@ class Twins:
         return not is_same_process(self._presence.tickets.get(client, report.ticket), report.ticket)
 
     def _answer(self, client: str, report: Report) -> None:
-        if report.activity == "left" and not report.unavailable:
+        if report.activity == "left":
             self._presence.warn(client, PROBLEMS["name"])
         elif report.offer:
             self._rounds.send(client, Receipt, ticket=report.ticket, refusal="another robot has its name")

@@ -10,7 +10,7 @@ class Inquiry:
     def __init__(self, request: bytes, ticket: int, max_response_bytes: int, peer: Peer, now: float) -> None:
         self.response: bytes | None = None
         self._request, self._max_response_bytes, self._peer = request, max_response_bytes, peer
-        self._ask, self._ask_at = Ask(protocol=2, ticket=ticket, request=describe(request)), now
+        self._ask, self._ask_at = Ask(ticket=ticket, request=describe(request)), now
         self._download: Download | None = None
 
     def tick(self, now: float) -> list[Message]:
@@ -32,5 +32,5 @@ class Inquiry:
             if self._download and self.response is None:
                 self.response = self._download.accept(message, now)
         elif message.sha256 == self._ask.request.sha256:
-            return chunks_for(message, self._request, self._ask.protocol)
+            return chunks_for(message, self._request)
         return []

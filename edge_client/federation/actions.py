@@ -33,10 +33,14 @@ class LogSilence(NamedTuple):
     seconds: float | None  # since the coordinator was last heard, or the start; None once it is heard again
 
 
+class LogOtherProtocol(NamedTuple):
+    advice: str  # which side to upgrade
+
+
 class Fail(NamedTuple):
     """The client cannot take part. Answer with `leave`."""
 
     error: EdgenaviError
 
 
-Action = Send | Recall | TakeTurn | LogReceipt | LogSilence | Fail
+Action = Send | Recall | TakeTurn | LogReceipt | LogSilence | LogOtherProtocol | Fail

@@ -6,9 +6,9 @@ either, since it may be a predecessor's. Only a report that gets no answer is.
 
 from collections import deque
 
-from edge_client.federation.actions import Action, LogSilence
+from edge_client.federation.actions import Action, LogOtherProtocol, LogSilence
 from edge_client.federation.store import TurnRecord
-from shared.protocol.messages import AWAY, Announcement, FromCoordinator
+from shared.protocol.messages import AWAY, Announcement, FromCoordinator, OtherProtocolError
 
 _PATIENCE_SECONDS = 15.0
 _PATIENCE_IN_DOUBT_SECONDS = 3.0
@@ -23,10 +23,11 @@ class Contact:
         self._heard_at: float | None = None  # or else of the start
         self._was_answered = self._is_away = False
         self._warn_at = _NEVER
+        self._mismatch: OtherProtocolError | None = None  # while the coordinator speaks another protocol
 
     def knows_of_nothing_after(self, last: TurnRecord) -> bool:
         """Whether no coordinator has answered, nor announced that this last turn was not the end."""
-        if self._was_answered:
+        if self._was_answered or self._mismatch:
             return False
         if (announced := self._announced) is None:
             return not last.settings.federation.continuous
@@ -41,7 +42,14 @@ class Contact:
             self._warn_at = min(self._warn_at, now + _PATIENCE_IN_DOUBT_SECONDS)
         self.await_answer(now)
 
+    def hear_other_protocol(self, error: OtherProtocolError) -> None:
+        """Says once which side to upgrade. Such a coordinator's silence then needs no other warning."""
+        if not self._mismatch or self._mismatch.is_peer_older != error.is_peer_older:
+            self._actions.append(LogOtherProtocol(error.advice("the coordinator", "this robot")))
+        self._mismatch, self._is_away, self._warn_at = error, True, _NEVER
+
     def hear(self, message: FromCoordinator, now: float) -> None:
+        self._mismatch = None
         if not isinstance(message, Announcement):
             if self._is_away:
                 self._actions.append(LogSilence(None))

@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from edge_client.agents import installed_agents
 from edge_client.federation.conditions import Home, Watcher
 from edge_client.federation.machine import Participant
 from edge_client.federation.problems import problem_of
@@ -23,7 +22,6 @@ from shared.mqtt.credentials import Credentials
 from shared.mqtt.link import Connected, Disconnected, Link, Received
 from shared.mqtt.topics import DEFAULT_FLEET, Topics, check_name
 from shared.privacy.keyholder_file import KeyHolderFile
-from shared.protocol.capabilities import capabilities_with
 from shared.protocol.messages import Will, encode_message
 from shared.storage import lock_folder
 
@@ -83,7 +81,7 @@ def join(
         service = Service(
             store,
             pins,
-            Participant(secrets.randbits(48), capabilities_with(installed_agents()), stay=stay),
+            Participant(secrets.randbits(48), stay=stay),
             clock=time.monotonic,
             publish=lambda payload: link.publish(outward, payload),
             start_turn=trainer.start,

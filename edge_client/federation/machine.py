@@ -7,7 +7,7 @@
     training --the last turn is committed--> finished --receipt, or silence--> over, unless it is to stay
     finished --the run goes on--> idle
     fetching --it may not train now--> idle, which it then reports as unavailable
-    any --a stop, an error, a dismissal, a need that it lacks, or a robot with its name--> left
+    any --a stop, an error, a dismissal, or a robot with its name--> left
 
 The client reports each step, and repeats the report until it is answered. Each step has a new ticket, and an
 answer to any other ticket is stale.
@@ -22,8 +22,7 @@ from edge_client.federation.actions import Action, Fail, LogReceipt, Recall, Sen
 from edge_client.federation.conditions import Conditions
 from edge_client.federation.contact import Contact
 from edge_client.federation.problems import UnfitError
-from shared.errors import BrokerError, MissingError
-from shared.protocol.capabilities import needs_of
+from shared.errors import BrokerError
 from shared.protocol.framing import quoted
 from shared.protocol.messages import (
     HEARTBEAT_SECONDS,
@@ -43,7 +42,6 @@ from shared.protocol.messages import (
     Want,
     is_same_process,
 )
-from shared.protocol.problems import explain_lack
 from shared.protocol.transfer.chunks import LEAST_PATIENCE_SECONDS, chunks_for, describe
 from shared.protocol.transfer.downloads import Download
 from shared.protocol.transfer.windows import Peer
@@ -58,16 +56,15 @@ _log = logging.getLogger(__name__)
 
 
 class Participant:
-    def __init__(self, first_ticket: int, capabilities: tuple[str, ...], *, stay: bool = False) -> None:
+    def __init__(self, first_ticket: int, *, stay: bool = False) -> None:
         """A process must not use its predecessor's tickets, so the first should be random."""
         self._actions: deque[Action] = deque()
         self.activity: Activity = "idle"
         self.is_over = False
         self.contact = Contact(self._actions)
-        self._capabilities, self._stay = capabilities, stay
+        self._stay = stay
         self._conditions, self._revision_in_turn = Conditions(), ""
         self._is_continuous = False
-        self._lacks: tuple[str, ...] = ()
         self._run, self._round = "", 0  # of the latest turn that it was asked to take
         self._ticket = first_ticket
         self._invite: Invite | None = None
@@ -175,12 +172,9 @@ class Participant:
         awaits_receipt = self.activity in ("uploading", "declined", "finished")
         self._patience = LEAST_PATIENCE_SECONDS
         self._report_at = now + (_RECEIPT_SECONDS if awaits_receipt else HEARTBEAT_SECONDS)
-        if not isinstance(answer, Receipt) and self._is_continuous != ("continuous" in _needs_in(answer)):
+        if isinstance(answer, Invite | Standby) and self._is_continuous != _is_continuous(answer):
             self._is_continuous, self._report_at = not self._is_continuous, now
-        if lacks := tuple(need for need in _needs_in(answer) if need not in self._capabilities):
-            self._run, self._round, self._lacks = answer.run, answer.round, lacks
-            self._actions.append(Fail(MissingError(f"this robot {explain_lack(lacks)}; upgrade edgenavi")))
-        elif isinstance(answer, Standby) and answer.name_taken:
+        if isinstance(answer, Standby) and answer.name_taken:
             self._actions.append(Fail(UnfitError(_NAME_TAKEN, "name")))
         elif isinstance(answer, Receipt) and awaits_receipt:
             self._on_receipt(answer, now)
@@ -219,7 +213,7 @@ class Participant:
         ours = self._invite
         return ours is not None and all(
             getattr(ours, part) == getattr(invite, part)
-            for part in ("run", "round", "download", "settings", "last")
+            for part in ("run", "round", "download", "settings", "is_last")
         )
 
     def _rest(self, now: float) -> None:
@@ -237,12 +231,9 @@ class Participant:
             run=self._run,
             round=self._round,
             ticket=self._ticket,
-            activity="left" if is_unavailable else self.activity,  # which version 1 understands
+            activity="unavailable" if is_unavailable else self.activity,
             offer=self._offer,
             problem=self._problem,
-            capabilities=self._capabilities,
-            lacks=self._lacks,
-            unavailable=is_unavailable,
             revision=self._conditions.revision if self._is_continuous else "",
             health=self._conditions.health,
             outlived=outlived,
@@ -254,7 +245,5 @@ class Participant:
         self._patience = min(2 * self._patience, HEARTBEAT_SECONDS)
 
 
-def _needs_in(answer: Answer) -> tuple[str, ...]:
-    if isinstance(answer, Invite):
-        return needs_of(answer.settings)
-    return answer.needs if isinstance(answer, Standby) else ()
+def _is_continuous(answer: Invite | Standby) -> bool:
+    return answer.settings.federation.continuous if isinstance(answer, Invite) else answer.continuous

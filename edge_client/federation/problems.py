@@ -1,7 +1,7 @@
 """A robot's errors, and the little that its coordinator is told of them."""
 
 from shared.errors import InputError, MissingError, StorageError
-from shared.protocol.problems import Problem
+from shared.protocol.messages import Problem
 
 
 class UnfitError(InputError):

@@ -4,14 +4,23 @@ import logging
 import time
 from collections.abc import Callable
 
-from edge_client.federation.actions import Action, Fail, LogReceipt, LogSilence, Recall, Send, TakeTurn
+from edge_client.federation.actions import (
+    Action,
+    Fail,
+    LogOtherProtocol,
+    LogReceipt,
+    LogSilence,
+    Recall,
+    Send,
+    TakeTurn,
+)
 from edge_client.federation.conditions import Conditions
 from edge_client.federation.machine import Participant
 from edge_client.federation.problems import UnfitError
 from edge_client.federation.restores import warn_if_behind
 from edge_client.federation.store import ClientStore, Stored, TurnRecord
 from shared.protocol.framing import MalformedError
-from shared.protocol.messages import Invite, encode_message, parse_from_coordinator
+from shared.protocol.messages import Invite, OtherProtocolError, encode_message, parse_from_coordinator
 from shared.protocol.transfer.chunks import describe
 from shared.times import local_time
 from shared.weights import layers_of
@@ -59,6 +68,9 @@ class Service:
     def receive(self, payload: bytes) -> None:
         try:
             message = parse_from_coordinator(payload)
+        except OtherProtocolError as error:
+            self.participant.contact.hear_other_protocol(error)
+            return
         except MalformedError as error:
             if str(error) != self._complaint:  # A repeat would only flood the log.
                 _log.warning("a message from the coordinator was refused: %s", error)
@@ -100,6 +112,8 @@ class Service:
             case LogSilence(float(seconds)):
                 since = local_time(time.time() - seconds)
                 _log.warning("the coordinator is away: no answer since %s (is it serving this fleet?)", since)
+            case LogOtherProtocol(advice):
+                _log.warning("%s; until then the robot waits, and keeps its state", advice)
             case LogReceipt(run, number, refusal):
                 outcome = {"event": "refused", "reason": refusal} if refusal else {"event": "acknowledged"}
                 self._store.log_sent(run=run, round=number, **outcome)

@@ -18,7 +18,6 @@ from edge_client.training_data import Demonstrations
 from edgenavi.runs import start_run
 from scripts.benchmarks.bad_robots import houses_in
 from scripts.benchmarks.scoring import success_rate
-from shared.protocol.capabilities import capabilities_with
 from shared.settings.choices import choice_in_flag
 from shared.settings.schema import Settings
 from sim_bridges.data.folder import DataFolder
@@ -33,7 +32,6 @@ def measure(case: str, data: Path, out: Path, settings: Settings) -> str:
     slow = set(scans[::2])
     start_run(fleet.run_folder, settings)
     fleet.learners = {scan: LocalTrainer(Demonstrations(folder, [scan])) for scan in scans}
-    fleet.capabilities = dict.fromkeys(scans, capabilities_with([settings.agent]))
     fleet.training_seconds = lambda name, _: SLOW_SECONDS[case] if name in slow else 1
     fleet.start(COORDINATOR, *scans)
     fleet.run_until(lambda: not is_on_schedule(fleet.progress))

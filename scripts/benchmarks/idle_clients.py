@@ -18,7 +18,6 @@ from edge_client.federation.actions import LogReceipt, Recall, Send, TakeTurn
 from edge_client.federation.machine import Participant
 from shared.mqtt.address import Address
 from shared.mqtt.topics import Topics
-from shared.protocol.capabilities import capabilities_with
 from shared.protocol.messages import Chunk, Will, encode_message, parse_from_coordinator
 
 _TICK_SECONDS = 0.5
@@ -64,7 +63,7 @@ class _IdleClient:
         self._mqtt: Client | None = None
 
     def connect(self) -> None:
-        self._participant = Participant(self._random.getrandbits(48), capabilities_with([]))
+        self._participant = Participant(self._random.getrandbits(48))
         self._cut, self.returns_at = "", float("inf")
         inward = [(Topics().announcement, 0), (Topics().to_client(self._name), 0)]
         self._mqtt = mqtt = Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
@@ -116,7 +115,7 @@ class _IdleClient:
                     if self._cut == "training":
                         return self._habits.away_seconds
                     self._participant.offer(self._habits.upload, self._random.randint(6, 300), now)
-                case Send(Chunk(index=1)) if self._cut:
+                case Send(Chunk(offset=offset)) if offset and self._cut:
                     return self._habits.away_seconds
                 case Send(message):
                     self._mqtt.publish(self._outward, encode_message(message))

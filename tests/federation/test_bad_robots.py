@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-import safetensors
 from msgspec.structs import replace
 
 from coordinator.aggregation.concerns import concerns
@@ -117,12 +116,6 @@ def test_status_and_the_report_name_the_robot(virtual_fleet, cli):
 def test_only_a_robot_that_stood_out_often_and_lately_is_named(noted, rounds, is_named):
     history = [replace(record(n, ("a",)), bounded={"a": "odd"} if n < noted else {}) for n in range(rounds)]
     assert bool(concerns(history)) == is_named
-
-
-def test_the_coordinators_rule_does_not_raise_the_version_of_a_robots_state(virtual_fleet):
-    fleet, _ = run_fleet(virtual_fleet, "clipped-mean", Pulling(0.05))
-    with safetensors.safe_open(fleet.folder / "a/state.safetensors", "numpy") as state:
-        assert state.metadata()["version"] == "1"
 
 
 @pytest.mark.parametrize(

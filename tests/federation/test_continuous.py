@@ -127,7 +127,7 @@ def test_a_robot_that_may_not_train_is_not_drawn_until_it_may(virtual_fleet, con
     fleet.run_until(lambda: fleet.progress.closed == 3)
     assert (fleet.client_status("b").activity, fleet.client_status("b").included) == ("unavailable", 0)
     assert not fleet.messages(Chunk, COORDINATOR, "b")
-    assert {report.activity for report in fleet.messages(Report, "b")} == {"left"}  # as version 1 reads it
+    assert {report.activity for report in fleet.messages(Report, "b")} == {"unavailable"}
     fleet.observe("b", may_train=True)
     fleet.run_until(lambda: fleet.client_status("b").included)
 

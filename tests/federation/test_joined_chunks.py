@@ -65,9 +65,8 @@ def test_a_quick_link_needs_a_third_of_the_messages_and_no_more_bytes():
     assert len(quick.arrived) <= 34 and quick.overhead < 1.01
 
 
-@pytest.mark.parametrize("fault", [{"rate": 500_000}, {"released": True}])
-def test_a_slow_link_or_a_released_sender_gets_no_joined_chunks(fault):
-    link = channel(**fault)
+def test_a_slow_link_gets_no_joined_chunks():
+    link = channel(rate=500_000)
     link.fetch(100 * CHUNK_BYTES)
     assert max(link.arrived) == CHUNK_BYTES
 

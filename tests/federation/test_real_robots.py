@@ -26,13 +26,12 @@ FIELDS = {
     "announcement": {"state"},
     "poll": {"newcomer"},
     "will": set(),
-    "report": {"ticket", "activity", "offer", "problem", "capabilities", "lacks"}
-    | {"unavailable", "revision", "health", "outlived"},
-    "standby": {"ticket", "needs", "name_taken"},
+    "report": {"ticket", "activity", "offer", "problem", "revision", "health", "outlived"},
+    "standby": {"ticket", "continuous", "name_taken"},
     "invite": {"ticket", "settings", "model", "included", "deflated", "last"},
     "receipt": {"ticket", "refusal"},
-    "want": {"sha256", "indices", "spans", "joined"},
-    "chunk": {"sha256", "index", "crc32"},
+    "want": {"sha256", "spans", "joined"},
+    "chunk": {"sha256", "offset", "crc32"},
 }
 
 
@@ -50,12 +49,12 @@ def blobs_in(traffic):
             continue
         line, _, body = message.payload.partition(b"\n")
         header = json.loads(line)
-        assert header.keys() - {"offset"} == {"type", "protocol", "run", "round"} | FIELDS[header["type"]]
+        assert header.keys() == {"type", "protocol", "run", "round"} | FIELDS[header["type"]]
         assert bool(body) == (header["type"] == "chunk")
         assert (header.get("offer") or {}).keys() <= {"update", "episodes"}
         if body:
-            parts[message.topic, header["round"], header["sha256"]][header["index"]] = body
-    blobs = {key: b"".join(chunks[index] for index in sorted(chunks)) for key, chunks in parts.items()}
+            parts[message.topic, header["round"], header["sha256"]][header["offset"]] = body
+    blobs = {key: b"".join(chunks[offset] for offset in sorted(chunks)) for key, chunks in parts.items()}
     assert all(hashlib.sha256(blob).hexdigest() == key[2] for key, blob in blobs.items())
     return {key[:2]: decode(blob) for key, blob in blobs.items()}
 

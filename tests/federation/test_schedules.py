@@ -1,11 +1,12 @@
 """Seeded schedules of loss, duplicates, reordering and crashes. None may change any result."""
 
+import numpy as np
 import pytest
 
 from edge_client.federation.store import read_client
 from shared.protocol.messages import Chunk, parse_from_client, parse_from_coordinator
 from tests.federation.reference import assert_same_private, reference_run
-from tests.federation.standin import first_weights, run_settings
+from tests.federation.standin import StandIn, first_weights, run_settings
 from tests.federation.virtual import COORDINATOR
 
 NAMES = ("a", "b", "c")
@@ -78,7 +79,7 @@ def test_a_clean_link_carries_each_chunk_once_and_idle_robots_fetch_nothing(virt
     fleet.finish()
     (record,) = fleet.history()
     for name in NAMES:
-        chunks = [(chunk.round, chunk.index) for chunk in fleet.messages(Chunk, COORDINATOR, name)]
+        chunks = [(chunk.round, chunk.offset) for chunk in fleet.messages(Chunk, COORDINATOR, name)]
         assert len(set(chunks)) == len(chunks)
         assert {number for number, _ in chunks} == ({1, 2} if name in record.cohort else {2})
 
@@ -94,3 +95,33 @@ def test_bytes_are_counted_for_each_recipient(virtual_fleet):
         status = fleet.client_status(name)
         assert (status.bytes_down, status.bytes_up) == (sum(map(len, down)), sum(map(len, up)))
     assert 0 < sum(record.bytes_down for record in fleet.history()) < fleet.status().bytes_down
+
+
+def test_the_coordinator_says_which_turn_is_the_last(virtual_fleet):
+    fleet, turns = virtual_fleet(run_settings(rounds=2)), []
+    fleet.learners["a"] = StandIn(lambda turn: turns.append((turn.round, turn.is_last)))
+    fleet.tamper = lambda _, __, payload: payload.replace(b'"rounds":2', b'"rounds":1')
+    fleet.start(COORDINATOR, "a")
+    fleet.finish()
+    assert turns == [(1, False), (2, False), (3, True)]
+
+
+class KeepsOtherTypes(StandIn):
+    KEPT = {"site.names": np.arange(256, dtype=np.uint8), "site.views": np.array([0.1, 65504], np.float16)}  # noqa: RUF012
+
+    def take_turn(self, turn, private):
+        trained = super().take_turn(turn, private)
+        trained.private.weights.update(self.KEPT | {"site.hashes": np.array([2**62])})
+        return trained
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_robot_keeps_tensors_of_other_types_as_they_are(virtual_fleet):
+    fleet = virtual_fleet(run_settings(rounds=1))
+    fleet.learners["a"] = KeepsOtherTypes()
+    fleet.start(COORDINATOR, "a")
+    fleet.finish()
+    for name, tensor in KeepsOtherTypes.KEPT.items():
+        np.testing.assert_array_equal(
+            read_client(fleet.folder / "a").private.weights[name], tensor, strict=True
+        )

@@ -67,7 +67,7 @@ def test_a_key_holders_masks_pass_a_limit_too(tmp_path):
 
 
 def test_the_coordinator_finds_the_limit_once_for_all_clients_and_forgets_one_that_is_lifted():
-    peers, want = Peers(), Want(sha256="0" * 64, indices=(0,), spans=((0, 120_000),))
+    peers, want = Peers(), Want(sha256="0" * 64, spans=((0, 120_000),))
 
     def breaks_until(start, stop, limit):
         breaks = 0

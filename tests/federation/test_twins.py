@@ -29,7 +29,7 @@ def acknowledged(state):
 def test_of_two_robots_that_cannot_be_told_apart_only_the_one_heard_is_acknowledged(virtual_fleet, seed):
     fleet = virtual_fleet(run_settings(rounds=4), seed)
     fleet.names = {"twin": "a"}
-    # Version 1 knows nothing of the poll that would settle it.
+    # The poll that would settle it is always lost.
     fleet.tamper = lambda _, __, payload: (
         None if b'"newcomer":' in payload and b'"newcomer":null' not in payload else payload
     )

@@ -14,12 +14,15 @@ from edge_client.federation.conditions import Conditions
 from edge_client.federation.machine import Participant
 from edge_client.federation.store import ClientStore
 from edge_client.federation.turns import take_turn
-from shared.protocol.capabilities import capabilities_with
-from shared.protocol.messages import Will, encode_message, parse_from_client, parse_from_coordinator
+from shared.protocol.messages import PROTOCOL, Will, encode_message, parse_from_client, parse_from_coordinator
 from shared.storage import lock_folder
 from tests.federation.standin import StandIn
 
 COORDINATOR = "<coordinator>"
+
+
+def with_protocol(payload, number):
+    return payload.replace(b'"protocol":%d' % PROTOCOL, b'"protocol":%d' % number, 1)
 
 
 class Crash(BaseException):
@@ -34,7 +37,7 @@ class VirtualFleet:
         self.crashes = 0
         self.tamper = lambda sender, receiver, payload: payload  # None drops it
         self.training_seconds = lambda name, number: self.random.uniform(0.1, 3)
-        self.learners, self.pins, self.capabilities, self.revoked = {}, {}, {}, set()
+        self.learners, self.pins, self.revoked = {}, {}, set()
         self.conditions, self.staying = {}, set()
         self.names = {}  # of the processes that go by another's
         self.processes, self.over, self.sent = {}, set(), []
@@ -158,11 +161,7 @@ class VirtualFleet:
         self.processes[name] = process = client_service.Service(
             store,
             pins,
-            Participant(
-                self.random.getrandbits(48),
-                self.capabilities.get(name, capabilities_with([])),
-                stay=name in self.staying,
-            ),
+            Participant(self.random.getrandbits(48), stay=name in self.staying),
             clock=lambda: self.now,
             publish=lambda payload: self._publish(name, [COORDINATOR], payload),
             start_turn=start_turn,

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tests.brokers import wait_until
-from tests.release.commands import PATIENCE_SECONDS, SCANS, Fleet, wait_for
+from tests.release.commands import SCANS, Fleet, wait_for
 
 pytest.importorskip("torch")
 pytestmark = pytest.mark.timeout(900)
@@ -54,25 +53,17 @@ def stored_tensors(state):
     return {name: tensor.tobytes() for name, tensor in tensors.items()}
 
 
-@pytest.mark.parametrize(
-    ("stage", "coordinator", "robots"),
-    [("new", "today", "release"), ("new", "release", "today"), ("midway", "today", "today")],
-)
-def test_a_run_of_the_release_ends_at_its_own_model(
-    request, made, release, houses, tmp_path, stage, coordinator, robots
-):
+@pytest.mark.parametrize("stage", ["new", "midway"])
+def test_a_run_of_the_release_ends_at_its_own_model(made, today, houses, tmp_path, stage):
     shutil.copytree(getattr(made, stage), tmp_path, dirs_exist_ok=True)
     with Fleet(tmp_path, houses) as fleet:
-        joined = [fleet.join(request.getfixturevalue(robots), scan) for scan in SCANS]
-        wait_for(*joined, fleet.serve(request.getfixturevalue(coordinator)))
-    status = release.json("coordinator", "status", fleet.run)  # The release can still read it.
+        wait_for(*[fleet.join(today, scan) for scan in SCANS], fleet.serve(today))
+    status = today.json("coordinator", "status", fleet.run)
     assert (status["state"], status["model_sha256"]) == ("done", made.sha256)
     for scan in SCANS:
         expected = stored_tensors(made.done / scan)
         assert any(name.startswith("fusion/") for name in expected)
         assert stored_tensors(tmp_path / scan) == expected
-        with safetensors.safe_open(tmp_path / scan / "state.safetensors", "numpy") as state:
-            assert state.metadata()["version"] == "1"
 
 
 def walks(version, bundle, houses, *flags):
@@ -103,28 +94,3 @@ def test_a_feature_file_of_the_release_walks_as_before(release, today, houses, t
     expected = walks(release, tmp_path / "bundle", houses, "--features", features)
     assert any(len(trajectory) > 1 for _, trajectory in expected)
     assert walks(today, tmp_path / "bundle", houses, "--features", features) == expected
-
-
-def test_a_new_run_with_no_preset_takes_a_released_robot(release, today, houses, tmp_path):
-    today("coordinator", "init", tmp_path / "run", "--rounds", 1)
-    with Fleet(tmp_path, houses) as fleet:
-        wait_for(fleet.join(release, SCANS[0]), fleet.serve(today))
-    status = today.json("coordinator", "status", fleet.run)
-    assert (status["state"], [client["included"] for client in status["clients"]]) == ("done", [1])
-
-
-def test_a_run_that_needs_more_keeps_the_release_out_and_names_its_robots(release, today, houses, tmp_path):
-    today("coordinator", "init", tmp_path / "run", "--rounds", 1, "--set", "federation.compress=true")
-    with Fleet(tmp_path, houses) as fleet:
-        old, serving = fleet.join(release, SCANS[0]), fleet.serve(today)
-        wait_until(lambda: "lacks" in serving.log.read_text(), PATIENCE_SECONDS)
-        wait_until(lambda: "it is of protocol 2, and this release speaks 1" in old.log.read_text())
-        wait_for(fleet.join(today, SCANS[1]), serving)
-        assert old.poll() is None and not (tmp_path / SCANS[0] / "state.safetensors").exists()
-        rolled_back = fleet.join(release, SCANS[1])
-        wait_for(rolled_back, code=5)
-    assert "format version 2" in rolled_back.log.read_text()
-    assert "format version 2" in release("coordinator", "status", fleet.run, code=5).stderr
-    kept_out, drawn = today.json("coordinator", "status", fleet.run)["clients"]
-    assert (kept_out["activity"], kept_out["included"], drawn["included"]) == ("incompatible", 0, 1)
-    assert "lacks 'compress'" in kept_out["reason"]

@@ -1,7 +1,6 @@
-"""Moves a blob in chunks. The receiver drives (`window`): a sender only answers, so it keeps no state.
+"""How a blob is cut into chunks, and how its sender answers a request for some.
 
-A `Want` names spans of the blob, and also the whole chunks that hold them. The first release reads only the
-latter, and answers with whole chunks that have no offset.
+The receiver drives a transfer (see `windows`). The sender only answers each `Want`, so it keeps no state.
 """
 
 import hashlib
@@ -34,26 +33,16 @@ def units_in(size: int) -> int:
     return -(-size // unit_bytes())
 
 
-def offset_of(chunk: Chunk) -> int:
-    return chunk.index * CHUNK_BYTES if chunk.offset is None else chunk.offset
-
-
-def want_for(blob: Blob, spans: list[Span], joined: bool = False) -> Want:
-    indices = dict.fromkeys(span.start // CHUNK_BYTES for span in spans)
-    return Want(sha256=blob.sha256, indices=tuple(indices), spans=tuple(spans), joined=joined)
-
-
 def spans_for(want: Want, size: int, most_units: int = UNITS_A_CHUNK) -> Iterator[Span]:
-    """What each chunk of the answer holds. Only a receiver that names spans can take them in pieces."""
-    step = most_units * unit_bytes() if want.spans else CHUNK_BYTES
-    spans = want.spans or [(index * CHUNK_BYTES, size) for index in want.indices]
-    for start, stop in dict.fromkeys(spans[:MAX_WANTED]):
+    """Yields the span of each chunk that answers `want`, for a blob of `size` bytes."""
+    step = most_units * unit_bytes()
+    for start, stop in dict.fromkeys(want.spans[:MAX_WANTED]):
         end = min(stop, start + CHUNK_BYTES, size)
         yield from (Span(first, min(first + step, end)) for first in range(start, end, step))
 
 
 def join_spans(spans: Iterable[Span]) -> list[Span]:
-    """A message costs the coordinator and its broker more than its bytes do."""
+    """Returns the spans with neighbours joined, since a message costs a broker more than its bytes do."""
     joined: list[Span] = []
     for start, stop in spans:
         goes_on = joined and joined[-1].stop == start and start % (JOINED_CHUNKS * CHUNK_BYTES)
@@ -61,18 +50,11 @@ def join_spans(spans: Iterable[Span]) -> list[Span]:
     return joined
 
 
-def chunk_for(want: Want, span: Span, data: bytes, protocol: int) -> Chunk:
-    return Chunk(
-        protocol=protocol,
-        run=want.run,
-        round=want.round,
-        sha256=want.sha256,
-        index=span.start // CHUNK_BYTES,
-        offset=span.start if want.spans else None,
-        data=data[span.start : span.stop],
-    )
+def chunk_for(want: Want, span: Span, data: bytes) -> Chunk:
+    part = data[span.start : span.stop]
+    return Chunk(run=want.run, round=want.round, sha256=want.sha256, offset=span.start, data=part)
 
 
-def chunks_for(want: Want, data: bytes, protocol: int = 1) -> list[Chunk]:
+def chunks_for(want: Want, data: bytes) -> list[Chunk]:
     spans = spans_for(want, len(data))
-    return [chunk_for(want, span, data, protocol) for span in (join_spans(spans) if want.joined else spans)]
+    return [chunk_for(want, span, data) for span in (join_spans(spans) if want.joined else spans)]

@@ -3,7 +3,7 @@
 import io
 
 from shared.protocol.messages import Blob, Chunk, Want
-from shared.protocol.transfer.chunks import describe, offset_of
+from shared.protocol.transfer.chunks import describe
 from shared.protocol.transfer.windows import Peer, Window
 
 
@@ -20,7 +20,7 @@ class Download:
         """The blob, with its last chunk. One that does not match its hash is fetched again."""
         if not self._window.accept(chunk, now):
             return None
-        self._data.seek(offset_of(chunk))
+        self._data.seek(chunk.offset)
         self._data.write(chunk.data)
         if not self._window.is_complete:
             return None

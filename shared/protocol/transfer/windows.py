@@ -10,10 +10,8 @@ from shared.protocol.transfer.chunks import (
     MOST_PATIENCE_SECONDS,
     UNITS_A_CHUNK,
     Span,
-    offset_of,
     unit_bytes,
     units_in,
-    want_for,
 )
 
 _FIRST_BAR_SECONDS = 4.0
@@ -63,20 +61,23 @@ class Peer:
         self.may_join, self.is_quick = may_join, False
         self.chunk_size = ChunkSize()
         self.breaks = 0
-        self.takes_spans = False
         self._lateness = 0.0  # how long after a later one a chunk has been seen to come
         self._losses, self._lost_at = 0, -math.inf
         self._largest = self._losses_in_a_row = 0
         self._given_up: dict[tuple[str, int], float] = {}  # when each was overtaken, by hash and offset
 
     @property
+    def has_answered(self) -> bool:
+        return self._largest > 0
+
+    @property
     def wants_joined(self) -> bool:
         """A joined chunk is much to lose, so the link must have been both quick and faultless."""
-        return self.may_join and self.is_quick and self.takes_spans and not (self._losses or self._lateness)
+        return self.may_join and self.is_quick and not (self._losses or self._lateness)
 
     def patience(self, latest_wait: float) -> float:
-        """How long a silence must last before a probe. The first release answers one with a whole chunk."""
-        least = _QUICK_PROBE_SECONDS if self.takes_spans else LEAST_PATIENCE_SECONDS
+        """How long a silence must last before a probe."""
+        least = _QUICK_PROBE_SECONDS if self.has_answered else LEAST_PATIENCE_SECONDS
         return min(max(least, 1.5 * latest_wait, 2 * self._lateness), MOST_PATIENCE_SECONDS)
 
     def grace(self, round_trip: float) -> float:
@@ -104,7 +105,7 @@ class Peer:
 
     def note_unasked(self, chunk: Chunk, now: float) -> None:
         """It may be one that was given up too soon. Those often come after their blob is whole."""
-        if (overtaken_at := self._given_up.pop((chunk.sha256, offset_of(chunk)), None)) is not None:
+        if (overtaken_at := self._given_up.pop((chunk.sha256, chunk.offset), None)) is not None:
             self.note_late(now - overtaken_at)
 
     def note_arrival(self, units: int) -> None:
@@ -175,7 +176,11 @@ class Window:
             if self._next < self._count or self._lost:
                 spans.append(self._take(now))
         self.in_flight += len(spans)
-        return want_for(self.blob, spans, self._peer.wants_joined) if spans else None
+        return (
+            Want(sha256=self.blob.sha256, spans=tuple(spans), joined=self._peer.wants_joined)
+            if spans
+            else None
+        )
 
     def accept(self, chunk: Chunk, now: float) -> bool:
         """Whether the chunk holds something that we lack, so that its bytes are to be kept."""
@@ -186,7 +191,6 @@ class Window:
             self._peer.note_unasked(chunk, now)
             if not units & self._lost:
                 return False
-        self._peer.takes_spans = chunk.offset is not None
         # The silence before a probe says nothing of the link's pace.
         is_probe = self._is_probing and units == self._asked[-1].missing
         self._waited = now - (self._asked[-1].asked_at if is_probe else self._waiting_since)
@@ -215,8 +219,8 @@ class Window:
 
     def _units_of(self, chunk: Chunk) -> int:
         """None for a chunk that is foreign, misshapen, or beyond all that was asked for."""
-        first, rest = divmod(offset_of(chunk), unit_bytes())
-        stop = offset_of(chunk) + len(chunk.data)
+        first, rest = divmod(chunk.offset, unit_bytes())
+        stop = chunk.offset + len(chunk.data)
         ends_well = stop == self.blob.size or (stop < self.blob.size and stop % unit_bytes() == 0)
         if chunk.sha256 != self.blob.sha256 or rest or not ends_well or first >= self._next:
             return 0
@@ -257,7 +261,7 @@ class Window:
     def _probe(self, now: float) -> Want:
         if now >= self._waiting_since + max(self._peer.patience(self._waited), LEAST_PATIENCE_SECONDS):
             self.in_flight = 0
-        back_off = 1.5 if self._peer.takes_spans else 2
+        back_off = 1.5 if self._peer.has_answered else 2
         self._is_probing, self._patience = True, min(back_off * self._patience, MOST_PATIENCE_SECONDS)
         self._probe_at = now + self._patience
         last = self._asked[-1]
@@ -265,7 +269,7 @@ class Window:
         if last.units == 1:
             self._asked.pop()
         self._asked.append(_Request(1 << unit, 1, now))
-        return want_for(self.blob, [self._span(unit, 1)])
+        return Want(sha256=self.blob.sha256, spans=(self._span(unit, 1),))
 
     def _take(self, now: float) -> Span:
         if self._next < self._count:

@@ -22,7 +22,6 @@ from edge_client.federation.upload import shared_delta
 from shared.errors import StorageError
 from shared.privacy.requests import Request, encode_request, parse_response
 from shared.privacy.terms import Protection, terms_of
-from shared.protocol.capabilities import capabilities_with
 from shared.protocol.codec import encode
 from shared.protocol.messages import Invite, Report, encode_message, parse_from_client
 from shared.protocol.transfer.chunks import describe
@@ -75,7 +74,7 @@ class Mock:
     def show(self, name, **changes):
         """What the robot says to an invitation."""
         said = []
-        participant, store = Participant(0, capabilities_with([])), ClientStore(self.folder / name)
+        participant, store = Participant(0), ClientStore(self.folder / name)
         robot = RobotService(
             store, frozenset(), participant, clock=float, publish=said.append, start_turn=print
         )

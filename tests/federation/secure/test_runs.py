@@ -13,7 +13,7 @@ from edge_client.turn import PersonalState, Trained
 from shared.protocol.messages import Report
 from tests.federation.secure.fleet import WEIGHTS, admit, secure_settings
 from tests.federation.standin import StandIn
-from tests.federation.virtual import COORDINATOR
+from tests.federation.virtual import COORDINATOR, with_protocol
 
 AS_IT_COMES = {"server_rate": 1, "server_momentum": 0, "download_bits": 32}
 
@@ -194,3 +194,19 @@ def test_a_budget_holds_across_restarts_and_the_robot_still_gets_the_last_model(
     sent = [json.loads(line) for line in (fleet.folder / "d/sent.jsonl").read_text().splitlines()]
     assert max(line.get("epsilon", 0) for line in sent) == pytest.approx(3.31, abs=0.01)
     assert read_client(fleet.folder / "d").is_final
+
+
+@pytest.mark.parametrize(("number", "older"), [(2, "the coordinator"), (99, "this key holder")])
+def test_a_key_holder_says_once_what_to_upgrade_and_then_serves_the_right_coordinator(
+    secure_fleet, caplog, number, older
+):
+    fleet = secure_fleet(secure_settings(rounds=1), "abc")
+    fleet.tamper = lambda _, to, sent: with_protocol(sent, number) if to in fleet.keyholders else sent
+    fleet.start_all()
+    fleet.run_for(60)
+    (warning,) = [record.message for record in caplog.records if "keyholder" in record.name]
+    assert f"the coordinator speaks protocol {number}" in warning and f"upgrade {older};" in warning
+    assert "waits for an answer from the key holder" in fleet.status().reason
+    fleet.tamper = lambda _, __, payload: payload
+    fleet.finish()
+    assert fleet.history()[0].included == ("a", "b", "c")

@@ -7,8 +7,6 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from shared.protocol.messages import Chunk
 from shared.protocol.transfer.chunks import chunks_for, describe
 from shared.protocol.transfer.downloads import Download
@@ -28,7 +26,6 @@ class Channel:
     hangs_up: bool = False  # on a packet over the limit
     cut_every: float = math.inf  # bytes
     shuffled: int = 1  # chunks at a time
-    released: bool = False  # whether the sender knows nothing of spans
 
     def __post_init__(self):
         self.random, self.peer = random.Random(self.seed), Peer()
@@ -65,7 +62,7 @@ class Channel:
 
     def _ask(self):
         for want in self._download.wants(self.now):
-            self._carry(replace(want, spans=()) if self.released else want, self.now)
+            self._carry(want, self.now)
 
     def _deliver(self, message):
         if isinstance(message, Chunk):

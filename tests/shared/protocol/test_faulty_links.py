@@ -15,7 +15,6 @@ DISORDERS = {
     "swaps": {"shuffled": 2},
     "a shuffled window": {"shuffled": 16},
 }
-either_sender = pytest.mark.parametrize("released", [False, True])
 either_broker = pytest.mark.parametrize("hangs_up", [False, True])
 
 
@@ -49,21 +48,19 @@ def test_a_link_that_is_cut_before_a_chunk_is_through_still_delivers_with_each_c
     assert channel.breaks < 3 * MB / cut_every
 
 
-@either_sender
 @pytest.mark.parametrize("disorder", DISORDERS)
 @pytest.mark.parametrize("sizes", [[450_000] * 10, [5 * MB]])
-def test_disorder_costs_at_most_1_3_times_the_bytes(disorder, sizes, released):
-    channels = [Channel(seed, released=released, **DISORDERS[disorder]) for seed in range(5)]
+def test_disorder_costs_at_most_1_3_times_the_bytes(disorder, sizes):
+    channels = [Channel(seed, **DISORDERS[disorder]) for seed in range(5)]
     for channel in channels:
         for size in sizes:
             channel.fetch(size)
     assert max(channel.overhead for channel in channels) < 1.3
 
 
-@either_sender
 @pytest.mark.parametrize("loss", [0.02, 0.1, 0.3])
-def test_loss_costs_little_more_than_what_was_lost_and_leaves_chunks_whole(loss, released):
-    channels = [Channel(seed, loss=loss, released=released) for seed in range(10)]
+def test_loss_costs_little_more_than_what_was_lost_and_leaves_chunks_whole(loss):
+    channels = [Channel(seed, loss=loss) for seed in range(10)]
     for channel in channels:
         channel.fetch(5 * MB)
     assert mean(channel.overhead for channel in channels) < 1.05 / (1 - loss)
@@ -74,11 +71,3 @@ def test_a_slow_link_carries_next_to_nothing_spare():
     channel = Channel(rate=12_000)
     channel.fetch(2 * MB)
     assert channel.overhead < 1.02
-
-
-def test_a_released_sender_is_understood_after_chunks_have_shrunk():
-    channel = Channel(limit=8_000)
-    channel.fetch(MB // 4)
-    channel.limit, channel.released, channel.sent, channel.needed = MB, True, 0, 0
-    channel.fetch(2 * MB)
-    assert channel.overhead < 1.01

@@ -22,19 +22,24 @@ from shared.protocol.transfer.chunks import CHUNK_BYTES
 from shared.settings.schema import Settings
 
 RUN, SHA = "0123456789abcdef", "f" * 64
-HEAD = {"protocol": 1, "run": RUN, "round": 3}
+HEAD = {"protocol": 3, "run": RUN, "round": 3}
 OFFER = {"update": {"sha256": SHA, "size": 9}, "episodes": 4}
 REPORT = {"type": "report", **HEAD, "ticket": 5, "activity": "uploading", "offer": OFFER, "problem": ""}
-REPORT |= {"capabilities": [], "lacks": [], "unavailable": False}
 REPORT |= {"revision": "", "health": None, "outlived": None}
 
 
 def test_a_report_and_a_chunk_look_as_documented():
     report = Report(run=RUN, round=3, ticket=5, activity="uploading", offer=Offer(Blob(SHA, 9), 4))
     assert json.loads(encode_message(report)) == REPORT
-    chunk = Chunk(run=RUN, round=3, sha256=SHA, index=2, data=b"\n\x00\n")
+    chunk = Chunk(run=RUN, round=3, sha256=SHA, offset=2, data=b"\n\x00\n")
     line, _, body = encode_message(chunk).partition(b"\n")
-    assert json.loads(line) == {"type": "chunk", **HEAD, "sha256": SHA, "index": 2, "crc32": zlib.crc32(body)}
+    assert json.loads(line) == {
+        "type": "chunk",
+        **HEAD,
+        "sha256": SHA,
+        "offset": 2,
+        "crc32": zlib.crc32(body),
+    }
     assert parse_from_client(encode_message(chunk)).data == body == chunk.data
 
 
@@ -44,20 +49,20 @@ def test_unknown_fields_are_ignored():
 
 
 def test_the_largest_chunk_fits_128_kb_with_the_longest_topic():
-    chunk = Chunk(run=RUN, round=2**53, sha256=SHA, index=2**53, data=bytes(CHUNK_BYTES))
+    chunk = Chunk(run=RUN, round=2**53, sha256=SHA, offset=2**53, data=bytes(CHUNK_BYTES))
     assert len(encode_message(chunk)) + len(Topics("f" * 200).to_client("n" * 200)) + 10 < 128_000
 
 
 @pytest.mark.parametrize(
     ("payload", "reason"),
     [
-        (json.dumps(REPORT | {"protocol": 3, "type": "new"}), "protocol 3"),
+        (json.dumps(REPORT | {"protocol": 4, "type": "new"}), "protocol 4"),
         (json.dumps(REPORT | {"run": "../../../../etc/"}), "run"),
         (json.dumps(REPORT | {"run": RUN + "\n"}), "run"),
         (json.dumps(REPORT | {"round": -1}), "round"),
         (json.dumps(REPORT | {"type": "invite"}), "invite"),
-        (json.dumps({"type": "want", **HEAD, "sha256": SHA, "indices": list(range(9))}), "indices"),
-        (json.dumps({"type": "chunk", **HEAD, "sha256": SHA, "index": 0, "crc32": 1}) + "\nx", "checksum"),
+        (json.dumps({"type": "want", **HEAD, "sha256": SHA, "spans": [[0, 1]] * 9}), "spans"),
+        (json.dumps({"type": "chunk", **HEAD, "sha256": SHA, "offset": 0, "crc32": 1}) + "\nx", "checksum"),
         ('{"x":' + "[" * 8000 + "]" * 8000 + "}", "not understood"),
         (" " * 20_000, "header is over"),
         ("{}\n" + "x" * 490_000, "over the limit"),
@@ -73,7 +78,7 @@ def test_a_malformed_message_is_refused_with_a_reason(payload, reason):
 def test_garbled_messages_raise_nothing_but_malformed_and_the_reason_is_printable():
     rng, refused = random.Random(0), 0
     invite = Invite(run=RUN, ticket=1, settings=Settings(), model=Blob(SHA, 5), included=0)
-    others = Receipt(ticket=1), Want(sha256=SHA, indices=(1,)), Chunk(sha256=SHA, index=0, data=b"abc")
+    others = Receipt(ticket=1), Want(sha256=SHA, spans=((0, 1),)), Chunk(sha256=SHA, offset=0, data=b"abc")
     seeds = [json.dumps(REPORT).encode(), *map(encode_message, (invite, *others))]
     for _ in range(10_000):
         payload = bytearray(rng.choice(seeds))
