@@ -18,31 +18,33 @@ NAMED = {
 _SETTINGS = ("config.json", "preprocessor_config.json")
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_INCIDENTAL = ("transformers_version", "_name_or_path")
+_UNHASHED_KEYS = ("transformers_version", "_name_or_path")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The files of a pretrained model. Only JSON and safetensors are ever read."""
+
     folder: Path
     config: Record
     preprocessor: Record
     weights: tuple[Path, ...]
 
     def digest(self) -> str:
-        """The same for any copy of the files, wherever it lies."""
-        config = {key: value for key, value in self.config.value.items() if key not in _INCIDENTAL}
+        """Returns a hash of the settings and weights, which is the same for any copy of the files."""
+        config = {key: value for key, value in self.config.value.items() if key not in _UNHASHED_KEYS}
         digest = hashlib.sha256(json.dumps([config, self.preprocessor.value], sort_keys=True).encode())
         for path in self.weights:
             with path.open("rb") as file:
-                own = hashlib.sha256()
+                file_digest = hashlib.sha256()
                 while block := file.read(2**20):
-                    own.update(block)
-            digest.update(own.digest())
+                    file_digest.update(block)
+            digest.update(file_digest.digest())
         return digest.hexdigest()
 
 
 def find_checkpoint(name: str) -> Checkpoint:
-    """`name` is a named choice, a folder, or a repository on the hub."""
+    """Returns the files of a named choice, a folder, or a repository on the Hugging Face hub."""
     if name in NAMED:
         folder = _download(*NAMED[name])
     elif name and Path(name).is_dir():
@@ -71,7 +73,7 @@ def _download(repository: str, revision: str) -> Path:
     files = [*_SETTINGS, *_WEIGHTS, "model.safetensors.index.json"]
     try:
         return Path(snapshot_download(repository, revision=revision, allow_patterns=files))
-    except Exception as error:  # the hub's errors and its HTTP library's share no other base
+    except Exception as error:  # The errors of the hub and of its HTTP library share no other base.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
             f"cannot download the encoder {repository} from the Hugging Face hub: {cause}. "

@@ -1,4 +1,4 @@
-"""A pretrained image encoder in torch, and the fingerprint that ties its features to runs and bundles."""
+"""Loads a pretrained image encoder into torch, from a folder or the Hugging Face hub."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -13,10 +13,12 @@ from edge_client.vision.preprocessing import MAX_SIZE, MIN_SIZE, read_preprocess
 from shared.errors import InputError
 from shared.weights import Floats
 
-_PICTURES_AT_ONCE = 12
+_BATCH_SIZE = 12
 
 
 class _Family(NamedTuple):
+    """How to load one kind of model from transformers, and where its output holds the features."""
+
     model_class: str
     features: Callable[[Any], Tensor]  # from the model's output
     load_options: Mapping[str, object] = {}
@@ -28,7 +30,7 @@ def _class_token(output: Any) -> Tensor:
     return token
 
 
-_PLAIN_ATTENTION = {"attn_implementation": "eager"}  # which exports on every version of torch
+_PLAIN_ATTENTION = {"attn_implementation": "eager"}  # It exports on every version of torch.
 _ANY_SIZE = {"interpolate_pos_encoding": True}
 _CLIP = _Family(
     "CLIPVisionModelWithProjection", lambda output: output.image_embeds, _PLAIN_ATTENTION, _ANY_SIZE
@@ -44,19 +46,21 @@ _FAMILIES = {
 
 
 class Encoder(torch.nn.Module):
+    """A model that turns pictures into features. Its `fingerprint` ties them to runs and bundles."""
+
     def __init__(self, name: str, size: int | None = None, device: str = "cpu") -> None:
-        """`size` is the side of the model's input in pixels; by default the one that it was trained at."""
+        """Loads the model for pictures of `size` pixels a side, by default its training size."""
         super().__init__()
         if size is not None and not MIN_SIZE <= size <= MAX_SIZE:
             raise InputError(f"the encoder's size must be {MIN_SIZE} to {MAX_SIZE} pixels, not {size}")
         threads = torch.get_num_threads()
         self._device = open_device(device)
-        torch.set_num_threads(threads)  # unlike a policy, an encoder gains from every core
+        torch.set_num_threads(threads)  # Unlike a policy, an encoder gains from every core.
         checkpoint = find_checkpoint(name)
         kind = checkpoint.config.field("model_type").as_text()
         if kind not in _FAMILIES:
             raise InputError(
-                f"--encoder {name}: is a {kind!r} model; the supported are {', '.join(_FAMILIES)}"
+                f"--encoder {name}: is a {kind!r} model; the supported kinds are {', '.join(_FAMILIES)}"
             )
         preprocessing = read_preprocessing(checkpoint.preprocessor)
         self.name = name
@@ -74,16 +78,17 @@ class Encoder(torch.nn.Module):
             ) from None
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """[N, width] from [N, 3, size, size] prepared pixels."""
+        """Returns [N, width] features for [N, 3, size, size] preprocessed pixels."""
         return self._family.features(self._model(pixel_values=pixels, **self._family.call_options))
 
     @torch.no_grad()
     def encode(self, pixels: Floats) -> Floats:
-        batches = torch.from_numpy(pixels).split(_PICTURES_AT_ONCE)
+        batches = torch.from_numpy(pixels).split(_BATCH_SIZE)
         return np.concatenate([self(batch.to(self._device)).cpu().numpy() for batch in batches])
 
 
 def size_in(fingerprint: str) -> int | None:
+    """Returns the input size that a fingerprint records, if it has one."""
     size = fingerprint.partition("@")[2]
     return int(size) if size.isascii() and size.isdigit() else None
 
@@ -91,11 +96,11 @@ def size_in(fingerprint: str) -> int | None:
 def _load(name: str, checkpoint: Checkpoint, family: _Family) -> torch.nn.Module:
     import transformers
 
-    # It would report each weight of a classifier or a text tower as unused.
+    # transformers would report each weight of a classifier or a text tower as unused.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     options = dict(family.load_options)
-    if checkpoint.config.has("projection_dim"):  # a whole CLIP keeps this outside its vision settings
+    if checkpoint.config.has("projection_dim"):  # A whole CLIP keeps this outside its vision settings.
         options["projection_dim"] = checkpoint.config.value["projection_dim"]
     try:
         model, report = getattr(transformers, family.model_class).from_pretrained(

@@ -1,4 +1,4 @@
-"""Gives `export` the image encoder that made a model's features."""
+"""Exports the image encoder that made a model's features, after checking that it is that encoder."""
 
 import logging
 
@@ -9,7 +9,7 @@ _log = logging.getLogger(__name__)
 
 
 def encoder_graph(name: str, features: FeatureSettings) -> bytes:
-    """An ONNX graph from `pictures`, [N, height, width, 3] RGB bytes, to `features`, [N, width]."""
+    """Returns an ONNX graph from `pictures`, [N, height, width, 3] RGB bytes, to `features`, [N, width]."""
     require_extra("images", "torch", "onnx", "PIL", "transformers")
     from edge_client.vision.encoder import Encoder, size_in
     from edge_client.vision.tracing import trace_encoder

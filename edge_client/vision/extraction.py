@@ -28,7 +28,10 @@ def extract_features(
 
 
 def _prepared(panoramas: Iterable[Panorama], preprocessing: Preprocessing) -> Iterator[Floats]:
-    """Threads decode and project a few panoramas ahead, which on a GPU takes longer than encoding them."""
+    """Yields each panorama's preprocessed views, which threads prepare a few panoramas ahead.
+
+    Decoding and projecting a panorama can take longer than encoding it on a GPU.
+    """
 
     def prepare(panorama: Panorama) -> Floats:
         return preprocessing.apply(panorama.views(preprocessing.resized))

@@ -27,7 +27,10 @@ _log = logging.getLogger(__name__)
 
 
 def find_panoramas(images: Path, data: DataFolder | None = None) -> PanoramaIndex:
-    """Every fault that shows without decoding is raised here, since encoding may take hours."""
+    """Returns the panoramas in a folder of pictures, which has a folder for each house.
+
+    Every fault that shows without decoding is raised here, since encoding may take hours.
+    """
     if not images.is_dir():
         raise InputError(f"{images}: not a folder")
     if loose := _pictures(images):
@@ -36,8 +39,10 @@ def find_panoramas(images: Path, data: DataFolder | None = None) -> PanoramaInde
     problems = Problems()
     for folder in _folders(images):
         with problems:
-            found = _house(folder, data, problems)
-            index |= {(_name(folder.name), viewpoint): panorama for viewpoint, panorama in found.items()}
+            found = _house_panoramas(folder, data, problems)
+            index |= {
+                (_normalized(folder.name), viewpoint): panorama for viewpoint, panorama in found.items()
+            }
     for panorama in index.values():
         with problems:
             panorama.check()
@@ -52,16 +57,16 @@ def find_panoramas(images: Path, data: DataFolder | None = None) -> PanoramaInde
     return index
 
 
-def _house(folder: Path, data: DataFolder | None, problems: Problems) -> dict[str, Panorama]:
+def _house_panoramas(folder: Path, data: DataFolder | None, problems: Problems) -> dict[str, Panorama]:
     # Matterport's archives unpack into a second folder that is named after the scan.
     for place in (folder / _SKYBOX_FOLDER, folder / folder.name / _SKYBOX_FOLDER, folder):
         if place.is_dir() and any(_SKYBOX_FILE.fullmatch(file.stem) for file in _pictures(place)):
-            return _skyboxes(place, _name(folder.name), data, problems)
+            return _skyboxes(place, _normalized(folder.name), data, problems)
     found: dict[str, Panorama] = {}
     headings = _centre_headings(folder)
     for path in _pictures(folder) + _folders(folder):
         with problems:
-            viewpoint = _name(path.name if path.is_dir() else path.stem)
+            viewpoint = _normalized(path.name if path.is_dir() else path.stem)
             if viewpoint in found:
                 raise InputError(f"{path}: is a second panorama of viewpoint {viewpoint}; keep only one")
             heading = headings.get(viewpoint, 0.0)
@@ -85,18 +90,18 @@ def _centre_headings(folder: Path) -> dict[str, float]:
     file = folder / _HEADINGS_FILE
     if not file.exists():
         return {}
-    viewpoints = {_name(picture.stem) for picture in _pictures(folder)}
+    viewpoints = {_normalized(picture.stem) for picture in _pictures(folder)}
     headings, problems = {}, Problems()
     for record in read_records(file, problems):
         if not isinstance(record.value, dict):
             raise record.error('expected one object such as {"hall": 1.57}')
         for key in record.value:
             with problems:
-                if _name(key) not in viewpoints:
+                if _normalized(key) not in viewpoints:
                     raise record.error(
                         f"{key!r} has no equirectangular panorama; {did_you_mean(key, viewpoints)}"
                     )
-                headings[_name(key)] = record.field(key).as_number()
+                headings[_normalized(key)] = record.field(key).as_number()
     problems.raise_any()
     return headings
 
@@ -110,8 +115,8 @@ def _skyboxes(folder: Path, scan: str, data: DataFolder | None, problems: Proble
     copies: dict[str, dict[tuple[str, str], Path]] = defaultdict(dict)
     for file in _pictures(folder):
         if name := _SKYBOX_FILE.fullmatch(file.stem):
-            copies[_name(name["viewpoint"])][name["copy"], name["face"]] = file
-    # First the strip that MatterSim reads, then the faces as released, then their small copies.
+            copies[_normalized(name["viewpoint"])][name["copy"], name["face"]] = file
+    # The strip that MatterSim reads is preferred, then the faces as released, then their small copies.
     choices = [[("small", "")], *([(copy, str(face)) for face in range(FACES)] for copy in ("sami", "small"))]
     found: dict[str, Panorama] = {}
     for viewpoint, files in copies.items():
@@ -157,5 +162,5 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 
 
-def _name(text: str) -> str:
+def _normalized(text: str) -> str:
     return unicodedata.normalize("NFC", text)

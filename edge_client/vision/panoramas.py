@@ -55,7 +55,7 @@ class SeparateViews:
                 pass
 
     def views(self, height: int) -> list[Image.Image]:
-        """At their own size."""
+        """Returns the pictures at their own size, whatever the height asked for."""
         return [_read(file) for file in self.files]
 
 
@@ -75,7 +75,7 @@ def _read(file: Path) -> Image.Image:
 
 @contextmanager
 def _open(file: Path) -> Iterator[Image.Image]:
-    """Opening reads only the header."""
+    """Opens a picture, which reads only its header, and turns any fault into an error naming the file."""
     try:
         with Image.open(file, formats=("JPEG", "PNG", "WEBP")) as image:
             if image.mode.startswith("I"):

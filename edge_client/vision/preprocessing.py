@@ -15,7 +15,7 @@ from shared.records import Record
 from shared.weights import Floats
 
 MIN_SIZE, MAX_SIZE = 32, 1024
-_WARPED_FROM = 384  # ConvNeXt's processor, which ResNets use, does not crop at this size and above
+_UNCROPPED_SIZE = 384  # ConvNeXt's processor, which ResNets use, does not crop at this size and above
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,16 @@ class Preprocessing:
     offset: tuple[float, ...]
 
     def at_size(self, size: int) -> Self:
-        """The same part of the picture in more or fewer pixels."""
+        """Returns the preprocessing that shows the same part of a picture in `size` pixels a side."""
         return replace(self, size=size, resized=size * self.resized // self.size)
 
     def apply(self, pictures: Sequence[Image.Image]) -> Floats:
-        """[pictures, 3, size, size]"""
-        pixels = np.stack([np.asarray(self._fit(picture)) for picture in pictures])
+        """Returns the model's input, as [pictures, 3, size, size]."""
+        pixels = np.stack([np.asarray(self._resize_and_crop(picture)) for picture in pictures])
         values = pixels * np.array(self.gain, np.float32) + np.array(self.offset, np.float32)
         return np.asarray(values.transpose(0, 3, 1, 2))
 
-    def _fit(self, picture: Image.Image) -> Image.Image:
+    def _resize_and_crop(self, picture: Image.Image) -> Image.Image:
         shorter = min(picture.size)
         width, height = (
             self.resized * (side if self.keeps_aspect else shorter) // shorter for side in picture.size
@@ -68,9 +68,10 @@ def read_preprocessing(config: Record) -> Preprocessing:
 
 
 def _geometry(config: Record) -> tuple[int, int, bool]:
+    """Returns the `size`, `resized` and `keeps_aspect` of a `Preprocessing`."""
     size = config.field("size")
     side = _side(size)
-    if config.has("crop_pct") and side < _WARPED_FROM:
+    if config.has("crop_pct") and side < _UNCROPPED_SIZE:
         return side, int(side / max(config.field("crop_pct").as_number(), 1e-3)), True
     if config.has("crop_size") and _is_on(config, "do_center_crop"):
         return _side(config.field("crop_size")), side, not size.has("height")
@@ -78,7 +79,7 @@ def _geometry(config: Record) -> tuple[int, int, bool]:
 
 
 def _side(size: Record) -> int:
-    """Given as 224, {"shortest_edge": 224} or {"height": 224, "width": 224}."""
+    """Returns the side of a square given as 224, {"shortest_edge": 224} or {"height": 224, "width": 224}."""
     if not isinstance(size.value, dict):
         return int(size.as_number())
     keys = ["shortest_edge"] if size.has("shortest_edge") else ["height", "width"]

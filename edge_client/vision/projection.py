@@ -12,9 +12,9 @@ from shared.weights import Floats
 from sim_bridges.camera import HEIGHT, VERTICAL_FOV, WIDTH
 
 # A source is first shrunk to this many of its pixels for each of a view's, or fine patterns would alias.
-_DETAIL = 1.25
+_OVERSAMPLING = 1.25
 
-# Each face's way out, right and down, in the frame of a Matterport pose. Face 0 is the ceiling, 5 the floor.
+# Each face's outward, right and down axes, in a Matterport pose's frame. Face 0 is the ceiling, 5 the floor.
 _FACES = np.array(
     [
         [(0, -1, 0), (-1, 0, 0), (0, 0, -1)],
@@ -29,8 +29,11 @@ _FACES = np.array(
 
 
 def equirectangular_views(panorama: Image.Image, centre_heading: float, height: int) -> list[Image.Image]:
-    """The panorama's middle column looks along `centre_heading`, and headings grow to the right."""
-    rows = min(panorama.height, round(math.pi * _focal_length(height) * _DETAIL))
+    """Returns the 36 views of a panorama whose middle column looks along `centre_heading`.
+
+    Headings grow to the right.
+    """
+    rows = min(panorama.height, round(math.pi * _focal_length(height) * _OVERSAMPLING))
     pixels = np.asarray(panorama.resize((2 * rows, rows), Image.Resampling.BICUBIC))
     pixels = np.pad(pixels, ((0, 0), (1, 1), (0, 0)), "wrap")
     views = []
@@ -45,8 +48,11 @@ def equirectangular_views(panorama: Image.Image, centre_heading: float, height: 
 def skybox_views(
     faces: Sequence[Image.Image], rotation: NDArray[np.float64], height: int
 ) -> list[Image.Image]:
-    """`faces` are in Matterport's order, and `rotation` is the [3, 3] corner of the viewpoint's pose."""
-    side = min(faces[0].height, round(2 * _focal_length(height) * _DETAIL))
+    """Returns the 36 views of a skybox.
+
+    `faces` are in Matterport's order, and `rotation` is the [3, 3] corner of the viewpoint's pose.
+    """
+    side = min(faces[0].height, round(2 * _focal_length(height) * _OVERSAMPLING))
     pixels = np.concatenate(
         [np.asarray(face.resize((side, side), Image.Resampling.BICUBIC)) for face in faces]
     )
@@ -65,7 +71,7 @@ def _focal_length(height: int) -> float:
 
 
 def _view_rays(height: int) -> Iterator[Floats]:
-    """For each view, [height, width, 3]: where in the house each pixel looks."""
+    """Yields for each view the direction in which each pixel looks, as [height, width, 3]."""
     width = height * WIDTH // HEIGHT
     rightward, downward = np.meshgrid(*(np.arange(size) + 0.5 - size / 2 for size in (width, height)))
     rays = np.stack(
@@ -79,7 +85,7 @@ def _view_rays(height: int) -> Iterator[Floats]:
 
 
 def _sample(pixels: NDArray[np.uint8], column: Floats, row: Floats) -> Image.Image:
-    """Bilinear, with pixels' centres at whole numbers."""
+    """Returns the picture sampled bilinearly at these positions. Pixels' centres are at whole numbers."""
     left, top = np.floor(column), np.floor(row)
     rightward, downward = (column - left)[..., None], (row - top)[..., None]
     stride, flat = pixels.shape[1], pixels.reshape(-1, 3)

@@ -75,7 +75,7 @@ def _preparation(preprocessing: Preprocessing, ir_version: int) -> onnx.ModelPro
 
 
 def _check(encoder: Encoder, graph: bytes) -> None:
-    """Against pillow and torch, which made the features that the policy was trained on."""
+    """Raises unless the graph agrees with pillow and torch, which made the features for training."""
     colours = np.random.default_rng(0).integers(0, 256, (3, 9, 12, 3), np.uint8)
     pictures = [Image.fromarray(each).resize((WIDTH, HEIGHT), Image.Resampling.NEAREST) for each in colours]
     expected = encoder.encode(encoder.preprocessing.apply(pictures))
