@@ -1,1 +1,1 @@
-"""Who may use a run's broker, and for which topics."""
+"""A run's accounts on the broker, and the topics that each may use."""

@@ -1,4 +1,4 @@
-"""A run's accounts as RUN/access/accounts.json stores them, and the topics that each may use."""
+"""A run's accounts: their record in RUN/access/, the topics of each, and Mosquitto's files for them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,8 @@ PasswordHash = Annotated[str, msgspec.Meta(pattern=HASH_PATTERN)]
 
 
 class AccessFolder:
+    """The paths of the files in RUN/access/."""
+
     def __init__(self, run: Path) -> None:
         self.path = run / "access"
         self.accounts = self.path / "accounts.json"
@@ -31,7 +33,7 @@ class AccessFolder:
 
 @dataclass(frozen=True)
 class Account:
-    """A topic that ends in `+` stands for every robot's."""
+    """A password's hash and the topics that go with it. A final `+` stands for any robot's name."""
 
     password_hash: str
     reads: tuple[str, ...]
@@ -46,7 +48,7 @@ class Accounts(msgspec.Struct, kw_only=True):
     revoked: set[str] = set()
 
     def by_username(self) -> dict[str, Account]:
-        """The ACL. Both brokers get theirs from here."""
+        """Returns every account by its user name. The ACLs of both brokers are made from this."""
         topics, own = Topics(self.fleet), coordinator_username(self.fleet)
         both = (topics.announcement, topics.echo(own))
         accounts = {
@@ -62,15 +64,28 @@ class Accounts(msgspec.Struct, kw_only=True):
 
 
 def coordinator_username(fleet: str) -> str:
-    """No robot's can equal it, since theirs are percent-encoded."""
+    """Returns the coordinator's user name. No robot's can equal it, since an `@` in theirs is encoded."""
     return f"coordinator@{quote_name(fleet)}"
 
 
 def read_accounts(file: Path) -> Accounts | None:
-    """None if nobody was ever enrolled."""
+    """Returns the stored accounts, or None if nobody was ever enrolled."""
     try:
         return read_versioned(file, Accounts, VERSION, "restore it from a copy")
     except FileNotFoundError:
         return None
     except OSError as error:
         raise StorageError(f"{file}: cannot be read: {error.strerror}") from None
+
+
+def format_password_file(accounts: Accounts) -> str:
+    return "".join(f"{user}:{account.password_hash}\n" for user, account in accounts.by_username().items())
+
+
+def format_acl_file(accounts: Accounts) -> str:
+    lines = ["# Written by `edgenavi coordinator enroll` and `revoke`, which undo any edit."]
+    for username, account in accounts.by_username().items():
+        lines += ["", f"user {username}"]
+        lines += [f"topic read {topic}" for topic in account.reads]
+        lines += [f"topic write {topic}" for topic in account.writes]
+    return "\n".join(lines) + "\n"

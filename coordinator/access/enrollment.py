@@ -1,14 +1,22 @@
-"""Gives robots their accounts and takes them away. Safe while the run is being served."""
+"""Enrolls and revokes robots. Both are safe while the run is being served."""
 
 import logging
 import re
+import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
+from rapidfuzz.distance import OSA
 
-from coordinator.access import mosquitto
-from coordinator.access.accounts import AccessFolder, Accounts, coordinator_username, read_accounts
-from coordinator.access.lookalikes import lookalikes
+from coordinator.access.accounts import (
+    AccessFolder,
+    Accounts,
+    coordinator_username,
+    format_acl_file,
+    format_password_file,
+    read_accounts,
+)
 from coordinator.access.passwords import hash_password, new_password, password_matches
 from coordinator.access.restores import changing_access, check_access
 from shared.errors import InputError, did_you_mean
@@ -18,12 +26,15 @@ from shared.reading import read_text
 from shared.storage import lock_folder, write_atomically
 
 _CERTIFICATE = re.compile("-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\\s]+-----END CERTIFICATE-----")
+# These Cyrillic and Greek letters, and digits, look like Latin letters.
+_HOMOGLYPHS = str.maketrans("авекмнорстухіјѕαβεικνορτυχ01i", "abekmhopctyxljsabelkvoptuxoll")  # noqa: RUF001
+_SHORTEST_WITH_A_TYPO = 5
 
 _log = logging.getLogger(__name__)
 
 
 def enroll(run: Path, name: str, *, fleet: str | None = None, ca_file: Path | None = None) -> None:
-    """Write the robot's credentials, and the coordinator's if absent. `fleet` and the CA are remembered."""
+    """Writes a robot's credentials, and the coordinator's if absent. `fleet` and the CA are remembered."""
     check_name(name)
     authority = {"ca_pem": _read_authority(ca_file)} if ca_file else {}
     folder = AccessFolder(run)
@@ -41,7 +52,7 @@ def enroll(run: Path, name: str, *, fleet: str | None = None, ca_file: Path | No
 
         own = _coordinator_credentials(folder, fleet) | authority
         accounts = _with_coordinator(accounts, fleet, str(own["password"]))
-        alike = lookalikes(name, accounts.robots)
+        similar = _confusable_names(name, accounts.robots)
         password = new_password()
         robot: dict[str, object] = {
             "name": name,
@@ -59,8 +70,10 @@ def enroll(run: Path, name: str, *, fleet: str | None = None, ca_file: Path | No
             _write_private(folder.coordinator, format_credentials_file(own))
             _write_private(folder.robot(name), format_credentials_file(robot))
             _commit(folder, accounts)
-    if alike:
-        _log.warning("%a looks like %a, which is enrolled too; if that is a slip, revoke it", name, alike[0])
+    if similar:
+        _log.warning(
+            "%a looks like %a, which is enrolled too; if that is a mistake, revoke it", name, similar[0]
+        )
 
 
 def revoke(run: Path, name: str) -> None:
@@ -82,7 +95,7 @@ def revoke(run: Path, name: str) -> None:
 
 
 def _read_authority(file: Path) -> str:
-    """The certificates alone: a private key kept in the same file must not travel to the robots."""
+    """Returns only the certificates in the file, since a private key there must not reach the robots."""
     pem = "".join(f"{certificate}\n" for certificate in _CERTIFICATE.findall(read_text(file)))
     try:
         Credentials(ca_pem=pem or "none").tls_context()
@@ -104,9 +117,9 @@ def _with_coordinator(accounts: Accounts | None, fleet: str, password: str) -> A
 
 
 def _commit(folder: AccessFolder, accounts: Accounts) -> None:
-    """The accounts go last, so that a command that was cut short can be given again."""
-    _write_private(folder.password_file, mosquitto.password_file(accounts))
-    _write_private(folder.acl_file, mosquitto.acl_file(accounts))
+    """Writes Mosquitto's files and then the accounts, so that an interrupted command can be repeated."""
+    _write_private(folder.password_file, format_password_file(accounts))
+    _write_private(folder.acl_file, format_acl_file(accounts))
     _write_private(
         folder.accounts, msgspec.json.format(msgspec.json.encode(accounts, order="deterministic")).decode()
     )
@@ -114,3 +127,41 @@ def _commit(folder: AccessFolder, accounts: Accounts) -> None:
 
 def _write_private(file: Path, text: str) -> None:
     write_atomically(file, text.encode(), mode=0o600)
+
+
+def _confusable_names(name: str, others: Iterable[str]) -> list[str]:
+    """Returns the names among `others` of which `name` is probably a misspelling.
+
+    Names that differ by one number or one replaced letter do not count, since a fleet's names often do.
+    """
+    skeleton, (letters, numbers) = _skeleton(name), _letters_and_numbers(name)
+
+    def is_confusable(other: str) -> bool:
+        other_letters, other_numbers = _letters_and_numbers(other)
+        if numbers == other_numbers and (letters == other_letters or _is_typo(letters, other_letters)):
+            return True
+        return skeleton == _skeleton(other)
+
+    return sorted(filter(is_confusable, others))
+
+
+def _normalized(name: str) -> str:
+    """Returns the name without case, accents or variant forms of letters."""
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name).casefold())
+
+
+def _skeleton(name: str) -> str:
+    """Returns a spelling that is the same for names that look the same."""
+    return _normalized(name).translate(_HOMOGLYPHS)
+
+
+def _letters_and_numbers(name: str) -> tuple[str, list[int]]:
+    plain = _normalized(name)
+    return _skeleton(re.sub(r"[\W\d_]", "", plain)), [int(digits) for digits in re.findall(r"\d+", plain)]
+
+
+def _is_typo(one: str, other: str) -> bool:
+    """Returns whether the two differ by one dropped or added letter, or by two that are swapped."""
+    is_substitution = len(one) == len(other) and sorted(one) != sorted(other)
+    is_long = max(len(one), len(other)) >= _SHORTEST_WITH_A_TYPO
+    return is_long and not is_substitution and OSA.distance(one, other) == 1

@@ -5,7 +5,7 @@ import hmac
 import secrets
 from base64 import b64decode, b64encode
 
-# Mosquitto's own count. It is enough because we draw each password at random: none can be guessed.
+# This is Mosquitto's default. It is enough, because each password is random and cannot be guessed.
 _ITERATIONS = 101
 _SALT_BYTES = 12
 HASH_PATTERN = rf"^\$7\${_ITERATIONS}\$[A-Za-z0-9+/]{{16}}\$[A-Za-z0-9+/]{{86}}==$"

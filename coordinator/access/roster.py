@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from coordinator.access.accounts import AccessFolder, Account, read_accounts
 from coordinator.access.passwords import password_matches
-from coordinator.broker.gate import Gate
 from shared.errors import StorageError
 from shared.mqtt.topics import quote_name
 
@@ -20,11 +19,14 @@ class _Stamp(NamedTuple):
     size: int
 
 
-class Roster(Gate):
-    """Each question costs one `stat`. If the file is lost or damaged later, the last good one stands."""
+class Roster:
+    """The current accounts, which say who may connect, read and write.
+
+    Each call costs one `stat`. If the file is later lost or damaged, the accounts read last stay in force.
+    """
 
     def __init__(self, run: Path) -> None:
-        self.fleet: str | None = None  # None while nobody has been enrolled.
+        self.fleet: str | None = None  # It is None while nobody has been enrolled.
         self._file = AccessFolder(run).accounts
         self._accounts: dict[str, Account] = {}
         self._revoked: set[str] = set()
@@ -41,7 +43,7 @@ class Roster(Gate):
         account = self._account(username)
         if account is None or password is None:
             return False
-        # Remembered, because the broker asks again each second for everyone connected.
+        # A match is cached, because the broker asks again each second for every connected client.
         pair = (account.password_hash, password)
         if pair not in self._verified and password_matches(password, account.password_hash):
             self._verified.add(pair)

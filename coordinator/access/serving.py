@@ -1,4 +1,4 @@
-"""From the flags of `coordinator serve` to a broker, and the account to use on it."""
+"""Chooses the broker and the account for `coordinator serve`, and starts the embedded broker if needed."""
 
 import ssl
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def open_broker(
     tls_cert: Path | None = None,
     tls_key: Path | None = None,
 ) -> Iterator[tuple[Address, Credentials, str]]:
-    """Yields address, credentials and fleet: of the broker at `url`, or else of an embedded one."""
+    """Yields the address, credentials and fleet for the broker at `url`, or else for an embedded one."""
     check_access(run)
     roster = Roster(run)
     enrolled = roster.fleet is not None
@@ -43,12 +43,12 @@ def open_broker(
     if enrolled and allow_anonymous:
         raise InputError(f"{run} has enrolled robots, and --allow-anonymous would let anyone pose as them")
 
-    from coordinator.broker.embedded import embedded_broker  # amqtt costs memory that --broker is spared.
+    from coordinator.broker.embedded import embedded_broker  # Only this case pays for amqtt's memory.
 
     tls = _server_tls(tls_cert, tls_key)
     host, port = _parse_listen(listen or f"127.0.0.1:{8883 if tls else 1883}")
-    gate = roster if enrolled else None
-    with embedded_broker(host, port, gate=gate, allow_anonymous=allow_anonymous, tls=tls) as address:
+    accounts = roster if enrolled else None
+    with embedded_broker(host, port, roster=accounts, allow_anonymous=allow_anonymous, tls=tls) as address:
         yield address, credentials, fleet
 
 

@@ -1,1 +1,1 @@
-"""From the clients' updates to the next model: checks, a rule, and the server's step."""
+"""Aggregation, which checks the robots' updates, combines them by a rule, and steps the model."""

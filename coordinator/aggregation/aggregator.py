@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coordinator.aggregation.concerns import RECENT_ROUNDS, lately_noted
+from coordinator.aggregation.concerns import RECENT_ROUNDS, recently_noted
 from coordinator.aggregation.rule import Update, find_rule
 from coordinator.lateness import MEASURED_ROUNDS, discount, lowered_momentum, mean_lateness
 from coordinator.records import Progress, Verdict
@@ -27,10 +27,12 @@ from shared.weights import Weights, layer_of, layers_of
 
 class NextModel(NamedTuple):
     snapshot: bytes
-    notes: dict[str, str]  # the rule's, by client
+    notes: dict[str, str]  # what the rule did to each client's update
 
 
 class Aggregator:
+    """The holder of a run's full-precision model and its momentum, which turns updates into new models."""
+
     def __init__(self, store: RunStore, progress: Progress) -> None:
         federation = progress.settings.federation
         self._database, self._models, self._spool = store.database, store.models, store.spool
@@ -46,6 +48,7 @@ class Aggregator:
         return max_deflated_size(self._whole_size) if self._is_compressed else self._whole_size
 
     def inspect(self, client: str, offer: Offer) -> Verdict:
+        """Returns whether a spooled update is usable, and makes it durable if it is."""
         payload = self._spool.read(client, offer.update)
         if payload is None:
             return Verdict(refusal="its update does not match the hash that it gave")
@@ -57,7 +60,7 @@ class Aggregator:
         return Verdict(offer)
 
     def aggregate(self, progress: Progress, offers: dict[str, Offer], late: Mapping[str, int]) -> NextModel:
-        noted = lately_noted(self._database.rounds(RECENT_ROUNDS))
+        noted = recently_noted(self._database.rounds(RECENT_ROUNDS))
         updates = [
             Update(name, offer.episodes, self._open(name, offer), name in noted, discount(late.get(name, 0)))
             for name, offer in sorted(offers.items())
@@ -66,9 +69,9 @@ class Aggregator:
         return NextModel(self.step(progress, delta), notes)
 
     def step(self, progress: Progress, delta: Weights) -> bytes:
-        """Write the next model, and return its snapshot. It counts once the store commits the round."""
+        """Writes the next model, and returns its snapshot. It counts once the store commits the round."""
         federation, number = progress.settings.federation, progress.closed + 1
-        if self._round != progress.closed:  # A pause or a stop kept the last one from its commit.
+        if self._round != progress.closed:  # A pause or a stop kept the last step from being committed.
             self._master, self._velocity = self._read(progress.closed)
         self._round = number
         turns = self._median_turns(progress) if federation.decay_turns else 0
@@ -108,7 +111,7 @@ class Aggregator:
 
 
 def check_shapes(update: Shapes, model: Shapes) -> None:
-    """An update holds whole layers of the model, and nothing else."""
+    """Raises an error unless the update holds whole layers of the model and nothing else."""
     sent, known = set(layers_of(update)), set(layers_of(model))
     for name, shape in update.items():
         if layer_of(name) not in known:
@@ -130,10 +133,11 @@ def server_step(
     turns: int = 0,
     lateness: float = 0,
 ) -> None:
-    """Nesterov's step, in place: v = momentum * v + mean, then w += rate * (mean + momentum * v).
+    """Takes Nesterov's step in place: v = momentum * v + mean, then w += rate * (mean + momentum * v).
 
-    Plain momentum swings about in directions that clients solve within a turn. A layer without a mean keeps
-    both w and v. Where `lateness` lowers the momentum, the means grow so as to go as far in the end.
+    Plain momentum would oscillate in the directions that clients solve within one turn. A layer without a
+    mean keeps both w and v. If `lateness` lowers the momentum, the means are scaled up, so that the model
+    moves as far in the end.
     """
     rate = np.float32(server_rate(settings, round_number, turns))
     lowered = lowered_momentum(settings.server_momentum, lateness)

@@ -1,4 +1,4 @@
-"""Each robot's record: what the rule noted of its updates, and whether an operator should look at it."""
+"""Finds the robots whose updates stood out in recent rounds, from the notes of the aggregation rule."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -9,14 +9,14 @@ RECENT_ROUNDS = 200
 _RECENT_TURNS = 12
 
 
-def lately_noted(history: Sequence[RoundRecord]) -> set[str]:
-    """The robots whose latest update stood out, or whose updates often do: one may agree by chance."""
+def recently_noted(history: Sequence[RoundRecord]) -> set[str]:
+    """Returns the robots whose latest update stood out or whose updates often do, as one may slip by."""
     latest = {client for client, turns in _recent_turns(history).items() if client in turns[-1].bounded}
     return latest | concerns(history).keys()
 
 
 def concerns(history: Sequence[RoundRecord]) -> dict[str, str]:
-    """A sentence for each robot of whose recent updates a third stood out, and more than one."""
+    """Returns a sentence for each robot if at least two, and a third, of its recent updates stood out."""
     sentences = {}
     for client, turns in sorted(_recent_turns(history).items()):
         noted = [record for record in turns if client in record.bounded]

@@ -1,4 +1,4 @@
-"""What an aggregation rule is, and how one is found by its name."""
+"""The interface of an aggregation rule, and the look-up of a rule by its name."""
 
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
@@ -15,16 +15,17 @@ ENTRY_POINTS = "edgenavi.aggregation_rules"
 
 
 class Update(NamedTuple):
-    """`delta` holds whole layers. Each look-up reads one tensor from disk into a new array.
+    """One client's update, as a rule gets it.
 
-    A rule may therefore go through the updates twice, or tensor by tensor, in memory of its own choosing.
+    `delta` holds whole layers, and each look-up reads one tensor from disk into a new array. A rule may
+    therefore go through the updates twice, or tensor by tensor, and so decides how much memory it uses.
     """
 
     client: str
-    episodes: int  # as claimed
+    episodes: int  # as the client claims
     delta: Mapping[str, Floats]
     was_noted: bool = False  # the rule had a note on the client's last update, or on many recent ones
-    discount: float = 1.0  # for being late; it scales the delta once that has been judged
+    discount: float = 1.0  # below 1 for a late update; a rule applies it after screening the delta
 
 
 class Aggregate(NamedTuple):
@@ -37,7 +38,7 @@ Rule = Callable[[Sequence[Update], FederationSettings], Aggregate]
 
 
 def dot(first: Floats, second: Floats) -> float:
-    """Not BLAS's, whose result would depend on the number of threads."""
+    """Returns the dot product. It avoids BLAS, whose result would depend on the number of threads."""
     return float(np.einsum("i,i->", first.ravel(), second.ravel()))
 
 

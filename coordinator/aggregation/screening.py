@@ -1,10 +1,13 @@
-"""Compares each update with its cohort, by size and by direction. It holds two models, whatever the cohort.
+"""Finds outliers by comparing each update with its cohort, in size and in direction.
 
 Direction alone says little: after a few rounds, honest updates are at right angles to each other. Size alone
-would wrong a big house, whose update grows as a random walk does, with the square root of its steps.
+would be unfair to a large site, whose update grows like a random walk, with the square root of its steps.
 
-Wrong data shows only while the others are undoing its harm. So while a robot has lately stood out, its
-large updates count only if they agree with the rest, or they would count in every other round.
+An update from wrong data points against the rest only while the others are undoing its harm, so it would
+pass in every other round. Therefore, once a robot has stood out, its large updates count only if they agree
+with the rest.
+
+The memory used is that of two models, whatever the size of the cohort.
 """
 
 import math
@@ -14,19 +17,23 @@ from statistics import median, median_low
 import numpy as np
 
 from coordinator.aggregation.rule import Update, dot
-from coordinator.aggregation.weighting import SMALLEST_COHORT
 from shared.weights import Floats, Weights, layer_of, layers_of
 
-MAX_EXCESS = 2.5  # times the size that an update's episodes explain
-ORDINARY = 2.0  # times the median size, at most
-LARGE = 3.0  # times the median size, whatever its episodes
-HONEST_EXCESS = 1.5  # between those two sizes, an update is large only beyond this
-MIN_COSINE = -0.15
-MAX_LAG_IF_LARGE = 0.06  # behind the usual cosine
-LEAD_TO_RETURN = 0.04
+SMALLEST_COHORT = 3  # Of two robots, neither is the majority.
+
+# Sizes are multiples of the cohort's median. An update's excess is its size over what its episodes explain.
+_MAX_EXCESS = 2.5
+_MAX_ORDINARY_SIZE = 2.0
+_LARGE_SIZE = 3.0  # Above this an update is large, whatever its episodes.
+_LARGE_EXCESS = 1.5  # Between those two sizes, it is large only if its excess is above this.
+_MIN_COSINE = -0.15
+_MAX_LAG_IF_LARGE = 0.06  # how far a large update's cosine may be below the usual one
+_MIN_LEAD_IF_NOTED = 0.04  # how far it must be above the usual one, if the robot has recently stood out
 
 
 class Cohort:
+    """The updates of one round, with the median norm of each layer."""
+
     def __init__(self, updates: Sequence[Update]) -> None:
         self._updates = updates
         self._norms = {update.client: _layer_norms(update.delta) for update in updates}
@@ -38,7 +45,7 @@ class Cohort:
         self._medians = {layer: median_low(norms) for layer, norms in moved.items()}
 
     def clipped(self, update: Update) -> Weights:
-        """Each layer is scaled down to the median norm among those who moved it."""
+        """Returns the delta, each layer scaled down to the median norm among the robots that moved it."""
         delta, norms = dict(update.delta), self._norms[update.client]
         for name, tensor in delta.items():
             if norm := norms[layer_of(name)]:
@@ -46,7 +53,7 @@ class Cohort:
         return delta
 
     def outliers(self) -> dict[str, str]:
-        """Those whose update is too large for their episodes, or points against the rest, with the reason."""
+        """Returns the reason for each robot whose update is too large or points against the rest."""
         if len(self._updates) < SMALLEST_COHORT:
             return {}
         sizes = {update.client: self._size(update) for update in self._updates}
@@ -55,10 +62,10 @@ class Cohort:
         found = {
             client: f"it was {size:.3g} times the median size, more than its episodes explain"
             for client, size in sizes.items()
-            if size > MAX_EXCESS * explained[client]
+            if size > _MAX_EXCESS * explained[client]
         }
-        # Large updates do not vouch for each other.
-        ordinary = {client for client, size in sizes.items() if size <= ORDINARY}
+        # Directions are compared with ordinary updates only, so that large ones cannot confirm each other.
+        ordinary = {client for client, size in sizes.items() if size <= _MAX_ORDINARY_SIZE}
         others = [update for update in self._updates if update.client not in found]
         cosines = self._cosines(others, ordinary)
         usual = median([cosines[client] for client in ordinary] or [0])
@@ -67,19 +74,19 @@ class Cohort:
             is_large = _is_large(sizes[update.client], explained[update.client])
             if cosine < _least_cosine(usual, is_large):
                 found[update.client] = f"it pointed against the rest, at a cosine of {cosine:.2f}"
-            elif is_large and update.was_noted and cosine < max(0, usual) + LEAD_TO_RETURN:
+            elif is_large and update.was_noted and cosine < max(0, usual) + _MIN_LEAD_IF_NOTED:
                 found[update.client] = "it was large, and did not agree with the rest after standing out"
         return found
 
     def _size(self, update: Update) -> float:
-        """Its norm over the median's, on the layers that it moved."""
+        """Returns the update's norm as a multiple of the median norm, over the layers that it moved."""
         norms = {layer: norm for layer, norm in self._norms[update.client].items() if norm}
         return (
             math.hypot(*norms.values()) / math.hypot(*map(self._medians.__getitem__, norms)) if norms else 0
         )
 
     def _cosines(self, updates: Sequence[Update], ordinary: set[str]) -> dict[str, float]:
-        """Of each clipped update with the sum of the other ordinary ones, on the layers that it sent."""
+        """Returns each clipped update's cosine with the sum of the other ordinary ones, on its layers."""
         total: Weights = {}
         for update in updates:
             if update.client in ordinary:
@@ -89,15 +96,18 @@ class Cohort:
 
 
 def _is_large(size: float, explained: float) -> bool:
-    """Where houses differ in size, a cohort of small ones makes any big one two or three times the median."""
-    return size > LARGE or size > max(ORDINARY, HONEST_EXCESS * explained)
+    """Returns whether an update is large. Among small sites, a big one is 2 to 3 times the median anyway."""
+    return size > _LARGE_SIZE or size > max(_MAX_ORDINARY_SIZE, _LARGE_EXCESS * explained)
 
 
 def _least_cosine(usual: float, is_large: bool) -> float:
-    """Where ordinary updates pull against each other, as a few houses do near their optimum, any may."""
+    """Returns the lowest cosine that passes.
+
+    It is lower when ordinary updates pull against each other, as those of a few sites do near their optimum.
+    """
     if is_large:
-        return min(0, usual + min(0, usual) - MAX_LAG_IF_LARGE)
-    return 2 * min(0, usual) + MIN_COSINE
+        return min(0, usual + min(0, usual) - _MAX_LAG_IF_LARGE)
+    return 2 * min(0, usual) + _MIN_COSINE
 
 
 def _cosine(delta: Weights, total: Weights, is_in_total: bool) -> float:

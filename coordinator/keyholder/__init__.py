@@ -1,1 +1,1 @@
-"""A key holder: it sees no update, and gives out the sum of a crowd's masks once a round."""
+"""The key holder, which sees no update and gives out the sum of the robots' masks once a round."""

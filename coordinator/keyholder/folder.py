@@ -1,4 +1,4 @@
-"""A key holder's folder: its key, its floor, and the robots that it has admitted."""
+"""A key holder's folder: its key, the least protection that it accepts, and the robots it has admitted."""
 
 import secrets
 from pathlib import Path
@@ -46,7 +46,7 @@ class KeyHolderFolder:
         return read_versioned(self._admitted, _Admitted, VERSION, "delete it, and admit them again").robots
 
     def admit(self, name: str) -> Path:
-        """Write the robot's file. Any earlier one of that name stops counting. Safe while serving."""
+        """Writes the robot's secret file, replacing any of that name. It is safe while serving."""
         file, signing_key = self.robot_file(check_name(name)), secrets.token_bytes(32)
         with lock_folder(file.parent):
             robots = self.admitted() | {name: robot_key(signing_key)}
@@ -69,7 +69,9 @@ def create_keyholder(path: Path, floor: Protection) -> KeyHolderFolder:
         secret = _Secret(VERSION, secrets.token_bytes(32), floor)
         SumHistory.create(path)
         _write(path / "keyholder.json", _public(secret), mode=0o666)
-        _write(path / _SECRET_FILE, secret)  # Last, so that a command that was cut short can be given again.
+        _write(
+            path / _SECRET_FILE, secret
+        )  # This comes last, so that an interrupted command can be repeated.
     return KeyHolderFolder(path)
 
 

@@ -1,7 +1,7 @@
-"""Which rounds have had their sum. A second sum over other robots would give away the difference.
+"""Records which rounds have had their sum. A second sum over other robots would reveal the difference.
 
-A history from a backup has forgotten the latest sums. So it notes when the file of its last response was
-created, a time (`st_ctime`) that no copy can keep, and a folder in which the two disagree is not served.
+A history from a backup has forgotten the latest sums. So the record includes the ctime of the file with
+its last response, which no copy can keep, and a folder in which the two disagree is not served.
 """
 
 import secrets
@@ -30,7 +30,7 @@ class _Record(Struct, frozen=True):
 
 
 class SumHistory:
-    """For the holder of the folder's lock."""
+    """A key holder's past sums. Only the process that holds the folder's lock may use it."""
 
     def __init__(self, folder: Path, *, was_moved: bool = False) -> None:
         self._folder = folder
@@ -57,7 +57,7 @@ class SumHistory:
         return terms.round <= self._record.rounds.get(terms.run, -1)
 
     def response_to(self, request_sha256: str) -> bytes | None:
-        """The very bytes again, since fresh noise could be averaged away."""
+        """Returns the stored response if this is the last request again. New noise could be averaged away."""
         return self._last_response() if request_sha256 == self._record.request_sha256 else None
 
     def spend(self, terms: Terms, request_sha256: str, response: bytes) -> None:

@@ -15,21 +15,21 @@ from shared.protocol.framing import MalformedError
 def examine(
     request: Request, private_key: bytes, admitted: Collection[bytes], floor: Protection
 ) -> list[Contents] | Response:
-    """What the seals hold, or else the objection."""
+    """Returns the contents of the request's seals, or else a response that turns it down."""
     if shortfall := request.terms.protection.shortfall(floor):
         return Response(refusal=shortfall)
     opened: dict[bytes, Contents] = {}
     rejected = {}
-    for place, sealed in enumerate(request.seals):
+    for index, sealed in enumerate(request.seals):
         if sealed.robot not in admitted:
-            rejected[place] = "it is not admitted"
+            rejected[index] = "it is not admitted"
         elif sealed.robot in opened:
-            rejected[place] = "another robot has the same admission"
+            rejected[index] = "another robot has the same admission"
         else:
             try:
                 opened[sealed.robot] = unseal(sealed, request.terms, private_key)
             except MalformedError as error:
-                rejected[place] = str(error)
+                rejected[index] = str(error)
     if rejected:
         return Response(rejected=rejected)
     if len(opened) < request.terms.protection.min_senders:
@@ -38,7 +38,10 @@ def examine(
 
 
 def sum_masks(robots: Sequence[Contents], terms: Terms) -> bytes:
-    """The response. Noise is taken off the masks, so whoever takes these off the sum is left with it."""
+    """Returns the encoded response, with the sum of the robots' masks minus noise.
+
+    The coordinator subtracts that from the sum of the masked updates, which leaves their sum plus the noise.
+    """
     counts = Counter(layer for robot in robots for layer in robot.layers)
     senders = {layer: count for layer, count in counts.items() if count >= terms.protection.min_senders}
     masks = np.zeros(terms.size, terms.dtype)
@@ -47,5 +50,5 @@ def sum_masks(robots: Sequence[Contents], terms: Terms) -> bytes:
             for robot in robots:
                 masks[place] += layer_mask(robot.seed, layer, terms)
             masks[place] -= layer_noise(layer, terms)
-    # In the order of the terms: the counter's own would show which layers the first robot shares.
+    # The layers are sorted, since the counter's order would show which ones the first robot shares.
     return encode_response(Response(senders=dict(sorted(senders.items()))), masks.tobytes())

@@ -1,4 +1,4 @@
-"""`coordinator enroll` and `revoke`, and the flags that guard the embedded broker."""
+"""The commands `coordinator enroll` and `revoke`, and the embedded broker's security flags."""
 
 from pathlib import Path
 from typing import Annotated
@@ -24,9 +24,10 @@ _Name = Annotated[str, Argument(metavar="NAME", help="The robot's name.")]
 def enroll(
     run: _Run,
     name: _Name,
-    fleet: Annotated[str | None, Option(metavar="NAME", help="The run's fleet; remembered.")] = None,
+    fleet: Annotated[str | None, Option(metavar="NAME", help="The run's fleet. It is remembered.")] = None,
     ca: Annotated[
-        Path | None, Option(metavar="FILE", help="Who signed the broker's certificate; remembered.")
+        Path | None,
+        Option(metavar="FILE", help="The authority of the broker's certificate. It is remembered."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -36,7 +37,7 @@ def enroll(
     from coordinator.run import read_settings
 
     show_logs()
-    read_settings(run)  # Refuses a folder that is not a run.
+    read_settings(run)  # This refuses a folder that is not a run.
     enrollment.enroll(run, name, fleet=fleet, ca_file=ca)
     file = AccessFolder(run).robot(name)
     summary = f"Enrolled {name}. Move {file} to the robot, for `edgenavi join --credentials`."

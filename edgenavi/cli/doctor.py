@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""The command `edgenavi doctor`."""
 
 import logging
 from typing import Annotated
@@ -17,17 +17,18 @@ app = typer.Typer()
     epilog="Example: edgenavi doctor --broker mqtts://broker.example:8883 --credentials kitchen-1.toml"
 )
 def doctor(
-    broker: Annotated[str | None, Option(metavar="URL", help="Test this broker instead.")] = None,
+    broker: Annotated[
+        str | None, Option(metavar="URL", help="Test this broker instead of the installation.")
+    ] = None,
     credentials: CredentialsFile = None,
-    fleet: Annotated[str | None, Option(metavar="NAME", help="Whose topics to test.")] = None,
+    fleet: Annotated[str | None, Option(metavar="NAME", help="The fleet whose topics to test.")] = None,
     as_json: Json = False,
 ) -> None:
     """Test the extras, simulators and ONNX Runtime here, or find what is wrong with a broker."""
     from dataclasses import asdict
 
     from edgenavi.doctor.broker import check_broker
-    from edgenavi.doctor.extras import check_extras
-    from edgenavi.doctor.runtime import check_runtime
+    from edgenavi.doctor.installation import check_extras, check_runtime
     from edgenavi.doctor.simulators import check_simulators
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
@@ -42,7 +43,7 @@ def doctor(
     else:
         findings = [*check_extras(), *check_simulators(), check_runtime()]
 
-    # Only the last can be a fault. An absent extra or simulator is none: few machines need them all.
+    # Only the last finding can be a fault. A missing extra or simulator is not one, as few need them all.
     fault = findings[-1].check if not findings[-1].ok else None
     if as_json:
         print_json({"fault": fault, "checks": [asdict(finding) for finding in findings]})

@@ -1,4 +1,4 @@
-"""`edgenavi keyholder init|admit|serve`."""
+"""The commands `edgenavi keyholder init`, `admit` and `serve`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -50,7 +50,7 @@ def admit(
     name: Annotated[str, Argument(metavar="NAME", help="The robot's name.")],
     json: Json = False,
 ) -> None:
-    """Let a robot that you know to be real count towards a sum. It replaces any of that name."""
+    """Let a robot that you know to be real count towards a sum. It replaces a robot of that name."""
     from coordinator.keyholder.folder import KeyHolderFolder
 
     file = KeyHolderFolder(folder).admit(name)

@@ -7,4 +7,4 @@ from dataclasses import dataclass
 class Finding:
     check: str
     ok: bool
-    detail: str  # What was found or, when it is not ok, what to do.
+    detail: str  # what was found or, after a failure, what to do

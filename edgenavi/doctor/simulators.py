@@ -1,4 +1,4 @@
-"""Tries each simulator in a process of its own, since a badly installed one can take that process down."""
+"""Tries each simulator in a process of its own, since a badly installed one can crash that process."""
 
 import importlib
 import json
@@ -12,7 +12,7 @@ from shared.errors import EdgenaviError
 from shared.processes import module_command
 
 _PROBES = {"mattersim": "sim_bridges.mattersim.probe", "habitat": "sim_bridges.habitat.probe"}
-_MARK = "edgenavi probe: "  # Simulators print much of their own.
+_MARK = "edgenavi probe: "  # This tells our line from the simulator's own output.
 
 
 def check_simulators() -> list[Finding]:
@@ -20,7 +20,7 @@ def check_simulators() -> list[Finding]:
 
 
 def check_in_subprocess(name: str, module: str, seconds: float = 120) -> Finding:
-    """Calls `module.probe()`, which describes what it tried or raises an error that says what to do."""
+    """Runs `module.probe()` in a new process. It returns what it tried, or raises with what to do."""
     try:
         done = subprocess.run(
             module_command(__name__, module),
@@ -35,8 +35,8 @@ def check_in_subprocess(name: str, module: str, seconds: float = 120) -> Finding
     if _MARK in done.stdout:
         return Finding(name, *json.loads(done.stdout.rpartition(_MARK)[2].splitlines()[0]))
     ending = signal.strsignal(-done.returncode) if done.returncode < 0 else f"exit code {done.returncode}"
-    last_words = "".join(f": {line}" for line in (done.stderr or done.stdout).strip().splitlines()[-1:])
-    return Finding(name, False, f"it crashed ({ending}){last_words}; check that it was built for this Python")
+    last_line = "".join(f": {line}" for line in (done.stderr or done.stdout).strip().splitlines()[-1:])
+    return Finding(name, False, f"it crashed ({ending}){last_line}; check that it was built for this Python")
 
 
 def _probe_here(module: str) -> None:

@@ -1,1 +1,1 @@
-"""Reaching an MQTT broker: its address, our credentials and topics, and a link that heals itself."""
+"""The MQTT client: a broker's address, credentials, a fleet's topics, and a link that reconnects."""

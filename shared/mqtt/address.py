@@ -1,4 +1,4 @@
-"""Where a broker listens."""
+"""A broker's address, and its form as a URL."""
 
 import re
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ class Address:
     host: str
     port: int
     tls: bool = False
-    websocket_path: str | None = None  # None for MQTT straight over TCP.
+    websocket_path: str | None = None  # None means MQTT directly over TCP.
 
     @classmethod
     def parse(cls, url: str) -> Self:
-        if "@" in url or "?" in url:  # Not quoted in the message, since it may hold a secret.
+        if "@" in url or "?" in url:  # The message does not quote the URL, which may hold a secret.
             raise InputError(
                 "a broker URL takes no user, password or query: give them with --credentials FILE"
             )

@@ -1,14 +1,18 @@
-"""One connection to a broker, from CONNECT until it breaks. The only module that knows paho.
+"""One connection to a broker, from CONNECT until it breaks. This is the only module that uses paho.
 
-All goes at QoS 0. A PUBACK would prove only that the broker saw a message, so the protocol
-acknowledges end to end instead, and nothing is replayed behind its back after a reconnection.
+Every message is sent at QoS 0. A PUBACK would prove only that the broker saw a message, so our protocol
+acknowledges from end to end instead. It also means that paho sends nothing again after a reconnection.
 """
 
+import contextlib
+import secrets
 import selectors
 import socket
 import ssl
+import sys
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 from paho.mqtt.client import MQTT_LOG_ERR, Client, MQTTMessage, WebsocketConnectionError
@@ -21,8 +25,22 @@ from shared.mqtt.events import Connected, Disconnected, Received
 
 CLOSED = "the connection closed"
 _CONNECT_SECONDS = 15.0
-_STRICT_VERIFY_CODES = range(80, 95)  # What OpenSSL 3 objects to only under VERIFY_X509_STRICT.
-# select() cannot watch descriptors above 1023, and epoll would cost one more descriptor a link.
+_ECHO_SECONDS = 3.0
+_BAD_PASSWORD, _NOT_AUTHORIZED, _KEEPALIVE_TIMEOUT = 0x86, 0x87, 0x8D  # MQTT's reason codes
+_STRICT_VERIFY_CODES = range(80, 95)  # OpenSSL 3 reports these only under VERIFY_X509_STRICT.
+# The TLS alerts with which a broker rejects a client's certificate, by OpenSSL's names for them.
+_CERTIFICATE_ALERTS = {
+    "SSLV3_ALERT_BAD_CERTIFICATE": "bad certificate",
+    "SSLV3_ALERT_CERTIFICATE_EXPIRED": "certificate expired",
+    "SSLV3_ALERT_CERTIFICATE_REVOKED": "certificate revoked",
+    "SSLV3_ALERT_CERTIFICATE_UNKNOWN": "certificate unknown",
+    "SSLV3_ALERT_UNSUPPORTED_CERTIFICATE": "unsupported certificate",
+    "TLSV1_ALERT_ACCESS_DENIED": "access denied",
+    "TLSV1_ALERT_DECRYPT_ERROR": "decrypt error",
+    "TLSV1_ALERT_UNKNOWN_CA": "unknown ca",
+    "TLSV13_ALERT_CERTIFICATE_REQUIRED": "certificate required",
+}
+# select() cannot watch descriptors above 1023, and epoll would cost one more descriptor for each link.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
@@ -34,7 +52,7 @@ class Outgoing(NamedTuple):
 
 @dataclass(frozen=True)
 class Login:
-    """All that a connection is made from."""
+    """Everything that is needed to open a connection."""
 
     address: Address
     credentials: Credentials
@@ -46,7 +64,7 @@ class Login:
 
 
 class Connection:
-    """Driven by one thread, which calls `open` and then `step` until `ended` says why it is over."""
+    """A connection that one thread drives, by calling `open` and then `step` until `ended` is set."""
 
     def __init__(self, login: Login, report: Callable[[Connected | Received], None]) -> None:
         self.ended: Disconnected | None = None
@@ -81,14 +99,14 @@ class Connection:
         try:
             self._client.connect(address.host, address.port, self._login.keepalive)
         except ssl.SSLCertVerificationError as error:
-            self._end(Disconnected(f"its certificate is not trusted: {_why_untrusted(error)}", "tls"))
+            reason = f"its certificate is not trusted: {_why_untrusted(error)}"
+            self._end(Disconnected(reason, "tls", is_certificate_rejected=True))
         except WebsocketConnectionError:
             self._end(Disconnected(f"it does not answer as a WebSocket at {address.websocket_path}"))
         except (ssl.SSLEOFError, ConnectionResetError):
             self._end(Disconnected("it hung up during the handshake"))
         except ssl.SSLError as error:
-            if "CERTIFICATE" in str(error.reason):  # A WebSocket's handshake reads the broker's verdict.
-                self._end_on_alert(str(error))
+            self._end_on_alert(error)  # Over a WebSocket, the broker's alert arrives during `connect`.
             self._end(Disconnected(f"the TLS handshake failed: {error.reason}", "tls"))
         except OSError as error:
             self._end(Disconnected(error.strerror or str(error)))
@@ -101,8 +119,8 @@ class Connection:
     def send(self, message: Outgoing) -> None:
         self._client.publish(message.topic, message.payload, retain=message.retain)
 
-    def step(self, doorbell: socket.socket, timeout: float) -> None:
-        """Wait for the network or the doorbell, then read, write and keep the connection alive."""
+    def step(self, wakeup: socket.socket, timeout: float) -> None:
+        """Waits for the network or for a byte on `wakeup`, then reads, writes and sends keepalives."""
         stream = cast("socket.socket | None", self._client.socket())
         if stream is None:
             self._end(Disconnected(CLOSED))
@@ -110,11 +128,11 @@ class Connection:
         decrypted = self._login.tls and cast(ssl.SSLSocket, stream).pending()
         if not self._selector.get_map():
             self._selector.register(stream, selectors.EVENT_READ)
-            self._selector.register(doorbell, selectors.EVENT_READ)
+            self._selector.register(wakeup, selectors.EVENT_READ)
         self._selector.modify(stream, selectors.EVENT_READ | (selectors.EVENT_WRITE if self.busy else 0))
         ready = {key.fileobj for key, _ in self._selector.select(0 if decrypted else timeout)}
-        if doorbell in ready:
-            doorbell.recv(4096)
+        if wakeup in ready:
+            wakeup.recv(4096)
         if decrypted or stream in ready:
             self._client.loop_read()
         if self.busy:
@@ -131,32 +149,34 @@ class Connection:
 
     def _on_socket_open(self, _client: Client, _data: None, stream: Any) -> None:
         # With Nagle's algorithm each small request would wait some 40 ms for a delayed ACK.
-        # paho's WebSocket wrapper has no setsockopt, so this goes by the descriptor.
+        # paho's WebSocket wrapper has no setsockopt, so the option is set through its descriptor.
         borrowed = socket.socket(fileno=stream.fileno())
         try:
             borrowed.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         finally:
             borrowed.detach()
 
-    def _on_log(self, _client: Client, _data: None, level: int, text: str) -> None:
-        # TLS 1.3 rejects a client's certificate after the handshake, and paho only logs that.
+    def _on_log(self, _client: Client, _data: None, level: int, _text: str) -> None:
+        # TLS 1.3 rejects a client's certificate after the handshake. paho catches that error and only
+        # logs it, but it calls us from within its `except` block.
         if level == MQTT_LOG_ERR:
-            self._end_on_alert(text)
+            self._end_on_alert(sys.exc_info()[1])
 
     def _on_socket_close(self, _client: Client, _data: None, stream: Any) -> None:
         # If the broker hung up before CONNECT was written, its alert is still unread.
         try:
             stream.recv(1)
         except OSError as error:
-            self._end_on_alert(str(error))
+            self._end_on_alert(error)
 
-    def _end_on_alert(self, error: str) -> None:
-        if alert := error.partition(" alert ")[2].partition("(")[0].strip():
-            self._end(Disconnected(f"it wants a client certificate that it trusts ({alert})", "tls"))
+    def _end_on_alert(self, error: BaseException | None) -> None:
+        if isinstance(error, ssl.SSLError) and (alert := _CERTIFICATE_ALERTS.get(error.reason)):
+            reason = f"it wants a client certificate that it trusts ({alert})"
+            self._end(Disconnected(reason, "tls", is_certificate_rejected=True))
 
     def _on_connect(self, client: Client, _data: None, _flags: object, code: ReasonCode, _: object) -> None:
         client.on_log = client.on_socket_close = None
-        if code in ("Bad user name or password", "Not authorized"):
+        if code.value in (_BAD_PASSWORD, _NOT_AUTHORIZED):
             username = self._login.credentials.username
             whom = f"the password of {username!r}, or that account" if username else "anonymous clients"
             self._end(Disconnected(f"it refuses {whom}", "password"))
@@ -182,8 +202,30 @@ class Connection:
     def _on_disconnect(
         self, _client: Client, _data: None, _flags: object, code: ReasonCode, _: object
     ) -> None:
-        silent = code == "Keep alive timeout"
+        silent = code.value == _KEEPALIVE_TIMEOUT
         self._end(Disconnected("it stopped answering" if silent else CLOSED))
+
+
+def echo_returns(login: Login, topic: str, size: int) -> bool:
+    """Returns whether a message of `size` bytes that we send to ourselves comes back.
+
+    It has a connection of its own, since a broker may hang up on a message that is too large.
+    """
+    payload, deadline = secrets.token_bytes(16).ljust(size), time.monotonic() + _ECHO_SECONDS
+    events: list[Connected | Received] = []
+    connection = Connection(replace(login, subscriptions=[topic], will=None), events.append)
+    wakeup, wakeup_writer = socket.socketpair()
+    with wakeup, wakeup_writer, contextlib.closing(connection):
+        connection.open()
+        while not connection.ended and time.monotonic() < deadline:
+            connection.step(wakeup, 0.1)
+            while events:
+                match events.pop(0):
+                    case Connected():
+                        connection.send(Outgoing(topic, payload))
+                    case Received() as answer if answer.payload == payload:
+                        return True
+    return False
 
 
 def _why_untrusted(error: ssl.SSLCertVerificationError) -> str:

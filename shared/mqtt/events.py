@@ -1,11 +1,11 @@
-"""What a link reports to its owner."""
+"""The events that a link reports to its owner, and the error that ends it."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from shared.errors import BrokerError
 
-Fault = Literal["connection", "tls", "password", "acl", "name"]
+Fault = Literal["connection", "tls", "password", "acl"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Disconnected:
 
     reason: str = ""
     fault: Fault = "connection"
+    is_certificate_rejected: bool = False  # One side rejected the other's, so the port does speak TLS.
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ Event = Connected | Disconnected | Received
 
 
 class RefusedError(BrokerError):
-    """The broker or its certificate says no, and will say so again."""
+    """A failure that retrying cannot cure: a refused password, subscription or certificate."""
 
     def __init__(self, message: str, failure: Disconnected | None = None) -> None:
         super().__init__(message)
-        self.failure = failure or Disconnected(message)  # Absent only while a process pool rebuilds it.
+        self.failure = failure or Disconnected(message)  # Unpickling passes only the message.

@@ -1,47 +1,57 @@
-"""A connection to the broker that heals itself, on a thread of its own.
+"""A link to the broker, which reconnects by itself and runs on its own thread.
 
-The thread only moves messages between the socket and two bounded mailboxes, so its owner may train
+The thread only moves messages between the socket and two bounded queues, so its owner may train
 for as long as it likes without missing a keepalive. Delivery is at most once, and some brokers reorder.
 """
 
 import contextlib
 import logging
+import random
 import re
 import secrets
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 from typing_extensions import Self
 
 from shared.errors import BrokerError
 from shared.mqtt.address import Address
-from shared.mqtt.backoff import Backoff
-from shared.mqtt.connection import CLOSED, Connection, Login, Outgoing
+from shared.mqtt.connection import CLOSED, Connection, Login, Outgoing, echo_returns
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.dots import dot_fault
-from shared.mqtt.echo import echo
 from shared.mqtt.events import Connected, Disconnected, Event, Received, RefusedError
-from shared.mqtt.mailbox import Mailbox
 
 __all__ = ["Connected", "Disconnected", "Event", "Link", "Received"]
 
-MAILBOX_BYTES = 64 * 2**20
+QUEUE_BYTES = 64 * 2**20
+_ITEM_BYTES = 512  # This is added to each payload's size, so that a flood of empty messages is bounded too.
 _FLUSH_SECONDS = 3.0
+_FIRST_RETRY_SECONDS = 0.25
+_LONGEST_RETRY_SECONDS = 30.0
+_STABLE_SECONDS = 10.0
+_REMEMBERED_MESSAGES = 64
+
+T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
 
 def _client_id(name: str) -> str:
-    """Unguessable, as a connection evicts any other with its id. All brokers take 23 letters and digits."""
+    """Returns a random client id of at most 23 letters and digits, which every broker accepts.
+
+    It must not be guessable, since a connection evicts any other that has the same id.
+    """
     return re.sub("[^A-Za-z0-9]", "", name)[:9] + secrets.token_hex(7)
 
 
 class Link:
-    """A context manager. The `will` is published when the link breaks, and also when it is closed.
+    """A context manager that stays connected to a broker, and publishes and receives messages.
 
-    Before each connection, a `trial` message of that topic and size is sent, to see whether it comes back.
+    The `will` is published when the link breaks, and also when it is closed. `trial` is a topic and a size:
+    before each connection such a message is sent, and `passed_trial` says whether it came back.
     """
 
     def __init__(
@@ -58,10 +68,10 @@ class Link:
         tls = credentials.tls_context() if address.tls else None
         client_id = credentials.client_id or _client_id(name)
         self._login = Login(address, credentials, tls, client_id, subscriptions, will, keepalive)
-        self._name, self._trial = name, trial
+        self._trial = trial
         self.passed_trial = False
-        self._inbox: Mailbox[Event] = Mailbox(MAILBOX_BYTES)
-        self._outbox: Mailbox[Outgoing] = Mailbox(MAILBOX_BYTES)
+        self._inbox: BoundedQueue[Event] = BoundedQueue(QUEUE_BYTES)
+        self._outbox: BoundedQueue[Outgoing] = BoundedQueue(QUEUE_BYTES)
         self._closing, self._backoff = threading.Event(), Backoff()
         self._connected_at: float | None = None
         self._has_connected = False
@@ -70,39 +80,40 @@ class Link:
         self._thread = threading.Thread(target=self._run, name=f"link {name}", daemon=True)
 
     def __enter__(self) -> Self:
-        self._doorbell, self._button = socket.socketpair()
-        self._button.setblocking(False)
+        self._wakeup_reader, self._wakeup_writer = socket.socketpair()
+        self._wakeup_writer.setblocking(False)
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._login.will:
             self.publish(*self._login.will)
-        # A thread that is still dialling has nothing to flush, and ends by itself.
-        patience = 2 * _FLUSH_SECONDS if self._connected_at else 0.1
+        # A thread that is still connecting has nothing to flush, and ends by itself.
+        timeout = 2 * _FLUSH_SECONDS if self._connected_at else 0.1
         self._closing.set()
-        self._ring()
-        self._thread.join(patience)
+        self._wake_thread()
+        self._thread.join(timeout)
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
-        """Never waits. The message is dropped while the link is down."""
+        """Queues a message without waiting. While the link is down, the message is dropped."""
         if self._connected_at and self._outbox.put(Outgoing(topic, payload, retain), len(payload)):
-            self._ring()  # Otherwise the thread has yet to take an earlier one, and will find this too.
+            self._wake_thread()  # If the queue was not empty, the thread has been woken already.
 
     def receive(self, timeout: float | None) -> Event | None:
-        """The next event, or None after the timeout or a `wake`. Raises what retrying cannot cure."""
+        """Returns the next event, or None after the timeout or a `wake`. Raises if the link gave up."""
         event = self._inbox.take(0 if self._error else timeout)
         if event is None and self._error:
             raise self._error
         return event
 
     def wake(self) -> None:
-        """Make the current or next `receive` that would wait return at once. Safe from any thread."""
+        """Makes the current or next `receive` return without waiting. Any thread may call it."""
         self._inbox.wake()
 
-    def _ring(self) -> None:
-        with contextlib.suppress(OSError):  # Full, so already ringing; or closed, as the thread has ended.
-            self._button.send(b"!")
+    def _wake_thread(self) -> None:
+        # If the socket is full, the thread will wake anyway. If it is closed, the thread has ended.
+        with contextlib.suppress(OSError):
+            self._wakeup_writer.send(b"!")
 
     def _run(self) -> None:
         try:
@@ -113,16 +124,14 @@ class Link:
             self._error = BrokerError(f"the link to {self._login.address} failed: {error!r}")
         finally:
             self._connected_at = None
-            self._doorbell.close()
-            self._button.close()
+            self._wakeup_reader.close()
+            self._wakeup_writer.close()
             self._inbox.wake()
 
     def _keep_connected(self) -> None:
         while not self._closing.is_set():
-            if not self._has_connected and (fault := dot_fault(self._login, self._name)):
-                raise RefusedError(f"broker {self._login.address}: {fault.reason}", fault)
             if self._trial:
-                self.passed_trial = isinstance(echo(self._login, *self._trial), Received)
+                self.passed_trial = echo_returns(self._login, *self._trial)
             with contextlib.closing(Connection(self._login, self._on_event)) as connection:
                 connection.open()
                 self._exchange(connection)
@@ -134,16 +143,16 @@ class Link:
             self._closing.wait(self._backoff.next_delay(seconds_connected))
 
     def _exchange(self, connection: Connection) -> None:
-        """Move messages until the connection breaks, or until the link is closed and flushed."""
+        """Moves messages until the connection breaks, or until the link is closed and flushed."""
         while not connection.ended and not self._closing.is_set():
             self._send_queued(connection)
-            connection.step(self._doorbell, self._login.keepalive / 10)
+            connection.step(self._wakeup_reader, self._login.keepalive / 10)
         deadline = time.monotonic() + _FLUSH_SECONDS
         while not connection.ended and self._connected_at and time.monotonic() < deadline:
             self._send_queued(connection)
             if not connection.busy:
                 return
-            connection.step(self._doorbell, 0.1)
+            connection.step(self._wakeup_reader, 0.1)
 
     def _send_queued(self, connection: Connection) -> None:
         while not connection.busy and (message := self._outbox.take()):
@@ -151,7 +160,7 @@ class Link:
 
     def _on_event(self, event: Connected | Received) -> None:
         if isinstance(event, Received):
-            self._backoff.hear(event.payload)
+            self._backoff.note_message(event.payload)
             self._inbox.put(event, len(event.topic) + len(event.payload))
             return
         if self._last_failure:
@@ -175,3 +184,82 @@ class Link:
             )
             self._inbox.put(failure)
         self._last_failure = failure
+
+
+class BoundedQueue(Generic[T]):
+    """A queue between two threads whose memory is bounded and whose writer never waits.
+
+    When it is full, the oldest message is dropped. The protocol asks again for what it misses.
+    """
+
+    def __init__(self, capacity_bytes: int) -> None:
+        self._room = capacity_bytes
+        self._items: deque[tuple[T, int]] = deque()
+        self._changed = threading.Condition()  # It is reentrant, so a signal handler may call `wake`.
+        self._woken = False
+
+    def put(self, item: T, size: int | None = None) -> bool:
+        """Adds an item, and returns whether the queue was empty. An item with no size is never dropped."""
+        cost = 0 if size is None else size + _ITEM_BYTES
+        with self._changed:
+            was_empty = not self._items
+            self._items.append((item, cost))
+            self._room -= cost
+            while self._room < 0:
+                oldest = next(index for index, (_, charged) in enumerate(self._items) if charged)
+                self._room += self._items[oldest][1]
+                del self._items[oldest]
+            self._changed.notify()
+        return was_empty
+
+    def take(self, timeout: float | None = 0) -> T | None:
+        """Returns the oldest item, or None after the timeout or a `wake`."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._items or self._woken, timeout)
+            if not self._items:
+                self._woken = False
+                return None
+            item, cost = self._items.popleft()
+            self._room += cost
+            return item
+
+    def wake(self) -> None:
+        with self._changed:
+            self._woken = True
+            self._changed.notify()
+
+    def clear(self) -> None:
+        with self._changed:
+            self._room += sum(cost for _, cost in self._items)
+            self._items.clear()
+
+
+def retry_delay(failures: int, rng: random.Random) -> float:
+    """Returns a delay that doubles with each failure, with jitter so that robots do not retry together."""
+    ceiling = min(_LONGEST_RETRY_SECONDS, _FIRST_RETRY_SECONDS * 2.0 ** min(failures, 32))
+    return rng.uniform(ceiling / 2, ceiling)
+
+
+class Backoff:
+    """The delays between attempts to connect, which start over after a connection that was of use.
+
+    A connection was of use if it lasted, or if it brought a message that the one before did not. A link that
+    is cut every few chunks still advances its transfer, so it must not wait ever longer. A link that only
+    receives the same messages again, because it is evicted or the same packet is refused, should.
+    """
+
+    def __init__(self) -> None:
+        self._rng, self._failures = random.Random(), 0
+        self._received: set[int] = set()
+        self._received_before: set[int] = set()
+
+    def note_message(self, payload: bytes) -> None:
+        if len(self._received) < _REMEMBERED_MESSAGES:
+            self._received.add(hash(payload))
+
+    def next_delay(self, seconds_connected: float) -> float:
+        if seconds_connected > _STABLE_SECONDS or self._received - self._received_before:
+            self._failures = 0
+        self._received, self._received_before = set(), self._received or self._received_before
+        self._failures += 1
+        return retry_delay(self._failures - 1, self._rng)

@@ -7,19 +7,26 @@ from urllib.parse import quote, unquote
 from shared.errors import InputError
 
 DEFAULT_FLEET = "default"
-_ROOT = "edgenavi"
-_MAX_QUOTED_LENGTH = 200  # Leaves room for a suffix within a file name's 255 bytes.
+_MAX_QUOTED_LENGTH = 200  # This leaves room for a suffix within a file name's 255 bytes.
 
 
-@lru_cache(maxsize=256)  # Each message asks for its fleet's and its robot's.
 def quote_name(name: str) -> str:
-    """The name as one topic level, file name or user name: no separator, wildcard or leading dot."""
+    """Returns the name as a file name or user name: percent-encoded, and with no leading dot.
+
+    Stored accounts and folders are found by this spelling, so it must not change.
+    """
     quoted = quote(name, safe="")
     return f"%2E{quoted[1:]}" if quoted.startswith(".") else quoted
 
 
+@lru_cache(maxsize=256)  # Every message needs the level of its fleet and of its robot.
+def _topic_level(name: str) -> str:
+    """Returns the name as one level of a topic. Dots are encoded too, since RabbitMQ reads one as a slash."""
+    return quote(name, safe="").replace(".", "%2E")
+
+
 def check_name(name: str) -> str:
-    """Return the name of a robot or a fleet, or say why it cannot be one."""
+    """Returns the name of a robot or a fleet, or raises an error that says why it cannot be one."""
     if not name.strip():
         raise InputError("a name cannot be empty")
     if not name.isprintable():
@@ -36,15 +43,9 @@ class Topics:
     def __post_init__(self) -> None:
         check_name(self.fleet)
 
-    @classmethod
-    def of(cls, topic: str) -> "Topics | None":
-        """The fleet's that this topic is among, or None if it is not ours."""
-        root, _, rest = topic.partition("/")
-        return cls(unquote(rest.partition("/")[0])) if root == _ROOT else None
-
     @property
     def announcement(self) -> str:
-        """From the coordinator to every robot, retained."""
+        """The topic of the coordinator's retained message to every robot."""
         return self._topic("run")
 
     @property
@@ -56,17 +57,17 @@ class Topics:
         return self._topic("down/+")
 
     def from_client(self, name: str) -> str:
-        return self._topic(f"up/{quote_name(name)}")
+        return self._topic(f"up/{_topic_level(name)}")
 
     def to_client(self, name: str) -> str:
-        return self._topic(f"down/{quote_name(name)}")
+        return self._topic(f"down/{_topic_level(name)}")
 
     def echo(self, username: str) -> str:
-        """Where an account may talk to itself, which tests a broker without touching the run."""
-        return self._topic(f"echo/{quote_name(username)}")
+        """Returns the topic on which an account can send to itself, to test a broker during a run."""
+        return self._topic(f"echo/{_topic_level(username)}")
 
     def sender(self, topic: str) -> str | None:
-        """Whose upward topic this is. Only one spelling counts, so no robot has two."""
+        """Returns the robot that sends on this topic, or None. Only one spelling of a name counts."""
         try:
             name = check_name(unquote(topic.rpartition("/")[2]))
         except InputError:
@@ -74,4 +75,4 @@ class Topics:
         return name if topic == self.from_client(name) else None
 
     def _topic(self, rest: str) -> str:
-        return f"{_ROOT}/{quote_name(self.fleet)}/{rest}"
+        return f"edgenavi/{_topic_level(self.fleet)}/{rest}"

@@ -1,4 +1,4 @@
-"""What a key holder hands out: its public file for the coordinator, and a secret one for each robot."""
+"""The files from a key holder: a public one for the coordinator, and a secret one for each robot."""
 
 from pathlib import Path
 from typing import Annotated
@@ -20,12 +20,12 @@ Secret = Annotated[bytes, Meta(min_length=32, max_length=32)]
 class KeyHolderFile(Struct, frozen=True, kw_only=True):
     version: int
     key: PublicKey
-    floor: Protection
-    signing_key: Secret | None = None  # of one admitted robot
+    floor: Protection  # the least that the key holder and its robots accept
+    signing_key: Secret | None = None  # an admitted robot's own; None in the public file
 
 
 def keyholder_name(key: str) -> str:
-    """What it goes by on the broker and in `status`."""
+    """Returns the name that a key holder has on the broker and in `status`."""
     return f"keyholder-{key[:8]}"
 
 

@@ -1,4 +1,4 @@
-"""Masks and noise, as integers that wrap. Neither depends on the run's seed, which is public."""
+"""Masks and noise, as integers that wrap around. Neither depends on the run's seed, which is public."""
 
 import secrets
 from typing import Any
@@ -12,8 +12,8 @@ Integers = NDArray[np.signedinteger[Any]]
 
 
 def layer_mask(seed: bytes, layer: Layer, terms: Terms) -> Integers:
-    """AES-256 in counter mode. Each layer has its own key, so one's mask says nothing of another's."""
-    # A coordinator makes no masks, and would grow by a tenth for loading these.
+    """Returns a layer's mask, from AES-256 in counter mode. Each layer has its own key from the seed."""
+    # These are imported late, because a coordinator makes no masks and can save their memory.
     from cryptography.hazmat.primitives import ciphers, hashes
     from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
@@ -23,11 +23,12 @@ def layer_mask(seed: bytes, layer: Layer, terms: Terms) -> Integers:
 
 
 def layer_noise(layer: Layer, terms: Terms) -> Integers:
-    """Gaussian noise from the system's randomness, rounded.
+    """Returns rounded Gaussian noise for a layer, drawn from the system's randomness.
 
     Added to a sum of integers, it gives the Gaussian mechanism's output, rounded. That mechanism's guarantee
-    therefore holds, and no low bits of a float are left to give the sum away. Nor may the noise skip an
-    integer, so both tails come from draws near zero, where floats are dense, and a draw has 128 bits.
+    therefore holds, and no low bits of a float are left to give the sum away. The noise must also be able
+    to take every integer, so each draw has 128 bits, and both tails come from draws near zero, where floats
+    are dense.
     """
     if not layer.sigma:
         return np.zeros(layer.size, terms.dtype)

@@ -1,4 +1,4 @@
-"""What the coordinator asks of a key holder, and the answer. Each travels as a blob."""
+"""The coordinator's request to a key holder, and the response. Each is transferred as a blob."""
 
 from typing import Annotated
 
@@ -13,7 +13,10 @@ MAX_REQUEST_BYTES = 2**26  # the seals of over 200,000 robots
 
 
 class Request(Struct, frozen=True, kw_only=True):
-    """A trial gets the same objections, but no masks, so it does not use up the round's one sum."""
+    """A request for the sum of the masks whose seeds are in `seals`.
+
+    A trial is checked in the same way but gets no masks, so it does not use up the round's one sum.
+    """
 
     terms: Terms
     seals: tuple[Seal, ...]
@@ -23,8 +26,8 @@ class Request(Struct, frozen=True, kw_only=True):
 class Response(Struct, frozen=True, kw_only=True):
     refusal: Annotated[str, Meta(max_length=300)] = ""
     is_spent: bool = False  # the refusal is that this round has had its sum
-    rejected: dict[int, Annotated[str, Meta(max_length=100)]] = {}  # by place among the seals, with why
-    senders: dict[str, Annotated[int, Meta(ge=1, le=2**31)]] = {}  # of each layer that has enough of them
+    rejected: dict[int, Annotated[str, Meta(max_length=100)]] = {}  # the reason, by index among the seals
+    senders: dict[str, Annotated[int, Meta(ge=1, le=2**31)]] = {}  # by layer, if it has enough senders
 
 
 _REQUEST, _RESPONSE = msgspec.json.Decoder(Request), msgspec.json.Decoder(Response)
@@ -39,7 +42,11 @@ def parse_request(blob: bytes) -> Request:
 
 
 def encode_response(response: Response, masks: bytes = b"") -> bytes:
-    """`masks` lies like an update: the sum of the masks less noise, or zeros for a layer held back."""
+    """Returns the response as a blob.
+
+    `masks` is laid out like an update. It has the sum of the masks minus noise, or zeros for a layer that too
+    few robots sent.
+    """
     return join_frame(response, masks)
 
 

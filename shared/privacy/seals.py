@@ -1,4 +1,4 @@
-"""A mask's seed on its way through the coordinator: sealed by HPKE (RFC 9180), and signed with Ed25519."""
+"""Seals a mask's seed for a key holder, with HPKE (RFC 9180) and an Ed25519 signature, and unseals it."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Contents(NamedTuple):
 
 
 def seal(contents: Contents, terms: Terms, keyholder: str, signing_key: bytes) -> Seal:
-    """Its length does not depend on the layers that are shared."""
+    """Returns a seal that only this key holder can open. Its length does not show which layers are shared."""
     robot = robot_key(signing_key)
     plain = contents.seed + bytes(layer.name in contents.layers for layer in terms.layers)
     context = terms.digest() + robot

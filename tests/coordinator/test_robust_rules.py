@@ -6,7 +6,7 @@ from scipy.stats import trim_mean
 
 from coordinator.aggregation.rule import Update, find_rule
 from coordinator.aggregation.rules import trimmed_mean
-from coordinator.aggregation.weighting import capped_weights
+from coordinator.aggregation.rules.clipped_mean import capped_weights
 from shared.protocol.codec import Encoded, encode
 from shared.settings.schema import FederationSettings
 from tests.coordinator.test_aggregation import lists, tensors
@@ -37,7 +37,6 @@ def honest(count=12, agreement=0.5, factors=(), seed=0):
         ([100, 6, 140, 120], [100, 6, 140, 120]),
         ([100, 9000, 80, 9000], [100, 150, 80, 150]),
         ([1, 1, 5], [1, 1, 1]),
-        ([6, 20_000], [6, 10_000]),
         ([20_000] * 3, [10_000] * 3),
     ],
 )
@@ -74,7 +73,7 @@ def test_an_update_against_the_rest_gets_no_weight_whatever_it_claims(count, fac
     np.testing.assert_allclose(delta["a.w"], aggregate("mean", deltas[1:]).delta["a.w"], atol=1e-3)
 
 
-def test_large_updates_do_not_vouch_for_each_other():
+def test_large_updates_do_not_count_as_agreeing_with_each_other():
     deltas = honest(5, factors={0: -3})
     assert list(aggregate("clipped-mean", [deltas[0], *deltas], {0: 1000, 1: 1000}).notes) == ["0", "1"]
 
@@ -95,7 +94,7 @@ def test_a_large_update_that_stood_out_counts_again_once_it_agrees(size, follows
     ("size", "claim", "counts"), [(1.9, 100, True), (2.3, 100, False), (2.6, 500, True), (3.3, 1000, False)]
 )
 @pytest.mark.parametrize("was_noted", [False, True])
-def test_a_slight_disagreement_is_not_held_against_a_house_that_is_merely_bigger(
+def test_a_slight_disagreement_is_not_held_against_a_site_that_is_merely_bigger(
     size, claim, counts, was_noted
 ):
     *rest, own = np.eye(6, dtype=np.float32)
@@ -106,13 +105,13 @@ def test_a_slight_disagreement_is_not_held_against_a_house_that_is_merely_bigger
 
 @pytest.mark.parametrize("rule", ROBUST)
 @pytest.mark.parametrize("agreement", [0.2, 0.5])
-def test_honest_houses_of_any_size_are_not_named(rule, agreement):
+def test_honest_sites_of_any_size_are_not_named(rule, agreement):
     deltas = honest(agreement=agreement, factors={0: 3.7, 1: 0.1, 2: 0})
     assert not aggregate(rule, deltas, {0: 1000, 1: 5}).notes
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 6])
-def test_honest_houses_that_balance_each_other_at_their_optimum_are_not_named(count):
+def test_honest_sites_that_balance_each_other_at_their_optimum_are_not_named(count):
     rows = np.array([delta["a.w"] for delta in honest(count)])
     assert not aggregate("clipped-mean", [{"a.w": row} for row in rows - rows.mean(0)]).notes
 
@@ -122,6 +121,11 @@ def test_a_cohort_with_no_majority_gets_the_plain_mean(count):
     deltas = honest(count, factors={0: 9})
     found, plain = (aggregate(rule, deltas, {0: 900}).delta["a.w"] for rule in ("clipped-mean", "mean"))
     np.testing.assert_array_equal(found, plain)
+
+
+def test_in_a_cohort_of_two_only_max_episodes_caps_a_claim():
+    delta, _ = aggregate("clipped-mean", [tensors(a_w=[0]), tensors(a_w=[1])], {0: 6, 1: 20_000})
+    assert lists(delta) == {"a.w": [10_000 / 10_006]}
 
 
 @pytest.mark.parametrize("rule", ROBUST)

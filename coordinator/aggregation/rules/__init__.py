@@ -1,1 +1,1 @@
-"""One rule a module, which `federation.aggregation` names. Its function `aggregate` is a `Rule`."""
+"""The aggregation rules. `federation.aggregation` names a module here, whose `aggregate` is a `Rule`."""

@@ -5,12 +5,14 @@ out altogether.
 """
 
 from collections.abc import Sequence
+from statistics import median_low
 
 from coordinator.aggregation.rule import Aggregate, Update
 from coordinator.aggregation.rules import mean
-from coordinator.aggregation.screening import Cohort
-from coordinator.aggregation.weighting import SMALLEST_COHORT, capped_weights
+from coordinator.aggregation.screening import SMALLEST_COHORT, Cohort
 from shared.settings.schema import FederationSettings
+
+_MAX_WEIGHT = 1.5  # times the median
 
 
 def aggregate(updates: Sequence[Update], settings: FederationSettings) -> Aggregate:
@@ -25,3 +27,12 @@ def aggregate(updates: Sequence[Update], settings: FederationSettings) -> Aggreg
         if bounded := means.add(cohort.clipped(update), weight, update.discount):
             notes[update.client] = "; ".join(bounded)
     return Aggregate(means.take(), notes)
+
+
+def capped_weights(episodes: Sequence[int], settings: FederationSettings) -> list[int]:
+    """Returns the claimed episode counts, capped near their median.
+
+    Dishonest robots cannot raise that cap as long as they make up at most half of the cohort.
+    """
+    cap = min(int(_MAX_WEIGHT * median_low(episodes)), settings.max_episodes)
+    return [min(claimed, cap) for claimed in episodes]

@@ -20,7 +20,7 @@ def aggregate(updates: Sequence[Update], settings: FederationSettings) -> Aggreg
 
 
 class LayerMeans:
-    """Each layer's mean delta over those who sent it, weighted by episodes. It holds one model."""
+    """A running mean of each layer's deltas, weighted by episodes. It takes the memory of one model."""
 
     def __init__(self, limits: FederationSettings) -> None:
         self._limits = limits
@@ -28,7 +28,7 @@ class LayerMeans:
         self._episodes: Counter[str] = Counter()
 
     def add(self, delta: Mapping[str, Floats], episodes: int, discount: float = 1.0) -> list[str]:
-        """Returns what had to be bounded, in words. The delta's arrays are used up."""
+        """Adds a delta, overwriting its arrays, and returns a phrase for each limit that was applied."""
         weight = min(episodes, self._limits.max_episodes)
         bounded = [f"its episode count was cut to {weight}"] if weight < episodes else []
         for layer in layers_of(delta):
@@ -41,7 +41,7 @@ class LayerMeans:
         return bounded
 
     def take(self) -> Weights:
-        """The means. A layer that nobody sent is absent."""
+        """Returns the means and starts again. A layer that nobody sent is absent."""
         means, self._sums = self._sums, {}
         for name, total in means.items():
             total /= np.float32(self._episodes[layer_of(name)])

@@ -1,6 +1,7 @@
-"""Each coordinate's mean without its lowest and highest quarter. Every robot weighs the same.
+"""The trimmed mean, which is each coordinate's mean without its lowest and highest quarter.
 
-It holds two models and `MAX_VALUES`, whatever the cohort: a tensor that needs more is read for each slice.
+Every robot weighs the same. The memory used is that of two models and `MAX_VALUES` numbers, whatever the size
+of the cohort. A tensor that needs more is done in slices, and is read again for each.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ MAX_VALUES = 2**24
 
 
 def aggregate(updates: Sequence[Update], settings: FederationSettings) -> Aggregate:
-    notes = Cohort(updates).outliers()  # only to name them
+    notes = Cohort(updates).outliers()  # Outliers are named, but they are not left out.
     names = dict.fromkeys(name for update in updates for name in update.delta)
     delta = {name: _trimmed_mean(name, [u for u in updates if name in u.delta]) for name in names}
     # Nothing is trimmed from a layer that one or two robots sent, so `max_delta_rms` is its only bound.

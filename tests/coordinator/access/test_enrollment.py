@@ -44,7 +44,7 @@ def test_the_authority_is_remembered_and_its_key_stays_behind(tmp_path, folder):
 
 
 @pytest.mark.parametrize(
-    ("slip", "message"),
+    ("mistake", "message"),
     [
         (lambda run: enroll(run, "hall"), "enrolled already"),
         (lambda run: enroll(run, "porch", fleet="south"), "in fleet 'default'"),
@@ -52,10 +52,10 @@ def test_the_authority_is_remembered_and_its_key_stays_behind(tmp_path, folder):
         (lambda run: revoke(run, "hal"), "did you mean 'hall'"),
     ],
 )
-def test_a_slip_is_refused_and_changes_nothing(tmp_path, folder, slip, message):
+def test_a_mistake_is_refused_and_changes_nothing(tmp_path, folder, mistake, message):
     before = folder.accounts.read_bytes()
     with pytest.raises(InputError, match=message):
-        slip(tmp_path)
+        mistake(tmp_path)
     assert folder.accounts.read_bytes() == before
     assert admitted(tmp_path, folder.robot("hall"))
 
@@ -124,7 +124,7 @@ def test_the_stored_sample_of_version_1_opens():
         "kitchne-1",
     ],
 )
-def test_a_look_alike_name_is_enrolled_with_a_warning(tmp_path, caplog, name):
+def test_a_confusable_name_is_enrolled_with_a_warning(tmp_path, caplog, name):
     enroll(tmp_path, "kitchen-1")
     enroll(tmp_path, name)
     assert f"{name!a} looks like 'kitchen-1'" in caplog.text

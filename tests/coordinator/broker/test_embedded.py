@@ -5,8 +5,8 @@ import socket
 import pytest
 from paho.mqtt import publish
 
+from coordinator.access.roster import Roster
 from coordinator.broker.embedded import embedded_broker
-from coordinator.broker.gate import Gate
 from shared.errors import BrokerError, InputError
 from shared.mqtt.link import Received
 from tests.links import connected, next_event
@@ -43,11 +43,12 @@ def test_it_refuses_to_listen_beyond_loopback_without_accounts():
         pass
 
 
-@pytest.mark.parametrize("leave", [{"allow_anonymous": True}, {"gate": Gate()}])
-def test_it_listens_beyond_loopback_with_accounts_or_when_told_to(monkeypatch, leave):
+@pytest.mark.parametrize("has_accounts", [False, True])
+def test_it_listens_beyond_loopback_with_accounts_or_when_told_to(monkeypatch, tmp_path, has_accounts):
     asked, stand_in = [], socket.create_server(("127.0.0.1", 0))
     monkeypatch.setattr(socket, "create_server", lambda place, **_: asked.append(place) or stand_in)
-    with embedded_broker("0.0.0.0", **leave):
+    options = {"roster": Roster(tmp_path)} if has_accounts else {"allow_anonymous": True}
+    with embedded_broker("0.0.0.0", **options):
         assert asked == [("0.0.0.0", 0)]
 
 

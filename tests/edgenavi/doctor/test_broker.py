@@ -10,8 +10,7 @@ from coordinator.access.accounts import AccessFolder
 from coordinator.access.enrollment import enroll
 from coordinator.access.serving import open_broker
 from coordinator.broker.embedded import embedded_broker
-from coordinator.broker.relay import Relay
-from edgenavi.doctor import echoes
+from coordinator.broker.patched_amqtt import PatchedBroker
 from edgenavi.doctor.broker import check_broker
 from shared.mqtt.address import Address
 from shared.mqtt.connection import Connection
@@ -90,7 +89,7 @@ def test_a_wrong_password_and_another_fleet_are_told_apart(site):
 def test_a_limit_that_chunks_can_shrink_to_is_named_and_a_smaller_one_is_a_fault(
     tmp_path, monkeypatch, limit
 ):
-    monkeypatch.setattr(echoes, "_GRACE_SECONDS", 0.1)
+    monkeypatch.setattr("edgenavi.doctor.broker._GRACE_SECONDS", 0.1)
     with Mosquitto(tmp_path, f"{limit} 40000") as broker:
         findings = check_broker(Address.parse(broker.url), Credentials(), "default", 60)
     assert [finding.ok for finding in findings] == [True] * 6
@@ -138,7 +137,7 @@ def test_the_command_names_the_fault_and_never_the_password(cli, site, tmp_path)
 def test_a_broker_without_retained_messages_fails_whether_it_hangs_up_or_forgets(tmp_path, monkeypatch):
     with Mosquitto(tmp_path, "retain_available false") as broker:
         assert fault(broker.url).startswith("retained: the broker does not take")
-    monkeypatch.setattr(Relay, "retain_message", AsyncMock())
+    monkeypatch.setattr(PatchedBroker, "retain_message", AsyncMock())
     with embedded_broker() as address:
         assert fault(address, seconds=5).startswith("retained: a retained message did not reach")
 

@@ -3,8 +3,7 @@ import os
 
 import pytest
 
-from edgenavi.doctor import extras
-from edgenavi.doctor.runtime import check_runtime
+from edgenavi.doctor.installation import check_extras, check_runtime
 from edgenavi.doctor.simulators import check_in_subprocess
 
 
@@ -20,17 +19,27 @@ from edgenavi.doctor.simulators import check_in_subprocess
 def test_a_probe_is_reported_however_it_ends(tmp_path, monkeypatch, body, ok, detail):
     source = f"import os\nfrom shared.errors import MissingError\ndef probe(): {body}"
     (tmp_path / "stand_in.py").write_text(source)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     finding = check_in_subprocess("sim", "stand_in")
     assert finding.ok == ok
     assert finding.detail.startswith(detail)
 
 
 def test_an_absent_extra_names_its_install_command(monkeypatch):
-    monkeypatch.setattr(extras.metadata, "requires", lambda _: ["numpy", "not-here>=1; extra == 'plot'"])
-    [finding] = extras.check_extras()
+    monkeypatch.setattr("importlib.metadata.requires", lambda _: ["numpy", "not-here>=1; extra == 'plot'"])
+    [finding] = check_extras()
     assert not finding.ok
     assert 'pip install ".[plot]"' in finding.detail
+
+
+def test_each_extra_is_judged_by_its_own_packages(monkeypatch):
+    wanted = ["dp-accounting>=0.6; extra == 'privacy'", "networkx>=3.2; extra == 'site'"]
+    wanted += [f"{name}; extra == 'survey'" for name in ("networkx>=3.2", "not-here>=0.11")]
+    monkeypatch.setattr("importlib.metadata.requires", lambda _: wanted)
+    privacy, site, survey = check_extras()
+    assert privacy.ok and privacy.detail.startswith("dp-accounting ")
+    assert site.ok and not survey.ok
+    assert survey.detail.startswith('lacks not-here: run `pip install ".[survey]"`')
 
 
 def test_the_command_lists_extras_and_simulators(cli):
@@ -48,7 +57,7 @@ def test_the_command_lists_extras_and_simulators(cli):
 )
 def test_a_broken_onnx_runtime_is_found(tmp_path, monkeypatch, source, detail):
     (tmp_path / "onnxruntime.py").write_text(source)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     finding = check_runtime()
     assert not finding.ok
     assert detail in finding.detail

@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import socket
+import threading
 import time
 
 import psutil
@@ -12,10 +13,9 @@ import pytest
 from coordinator.broker.embedded import embedded_broker
 from shared.mqtt import link as link_module
 from shared.mqtt.address import Address
-from shared.mqtt.backoff import Backoff, retry_delay
 from shared.mqtt.credentials import Credentials
 from shared.mqtt.events import RefusedError
-from shared.mqtt.link import Connected, Disconnected, Link, Received
+from shared.mqtt.link import Backoff, BoundedQueue, Connected, Disconnected, Link, Received, retry_delay
 from tests.brokers import Mosquitto, free_port, wait_until
 from tests.certificates import Authority
 from tests.links import connected, next_event, payloads_until
@@ -96,7 +96,7 @@ def test_it_waits_for_a_broker_that_starts_later_and_survives_its_restart():
                 assert link.receive(60) == Received("t", b"hello")
 
 
-def test_a_broker_that_falls_silent_is_noticed_and_dialled_again(tmp_path):
+def test_a_broker_that_falls_silent_is_noticed_and_connected_to_again(tmp_path):
     with Mosquitto(tmp_path) as broker, connected(broker.url, "t", keepalive=1) as link:
         with frozen(broker):
             assert next_event(link, Disconnected).reason == "it stopped answering"
@@ -109,7 +109,7 @@ def test_publishing_into_a_stalled_connection_neither_waits_nor_fills_memory(tmp
         with frozen(broker):
             for number in range(4000):  # 400 MB
                 link.publish("t", CHUNK + bytes([number % 256]))
-            assert psutil.Process().memory_info().rss - before < 2 * link_module.MAILBOX_BYTES
+            assert psutil.Process().memory_info().rss - before < 2 * link_module.QUEUE_BYTES
             link.publish("last", b"newest")
         assert next_event(link, Received).payload == b"newest"
 
@@ -126,7 +126,7 @@ def test_short_connections_are_retried_ever_later_unless_they_bring_something_ne
     backoff = Backoff()
 
     def delay_after(payload):
-        backoff.hear(payload)
+        backoff.note_message(payload)
         return backoff.next_delay(seconds_connected=0.1)
 
     assert [delay_after(b"the same") for _ in range(8)][-1] >= 15
@@ -140,15 +140,15 @@ def test_retry_delays_double_up_to_a_ceiling_and_differ_between_robots():
         assert ceiling / 2 <= min(delays) < 0.6 * ceiling < 0.9 * ceiling < max(delays) <= ceiling
 
 
-def test_a_port_that_keeps_hanging_up_is_dialled_ever_more_rarely_and_reported_once():
-    dialled = []
+def test_a_port_that_keeps_hanging_up_is_tried_ever_more_rarely_and_reported_once():
+    attempts = []
     with socket.create_server(("127.0.0.1", 0)) as server:
         with Link(Address(*server.getsockname()), Credentials(), name="r", subscriptions=[]) as link:
             for _ in range(4):
                 with server.accept()[0]:
-                    dialled.append(time.monotonic())
+                    attempts.append(time.monotonic())
         assert [type(event) for event in iter(lambda: link.receive(0), None)] == [Disconnected]
-    gaps = [later - earlier for earlier, later in itertools.pairwise(dialled)]
+    gaps = [later - earlier for earlier, later in itertools.pairwise(attempts)]
     assert all(gap >= least for gap, least in zip(gaps, [0.125, 0.25, 0.5], strict=True))  # Load only adds.
 
 
@@ -177,7 +177,7 @@ def test_an_untrusted_certificate_is_final_at_first_but_waited_out_once_the_link
     credentials = Credentials(ca_file=str(authority.cert))
     with (
         Mosquitto(tmp_path, authority.mosquitto_config()) as broker,
-        connected(broker.url, credentials=credentials) as veteran,
+        connected(broker.url, credentials=credentials) as established,
     ):
 
         def restart_as(name):
@@ -188,6 +188,29 @@ def test_an_untrusted_certificate_is_final_at_first_but_waited_out_once_the_link
         restart_as("DNS:portal.invalid")
         with pytest.raises(RefusedError, match="not trusted"), connected(broker.url, credentials=credentials):
             pass
-        wait_until(lambda: next_event(veteran, Disconnected).fault == "tls")
+        wait_until(lambda: next_event(established, Disconnected).fault == "tls")
         restart_as("IP:127.0.0.1")
-        assert next_event(veteran, Connected)
+        assert next_event(established, Connected)
+
+
+def test_a_full_queue_drops_the_oldest_messages_and_no_item_without_a_size():
+    queue = BoundedQueue(35_000)
+    queue.put("connected")
+    for number in range(10):
+        queue.put(number, 10_000)
+    assert list(iter(queue.take, None)) == ["connected", 7, 8, 9]
+
+
+def test_empty_messages_fill_a_queue_too():
+    queue = BoundedQueue(10_000)
+    for number in range(1000):
+        queue.put(number, 0)
+    assert 0 < len(list(iter(queue.take, None))) < 100
+
+
+def test_a_wake_ends_a_wait_whether_it_comes_before_or_during_it():
+    queue = BoundedQueue(1)
+    queue.wake()
+    assert queue.take(None) is None
+    threading.Timer(0.05, queue.wake).start()
+    assert queue.take(None) is None

@@ -1,4 +1,4 @@
-"""What brokers other than a plain Mosquitto ask of a link: WebSockets, fixed ids, names without dots."""
+"""What brokers other than a plain Mosquitto ask of a link: WebSockets, fixed ids, topics without dots."""
 
 import os
 import ssl
@@ -6,10 +6,9 @@ import ssl
 import pytest
 
 from coordinator.broker.embedded import embedded_broker
-from coordinator.broker.gate import Gate
-from coordinator.broker.relay import Relay
+from coordinator.broker.patched_amqtt import PatchedBroker
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.events import Disconnected, RefusedError
+from shared.mqtt.events import Disconnected, Received, RefusedError
 from shared.mqtt.topics import Topics
 from tests.brokers import Mosquitto, free_port, wait_until
 from tests.certificates import Authority
@@ -60,52 +59,19 @@ def test_a_certificate_that_only_python_313_refuses_is_explained(tmp_path, monke
         pass
 
 
-def join(url, name, fleet="default"):
-    topics = Topics(fleet)
-    will = topics.from_client(name), b"gone"
-    with connected(url, topics.announcement, topics.to_client(name), name=name, will=will) as link:
-        link.publish(topics.to_client(name), b"hello")
-        assert payloads_until(link, b"hello") == []
-
-
-def assert_only_dots_are_refused(url, verb):
-    join(url, "robot-1")
-    for name, fleet in (("robot.1", "default"), ("robot-1", "site.north")):
-        with pytest.raises(RefusedError, match=f"it {verb} a topic with a dot"):
-            join(url, name, fleet)
-
-
-def test_a_dot_keeps_its_released_spelling_and_works_where_it_can_even_without_an_echo_topic(tmp_path):
-    class NoEcho(Gate):
-        def may_read(self, username, topic):
-            return "/echo/" not in topic
-
-    assert Topics("a.b").from_client("c.d") == "edgenavi/a.b/up/c.d"
-    with Mosquitto(tmp_path) as mosquitto, embedded_broker(gate=NoEcho()) as embedded:
-        for url in (mosquitto.url, embedded):
-            join(url, "robot.1", "site.north")
-
-
-def test_a_broker_that_takes_a_dot_for_a_slash_as_rabbitmq_does_is_refused_at_once(monkeypatch):
-    subscribe, broadcast = Relay.add_subscription, Relay._broadcast_message
+def test_a_broker_that_takes_a_dot_for_a_slash_as_rabbitmq_does_carries_names_with_dots(monkeypatch):
+    subscribe, broadcast = PatchedBroker.add_subscription, PatchedBroker._broadcast_message
     monkeypatch.setattr(
-        Relay,
+        PatchedBroker,
         "add_subscription",
         lambda self, asked, who: subscribe(self, (asked[0].replace(".", "/"), 0), who),
     )
     monkeypatch.setattr(
-        Relay,
+        PatchedBroker,
         "_broadcast_message",
         lambda self, who, topic, *rest: broadcast(self, who, topic.replace(".", "/"), *rest),
     )
-    with embedded_broker() as address:
-        assert_only_dots_are_refused(address, "splits")
-
-
-def test_a_broker_that_forbids_a_dot_as_nats_29_does_is_refused_at_once():
-    class NoDots(Gate):
-        def may_read(self, username, topic):
-            return "." not in topic
-
-    with embedded_broker(gate=NoDots()) as address:
-        assert_only_dots_are_refused(address, "refuses")
+    topics = Topics("site.north")
+    with embedded_broker() as address, connected(address, topics.from_any_client) as link:
+        link.publish(topics.from_client("robot.1"), b"hello")
+        assert topics.sender(next_event(link, Received).topic) == "robot.1"

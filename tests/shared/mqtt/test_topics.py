@@ -16,12 +16,19 @@ def test_any_name_is_one_plain_level_and_comes_back_whole(name):
     topic = topics.from_client(name)
     assert topics.sender(topic) == name
     assert topic.count("/") == 3
+    assert "." not in topic + topics.to_client(name) + topics.echo(name) + topics.announcement
     assert not set(quote_name(name)) & set("+#/\\:@$ ")
     assert not quote_name(name).startswith(".")
 
 
+def test_a_dot_is_encoded_in_topics_but_kept_in_user_names_and_in_the_limit_on_length():
+    assert Topics("a.b").from_client("c.d") == "edgenavi/a%2Eb/up/c%2Ed"
+    assert quote_name("c.d") == "c.d"
+    assert check_name("a." * 100) == "a." * 100
+
+
 @pytest.mark.parametrize(
-    "tail", ["f/down/a", "g/up/a", "f/up/%61", "f/up/", "f/up/a/b", "f/up/%0A", "f/up/%FF"]
+    "tail", ["f/down/a", "g/up/a", "f/up/%61", "f/up/a.b", "f/up/", "f/up/a/b", "f/up/%0A", "f/up/%FF"]
 )
 def test_other_topics_and_other_spellings_have_no_sender(tail):
     assert Topics("f").sender(f"edgenavi/{tail}") is None

@@ -10,7 +10,7 @@ def test_one_turn_costs_what_balle_and_wangs_calibration_says():
     assert epsilon_of(rho_of_turn(2 * 3.730631634944469), 1e-5) == pytest.approx(1, abs=1e-6)
 
 
-def test_turns_compose_as_a_numerical_accountant_finds_for_replacing_one_home():
+def test_turns_compose_as_a_numerical_accountant_finds_for_replacing_one_site():
     accountant = PLDAccountant(NeighboringRelation.REPLACE_ONE, value_discretization_interval=1e-3)
     expected = accountant.compose(GaussianDpEvent(4.0), 10).get_epsilon(DELTA)
     assert epsilon_after(4.0, 10) == pytest.approx(expected, rel=1e-3)
