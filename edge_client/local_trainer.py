@@ -41,7 +41,7 @@ class LocalTrainer:
         agent, method = agent_for(settings), self._method or robot_method(settings.method)
         if {name: values.shape for name, values in turn.global_weights.items()} != agent.tensor_shapes():
             raise InputError("the run's weights do not have the shapes that its settings describe")
-        dataset = self._dataset(agent)
+        dataset = self._dataset(agent, settings)
         local = dataset.private_weights(
             {name: w for name, w in private.weights.items() if layer_of(name) in agent.private_layers}
         )
@@ -72,9 +72,9 @@ class LocalTrainer:
         )
         return Trained(kept, len(start.examples), loss)
 
-    def _dataset(self, agent: Agent[Any]) -> Dataset[Any]:
-        episodes, houses = self._source(agent.settings)
-        origin = (agent.settings, list(episodes), [id(house) for house in houses.values()])
+    def _dataset(self, agent: Agent[Any], settings: Settings) -> Dataset[Any]:
+        episodes, houses = self._source(settings)
+        origin = (settings, list(episodes), [id(house) for house in houses.values()])
         if origin != self._prepared_from:
             self._prepared, self._prepared_from = agent.dataset(houses, episodes), origin
         return self._prepared

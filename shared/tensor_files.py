@@ -11,10 +11,11 @@ import safetensors
 from numpy.typing import NDArray
 
 from shared.errors import StorageError
-from shared.protocol.capabilities import NEWEST_VERSION
 from shared.storage import write_atomically
 
 Tensors = dict[str, NDArray[Any]]
+
+MODEL_VERSION = 1  # of a file that holds a model's tensors and nothing else
 
 
 def write_tensors(
@@ -22,7 +23,7 @@ def write_tensors(
     tensors: Mapping[str, NDArray[Any]],
     header: str = "{}",
     *,
-    version: int = 1,
+    version: int = MODEL_VERSION,
     mode: int = 0o666,
 ) -> None:
     arrays = {name: np.asarray(t, t.dtype.newbyteorder("<"), order="C") for name, t in tensors.items()}
@@ -33,12 +34,12 @@ def write_tensors(
     write_atomically(path, _safetensors_header(widest_first, metadata), *data, mode=mode)
 
 
-def read_tensors(path: Path, remedy: str) -> tuple[Tensors, str]:
-    """The tensors, sorted by name, and the header. `remedy` says what to do about a damaged file."""
+def read_tensors(path: Path, remedy: str, newest: int = MODEL_VERSION) -> tuple[Tensors, str]:
+    """Returns the tensors, sorted by name, and the header. `remedy` says what to do about a damaged file."""
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
-            check_version(path, int(metadata["version"]), NEWEST_VERSION)
+            check_version(path, int(metadata["version"]), newest)
             tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
         if metadata["crc32"] == _checksum(tensors, metadata["header"]):
             return tensors, metadata["header"]

@@ -1,5 +1,6 @@
 """JSON files that carry the version of their format."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,11 +15,16 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def read_versioned(path: Path, kind: type[T], newest: int, remedy: str) -> T:
-    """The version is read first, so that a newer file is called newer and not damaged."""
+def read_versioned(
+    path: Path, kind: type[T], newest: int, remedy: str, migrate: Callable[[bytes], bytes] = bytes
+) -> T:
+    """Returns the file's content. `remedy` says what to do about a damaged file.
+
+    The version is checked first, so that a newer file is called newer and not damaged.
+    """
     text = path.read_bytes()
     try:
         check_version(path, msgspec.json.decode(text, type=_Versioned).version, newest)
-        return msgspec.json.decode(text, type=kind)
+        return msgspec.json.decode(migrate(text), type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise damaged(path, str(error), remedy) from None

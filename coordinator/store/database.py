@@ -3,8 +3,7 @@
 import os
 import re
 import sqlite3
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -13,10 +12,12 @@ import msgspec
 
 from coordinator.records import Client, Heartbeat, Progress, RoundRecord, Verdict
 from shared.errors import InputError, StorageError
-from shared.protocol.capabilities import NEWEST_VERSION, format_of
+from shared.migrations import migrate_record
+from shared.settings.choices import as_record
 from shared.tensor_files import check_version, damaged
 
 FILE_NAME = "run.sqlite"
+VERSION = 2
 
 # Each row holds one record as JSON, so that a later release can add fields.
 _SCHEMA = """
@@ -59,20 +60,19 @@ class Database:
             raise damaged(self._path, " ".join(finding.split()), _REMEDY)
 
     def progress(self) -> Progress:
-        for _, progress in self._read("run", Progress, "WHERE key = 'progress'"):
+        for _, progress in self._read("run", Progress, "WHERE key = 'progress'", migrate_record):
             return progress
         raise damaged(self._path, "it holds no run", _REMEDY)
 
     def put_progress(self, progress: Progress) -> None:
-        self._write("run", [("progress", progress)])
+        self._write("run", [("progress", as_record(progress))])
 
     def heartbeat(self) -> Heartbeat | None:
         """None if no coordinator has served the run since version 1, or the last one has ended."""
         return self._value("heartbeat", Heartbeat)
 
     def put_heartbeat(self, heartbeat: Heartbeat | None) -> None:
-        # Version 1 reads the time of day.
-        self._write("run", [("heartbeat", heartbeat), ("served_at", time.time() if heartbeat else 0.0)])
+        self._write("run", [("heartbeat", heartbeat)])
 
     def rollback(self) -> int | None:
         """The round whose model the operator waits to have brought back."""
@@ -130,10 +130,12 @@ class Database:
         rows = self._read("run", kind, f"WHERE key = '{key}' AND record != 'null'")
         return rows[0][1] if rows else None
 
-    def _read(self, table: str, kind: type[Record], clause: str = "") -> list[tuple[str, Record]]:
+    def _read(
+        self, table: str, kind: type[Record], clause: str = "", migrate: Callable[[str], str | bytes] = str
+    ) -> list[tuple[str, Record]]:
         rows = self._connection.execute(f"SELECT key, record FROM {table} {clause}")
         try:
-            return [(key, msgspec.json.decode(record, type=kind)) for key, record in rows]
+            return [(key, msgspec.json.decode(migrate(record), type=kind)) for key, record in rows]
         except (msgspec.DecodeError, TypeError) as error:
             raise damaged(self._path, f"a record of {table}: {error}", _REMEDY) from None
 
@@ -148,7 +150,7 @@ def open_database(folder: Path) -> Iterator[Database]:
     if not path.is_file():
         raise InputError(f"{folder}: is not a run; `edgenavi coordinator init` makes one")
     with _connect(path) as connection:
-        check_version(path, connection.execute("PRAGMA user_version").fetchone()[0], NEWEST_VERSION)
+        check_version(path, connection.execute("PRAGMA user_version").fetchone()[0], VERSION)
         yield Database(path, connection)
 
 
@@ -158,7 +160,7 @@ def create_database(folder: Path, progress: Progress) -> None:
     for leftover in folder.glob(f"{draft.name}*"):
         leftover.unlink()
     with _connect(draft) as connection:
-        connection.executescript(f"{_SCHEMA} PRAGMA user_version = {format_of(progress.settings)};")
+        connection.executescript(f"{_SCHEMA} PRAGMA user_version = {VERSION};")
         database = Database(draft, connection)
         with database.transaction():
             database.put_progress(progress)

@@ -4,18 +4,19 @@ Each folder here is an agent, whose `AGENT` is its subclass of `interface.Agent`
 one as an entry point in the group `edgenavi.agents`; that is not a promised API.
 """
 
+import logging
 import pkgutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-
-import msgspec
 
 from edge_client.agents.interface import Agent
 from shared.errors import InputError, did_you_mean
-from shared.settings.choices import Choice, changed, resolve
+from shared.settings.choices import Choice, changed, flatten, resolve, unflatten
 from shared.settings.schema import Settings
 
 DEFAULT_PRESET = "edge"
+
+_log = logging.getLogger(__name__)
 
 
 def installed_agents() -> list[str]:
@@ -33,39 +34,61 @@ def agent_class(name: str) -> type[Agent[Any]]:
 
 
 def agent_for(settings: Settings) -> Agent[Any]:
-    """Refuses an agent that is not installed, and options that it does not have or allow."""
+    """Returns the run's agent. Refuses one that is not installed, and settings that it does not allow."""
     return agent_class(settings.agent)(settings)
 
 
-def choose_settings(choices: Iterable[Choice] = (), default_preset: str = DEFAULT_PRESET) -> Settings:
-    """The chosen preset with every choice applied. An agent that is named alone brings its first preset."""
+def choose_settings(
+    choices: Iterable[Choice] = (),
+    default_preset: str = DEFAULT_PRESET,
+    defaults: Mapping[str, object] | None = None,
+) -> Settings:
+    """Returns the chosen preset with a command's `defaults` and then every choice applied.
+
+    The result has all of the agent's own settings. Those of `defaults` that the agent lacks are skipped.
+    """
     choices = list(choices)
-    last = {choice.key: choice for choice in choices}
+    settings = _chosen_preset({choice.key: choice for choice in choices}, default_preset)
+    known = flatten(settings)
+    usable = {key: value for key, value in (defaults or {}).items() if key in known and key != "preset"}
+    settings = changed(settings, usable)
+    for choice in choices:
+        if choice.key in known or not (other := _defaults_with(choice.key)):
+            settings = resolve([choice], settings)
+        else:
+            resolve([choice], other)  # A bad value is still an error.
+            _log.warning("%s: %s has no effect on the agent %r", choice.origin, choice.key, settings.agent)
+    return unflatten(flatten(settings))
+
+
+def _chosen_preset(choices: Mapping[str, Choice], default_preset: str) -> Settings:
+    """Returns a preset in its agent's settings type. An agent named alone brings its first preset."""
     agents: Iterable[str] = (name for name, _ in _locations())
     whose = ""
-    if "agent" in last:
-        named = str(last["agent"].value)
+    if "agent" in choices:
+        named = str(choices["agent"].value)
         agents, whose = [named], f" of the agent {named!r}"
         default_preset = next(iter(agent_class(named).presets))
-    _, value, origin = last.get("preset", Choice("preset", default_preset, "--preset"))
+    _, value, origin = choices.get("preset", Choice("preset", default_preset, "--preset"))
     preset, known = str(value), list[str]()
-    for agent in agents:
-        known += agent_class(agent).presets
-        if preset in known:
-            return msgspec.convert(msgspec.to_builtins(resolve(choices, _preset(agent, preset))), Settings)
+    for name in agents:
+        agent = agent_class(name)
+        if preset in agent.presets:
+            return changed(agent.settings_type(preset=preset, agent=name), agent.presets[preset])
+        known += agent.presets
     raise InputError(f"{origin}: there is no preset {preset!r}{whose}; {did_you_mean(preset, known)}")
 
 
-def _preset(agent: str, preset: str) -> Settings:
-    """With the agent's Struct in place of the dict, so that options are checked like any other setting."""
-    declared = agent_class(agent)
-    options = ("options", declared.options_type, declared.options_type())
-    schema: Any = msgspec.defstruct("Settings", [options], bases=(Settings,), kw_only=True)
-    return changed(schema(preset=preset, agent=agent), declared.presets[preset])
+def _defaults_with(key: str) -> Settings | None:
+    """Returns the defaults of an installed agent that has this key. `options.*` are for their agent alone."""
+    if key.startswith("options."):
+        return None
+    defaults = (agent_class(name).settings_type() for name in installed_agents())
+    return next((each for each in defaults if key in flatten(each)), None)
 
 
 def _locations() -> Iterator[tuple[str, str]]:
-    """Our own come first, so that a robot which runs one never waits for the search among distributions."""
+    """Yields each agent's name and import path. Ours come first, as searching the distributions is slow."""
     for module in pkgutil.iter_modules(__path__):
         if module.ispkg:
             yield module.name, f"{__name__}.{module.name}:AGENT"

@@ -12,6 +12,7 @@ from shared.errors import InputError
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.navigation.observation import Candidate
+from shared.settings.choices import as_table, flatten
 from shared.settings.schema import Settings
 from shared.weights import Floats, Weights
 
@@ -25,15 +26,7 @@ Files = Mapping[str, bytes]  # by a name of lower-case letters and underscores
 Lane = tuple[int, int]  # from one waypoint to another
 Navigator = Callable[[Weights], list[list[str]]]  # the viewpoints walked in each episode, the start first
 
-
-class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """An agent's own settings: numbers and booleans. Robots take them from the network, so each needs bounds.
-
-    A run that was stored before an option existed gets its default, so a default never changes.
-    """
-
-
-OptionsT = TypeVar("OptionsT", bound=Options)
+SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 class Follower(Protocol):
@@ -86,25 +79,27 @@ class Exported:
     before_int8: Callable[["GraphProto"], None] = lambda graph: None  # may edit a graph's initializers
 
 
-class Agent(ABC, Generic[OptionsT]):
+class Agent(ABC, Generic[SettingsT]):
     """An agent under one run's settings. Only `dataset`, `navigator` and `export` may import torch."""
 
-    presets: ClassVar[Mapping[str, Mapping[str, object]]]  # dotted keys, laid over the schema's defaults
+    settings_type: ClassVar[type[Settings]] = Settings  # a subclass declares and bounds its own settings
+    presets: ClassVar[Mapping[str, Mapping[str, object]]]  # the dotted keys that differ from the defaults
     layers: ClassVar[tuple[str, ...]]  # of the global model: the units that are selected, pinned and sent
     private_layers: ClassVar[tuple[str, ...]] = ()  # in a robot's own model alone, so they are never sent
     graphs: ClassVar[tuple[str, ...]]  # that a bundle must hold
-    options_type: ClassVar[type[Options]] = Options
     uses_map: ClassVar[bool] = False  # it plans whole routes
     needs_captions: ClassVar[bool] = True  # in every house, where the features are captions
     needs_demonstrations: ClassVar[bool] = True  # in every house that it trains in
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        refusal = f"the agent {settings.agent!r} cannot take these settings"
         try:
-            options: Any = msgspec.convert(settings.options, self.options_type)
+            typed: Any = msgspec.convert(as_table(settings), self.settings_type)
         except msgspec.ValidationError as error:
-            raise InputError(f"the agent {settings.agent!r} cannot take these options: {error}") from None
-        self.options: OptionsT = options
+            raise InputError(f"{refusal}: {error}") from error
+        if unknown := settings.agent_settings.keys() - flatten(typed).keys():
+            raise InputError(f"{refusal}: it has no setting {min(unknown)!r}")
+        self.settings: SettingsT = typed
 
     @abstractmethod
     def initial_weights(self) -> Weights:

@@ -16,10 +16,10 @@ from msgspec import Struct
 from edge_client.federation.privacy.safeguards import Safeguards
 from edge_client.turn import PersonalState
 from shared.errors import InputError
-from shared.protocol.capabilities import state_format_of
+from shared.migrations import migrate_state
 from shared.protocol.messages import RunId, Seal
 from shared.restores import changing
-from shared.settings.schedule import is_last_turn
+from shared.settings.choices import as_record
 from shared.settings.schema import Settings
 from shared.storage import cannot_write, remove_partial_files, write_atomically
 from shared.tensor_files import Tensors, damaged, read_tensors, write_tensors
@@ -29,7 +29,7 @@ from shared.weights import Weights
 STATE_FILE = "state.safetensors"
 PREVIOUS_FILE = "previous.safetensors"
 PINS_FILE = "pins.json"
-_PINS_VERSION = 1
+_STATE_VERSION, _PINS_VERSION = 2, 1
 _LOG_BYTES = 250_000  # some 400 turns
 
 _log = logging.getLogger(__name__)
@@ -45,12 +45,12 @@ class TurnRecord(Struct, frozen=True, kw_only=True):
     model_sha256: str  # of the G that it started from
     episodes: int
     layers: tuple[str, ...]  # in its upload
-    last: bool | None = None
+    last: bool = False
     seals: tuple[Seal, ...] = ()  # of its masks' seeds, in a secure run
 
     @property
     def is_last(self) -> bool:
-        return is_last_turn(self.settings, self.round, self.last)
+        return self.last
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,7 @@ class _Header(Struct):
     personal: tuple[str, ...]
     turns: int
     scans: tuple[str, ...] = ()
+    terms_version: int = 2  # of what the record's seals sign; `shared.migrations` voids seals without it
 
 
 class _Pins(Struct):
@@ -152,8 +153,8 @@ class ClientStore:
         tensors |= {f"{group}/{name}": t for group, weights in groups.items() for name, t in weights.items()}
         mixing = {layer: float(share) for layer, share in private.mixing.items()}
         header = _Header(stored.record, mixing, private.personal, private.turns, private.scans)
-        version = state_format_of(stored.record.settings)
-        write_tensors(self._file, tensors, msgspec.json.encode(header).decode(), version=version, mode=0o600)
+        text = msgspec.json.encode(msgspec.to_builtins(header) | {"record": as_record(stored.record)})
+        write_tensors(self._file, tensors, text.decode(), version=_STATE_VERSION, mode=0o600)
         self.latest = stored.record
 
     def log_sent(self, **entry: object) -> None:
@@ -195,9 +196,9 @@ def _read(path: Path) -> Stored:
         if previous.exists()
         else "restore it, or delete it to start as a newcomer"
     )
-    tensors, text = read_tensors(path, remedy)
+    tensors, text = read_tensors(path, remedy, _STATE_VERSION)
     try:
-        header = msgspec.json.decode(text, type=_Header)
+        header = msgspec.json.decode(migrate_state(text), type=_Header)
     except msgspec.DecodeError as error:
         raise damaged(path, str(error), remedy) from None
 

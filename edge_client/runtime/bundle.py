@@ -1,7 +1,6 @@
 """The bundle format: a folder with a manifest and the ONNX graphs and other files that it names.
 
-A file is named after its content, so replacing the manifest alone swaps the whole bundle at once. Version 1
-knows only EnvDrop, whose bundles still have it so that every release opens them. Version 2 names its agent.
+A file is named after its content, so replacing the manifest alone swaps the whole bundle at once.
 """
 
 import hashlib
@@ -16,8 +15,10 @@ from msgspec import Meta, Struct
 
 from edge_client.agents import agent_for
 from shared.errors import InputError, StorageError
+from shared.migrations import migrate_settings
 from shared.navigation.lexicon import DIRECTIONS, LANDMARKS
-from shared.settings.schema import FeatureSettings, ModelSettings, Settings
+from shared.settings.choices import as_table, unflatten
+from shared.settings.schema import Settings
 from shared.storage import lock_folder, remove_partial_files, write_atomically
 from shared.tensor_files import check_version
 
@@ -25,7 +26,7 @@ FORMAT, VERSION = "edgenavi bundle", 2
 MANIFEST = "manifest.json"
 IMAGE = "image"  # the graph of an image encoder, which any bundle may have
 
-_VERSION_1_AGENT = Settings().agent
+_STORED_SETTINGS = ("agent", "success_radius", "features", "model", "options")  # all that a runtime may read
 _FILE_NAME = re.compile(r"^[a-z_]+-[0-9a-f]{12}\.(onnx|data)\Z")
 _WORDS = {
     "landmarks": " ".join(map("/".join, LANDMARKS)),
@@ -50,7 +51,7 @@ class Origin(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Bundle:
-    settings: Settings  # only `agent`, `options`, `features`, `model` and `success_radius` are stored
+    settings: Settings  # of which only `_STORED_SETTINGS` are stored
     graphs: Mapping[str, bytes] = field(repr=False)
     int8: bool = False
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
@@ -68,21 +69,13 @@ class _File(Struct):
 
 
 class _Manifest(_Header, omit_defaults=True):
+    """A manifest without its settings, which stand beside these fields in the file."""
+
     int8: bool
-    features: FeatureSettings
-    model: ModelSettings
     graphs: dict[str, _File]
     words: dict[str, str]
-    agent: str = _VERSION_1_AGENT
-    options: dict[str, bool | int | float] = {}
     files: dict[str, _File] = {}
-    success_radius: Annotated[float, Meta(gt=0)] = Settings().success_radius
     origin: Origin = Origin()
-
-    @property
-    def settings(self) -> Settings:
-        stored = ("agent", "options", "features", "model", "success_radius")
-        return Settings(**{name: getattr(self, name) for name in stored})
 
 
 def is_bundle(folder: Path) -> bool:
@@ -91,10 +84,11 @@ def is_bundle(folder: Path) -> bool:
 
 def read_bundle(folder: Path) -> Bundle:
     while True:
-        stamp, manifest = _manifest_stamp(folder), _read_manifest(folder)
+        stamp = _manifest_stamp(folder)
+        manifest, settings = _read_manifest(folder)
         try:
             graphs, files = _read_files(folder, manifest.graphs), _read_files(folder, manifest.files)
-            return Bundle(manifest.settings, graphs, manifest.int8, files, manifest.origin)
+            return Bundle(settings, graphs, manifest.int8, files, manifest.origin)
         except DamagedBundleError:
             if _manifest_stamp(folder) == stamp:  # or else a writer swapped the bundle under us
                 raise
@@ -110,21 +104,11 @@ def check_destination(folder: Path) -> None:
 def write_bundle(folder: Path, bundle: Bundle) -> None:
     """Whatever happens meanwhile, a reader finds the bundle that was there or this one."""
     check_destination(folder)
-    settings, graphs, files = bundle.settings, _entries(bundle.graphs, "onnx"), _entries(bundle.files, "data")
-    manifest = _Manifest(
-        format=FORMAT,
-        version=1 if settings.agent == _VERSION_1_AGENT else VERSION,
-        int8=bundle.int8,
-        features=settings.features,
-        model=settings.model,
-        graphs=graphs,
-        words=_WORDS,
-        agent=settings.agent,
-        options=settings.options,
-        files=files,
-        success_radius=settings.success_radius,
-        origin=bundle.origin,
+    graphs, files = _entries(bundle.graphs, "onnx"), _entries(bundle.files, "data")
+    fields = msgspec.to_builtins(
+        _Manifest(FORMAT, VERSION, bundle.int8, graphs, _WORDS, files, bundle.origin)
     )
+    fields |= {key: value for key, value in as_table(bundle.settings).items() if key in _STORED_SETTINGS}
     contents = {graphs[name].file: graph for name, graph in bundle.graphs.items()}
     contents |= {files[name].file: content for name, content in bundle.files.items()}
     with lock_folder(folder):
@@ -132,7 +116,7 @@ def write_bundle(folder: Path, bundle: Bundle) -> None:
         for name, content in contents.items():
             if not (folder / name).is_file() or (folder / name).read_bytes() != content:
                 write_atomically(folder / name, content)
-        write_atomically(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+        write_atomically(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(fields)) + b"\n")
         for file in list(folder.iterdir()):
             if _FILE_NAME.match(file.name) and file.name not in contents:
                 file.unlink()
@@ -151,7 +135,7 @@ def _manifest_stamp(folder: Path) -> tuple[int, int] | None:
     return status.st_ino, status.st_ctime_ns
 
 
-def _read_manifest(folder: Path) -> _Manifest:
+def _read_manifest(folder: Path) -> tuple[_Manifest, Settings]:
     path = folder / MANIFEST
     if not is_bundle(folder) or _is_foreign(path):
         cause = "is not a bundle" if folder.exists() else "does not exist"
@@ -160,17 +144,21 @@ def _read_manifest(folder: Path) -> _Manifest:
         text = path.read_bytes()
         check_version(path, msgspec.json.decode(text, type=_Header).version, VERSION)
         manifest = msgspec.json.decode(text, type=_Manifest)
+        stored = migrate_settings(msgspec.json.decode(text))
+        settings = unflatten({key: stored[key] for key in stored if key.split(".")[0] in _STORED_SETTINGS})
     except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DamagedBundleError(path, str(error)) from None
     try:
-        needed = agent_for(manifest.settings).graphs
+        needed = agent_for(settings).graphs
     except InputError as error:
+        if isinstance(error.__cause__, msgspec.ValidationError):
+            raise DamagedBundleError(path, str(error.__cause__)) from None
         raise StorageError(f"{path}: {error}. A newer edgenavi may open it") from None
     if not set(needed) <= manifest.graphs.keys():
         raise DamagedBundleError(path, f"it does not name the graphs {' and '.join(map(repr, needed))}")
     if any(manifest.words.get(name) != words for name, words in _WORDS.items()):
         raise StorageError(f"{path}: its word list is not this release's; upgrade edgenavi")
-    return manifest
+    return manifest, settings
 
 
 def _is_foreign(path: Path) -> bool:

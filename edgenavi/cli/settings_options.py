@@ -40,11 +40,11 @@ class SettingsFlags:
     def settings(
         self, default_preset: str = "edge", defaults: Mapping[str, object] | None = None
     ) -> "Settings":
-        """In rising rank: the preset, a command's `defaults`, the file, named flags, `--set`."""
+        """Returns the preset, overridden in turn by `defaults`, the file, the named flags and `--set`."""
         import msgspec
 
         from edge_client.agents import choose_settings
-        from shared.settings.choices import Choice, choice_in_flag, choices_in_file, flatten
+        from shared.settings.choices import Choice, choice_in_flag, choices_in_file
         from sim_bridges.features.source import describe_features
 
         choices = choices_in_file(self.config) if self.config else []
@@ -64,9 +64,7 @@ class SettingsFlags:
         choices += [flag for flag in named if flag.value is not None]
         choices += map(choice_in_flag, self.assignments or [])
         default_preset = str((defaults or {}).get("preset", default_preset))
-        known = flatten(choose_settings(choices, default_preset)).keys() - {"preset"}
-        own = [Choice(key, value, "defaults") for key, value in (defaults or {}).items() if key in known]
-        return choose_settings([*own, *choices], default_preset)
+        return choose_settings(choices, default_preset, defaults)
 
 
 def with_settings_flags(command: Callable[..., None]) -> Callable[..., None]:

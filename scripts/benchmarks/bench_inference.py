@@ -22,11 +22,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from edge_client.agents.envdrop.example_inputs import example_text, example_walk
+from edge_client.agents import agent_for
+from edge_client.agents.envdrop.config import EnvDropSettings, initial_weights
+from edge_client.agents.envdrop.export import example_text, example_walk
+from edge_client.agents.envdrop.features import Percept, Text
 from edge_client.agents.envdrop.model import Model
-from edge_client.agents.envdrop.preprocessing import Percept, Text
 from edge_client.agents.envdrop.runtime import EnvDropRuntime, Network
-from edge_client.agents.envdrop.tensors import initial_weights
 from edge_client.export.bundling import export_bundle
 from edge_client.learning.tensors import as_tensors
 from edge_client.runtime.bundle import Bundle
@@ -34,7 +35,6 @@ from edge_client.runtime.policy import Policy, Trip
 from edge_client.runtime.running import Runner
 from edgenavi.runs import read_model
 from shared.navigation.observation import Candidate
-from shared.settings.schema import Settings
 
 WORDS, CANDIDATES, STEPS = 30, 4, 7  # about R2R's means
 TURNS, WALKS = 60, 5
@@ -68,7 +68,7 @@ class EagerNetwork:
         return decision.logits[0].numpy(), (memory[0], decision.state)
 
 
-def time_model(network, settings: Settings) -> Callable[[], float]:
+def time_model(network, settings: EnvDropSettings) -> Callable[[], float]:
     """Arrays in, logits out."""
     random = np.random.default_rng(0)
     start = network.encode(example_text(settings, WORDS, random))
@@ -83,13 +83,13 @@ def time_model(network, settings: Settings) -> Callable[[], float]:
     return walk
 
 
-def time_whole_step(network, policy: Policy) -> Callable[[], float]:
+def time_whole_step(network, policy: Policy, settings: EnvDropSettings) -> Callable[[], float]:
     """`Trip.step`: checks, dead reckoning and geometry in numpy, which both share, and then the model."""
     views = np.random.default_rng(0).random((36, policy.settings.features.width), np.float32)
     ahead = [[Candidate(f"{n + 1}.{k}", k, 0.1, 2.0) for k in range(CANDIDATES)] for n in range(STEPS)]
 
     def walk() -> float:
-        trip = Trip(EnvDropRuntime(policy.settings, network).start("walk " * WORDS, 0.0), policy.sight)
+        trip = Trip(EnvDropRuntime(settings, network).start("walk " * WORDS, 0.0), policy.sight)
         began = time.process_time()
         for number, candidates in enumerate(ahead):
             trip.step(f"{number}.0", candidates, features=views)
@@ -104,7 +104,10 @@ def compare_steps(agent: Model, bundles: dict[str, Bundle]) -> None:
     policy = Policy(bundles["float32"])
     for label, walks in (
         ("model step", {name: time_model(each, agent.settings) for name, each in networks.items()}),
-        ("whole step", {name: time_whole_step(each, policy) for name, each in networks.items()}),
+        (
+            "whole step",
+            {name: time_whole_step(each, policy, agent.settings) for name, each in networks.items()},
+        ),
     ):
         turns = [
             {name: sum(walk() for _ in range(WALKS)) for name, walk in walks.items()} for _ in range(TURNS)
@@ -135,7 +138,9 @@ def main() -> None:
     parser.add_argument("--features", type=Path, metavar="FILE")
     options = parser.parse_args()
     settings, weights = (
-        read_model(options.model) if options.model else (Settings(), initial_weights(Settings()))
+        read_model(options.model)
+        if options.model
+        else (EnvDropSettings(), initial_weights(EnvDropSettings()))
     )
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
@@ -143,7 +148,7 @@ def main() -> None:
         bundles = {
             name: export_bundle(settings, weights, out, name == "int8") for name, out in folders.items()
         }
-        compare_steps(Model(settings, as_tensors(weights)), bundles)
+        compare_steps(Model(agent_for(settings).settings, as_tensors(weights)), bundles)
         for name, folder in folders.items():
             print(f"{name}: {footprint(folder)}")
             if options.model and options.data:

@@ -15,7 +15,7 @@ from random import Random
 
 import numpy as np
 
-from edge_client.agents import choose_settings
+from edge_client.agents import agent_for, choose_settings
 from scripts.benchmarks.private_fleet import PrivateFleet
 from shared.navigation.episode import Episode
 from shared.navigation.words import tokenize
@@ -84,7 +84,8 @@ def main() -> None:
     settings, folder = choose_settings([*short, *given.set], "planner"), DataFolder(given.data)
     scans = sorted({episode.scan for episode in folder.episodes("train")})[:HOUSES]
     episodes, home = {scan: folder.episodes("train", [scan]) for scan in scans}, scans[0]
-    words = unused_words(folder.episodes("train", scans), settings.model.vocabulary, 2 * WORDS)
+    vocabulary = agent_for(settings).settings.model.vocabulary
+    words = unused_words(folder.episodes("train", scans), vocabulary, 2 * WORDS)
     episodes[home], rows = plant(episodes[home], list(words)[:WORDS]), list(words.values())
 
     fleet = PrivateFleet(folder, settings, episodes)

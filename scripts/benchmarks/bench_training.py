@@ -25,14 +25,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from edge_client.agents.envdrop.tensors import initial_weights
+from edge_client.agents.envdrop.config import EnvDropSettings, initial_weights
 from edge_client.learning.allocator import keep_freed_memory
 from edge_client.local_trainer import LocalTrainer
 from edge_client.turn import PersonalState, Trained, Turn
 from scripts.benchmarks.peers.contest import BATCH, Contest, Effort
 from shared.navigation.episode import Episode
 from shared.settings.choices import changed
-from shared.settings.schema import Settings
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.features.source import load_house
 
@@ -113,7 +112,8 @@ def compare_training(size: str, options: argparse.Namespace, peak_rate: float) -
 
 def learner_of(folder: DataFolder, episodes: Sequence[Episode]) -> LocalTrainer:
     houses = {
-        scan: load_house(folder, scan, Settings().features) for scan in sorted({e.scan for e in episodes})
+        scan: load_house(folder, scan, EnvDropSettings().features)
+        for scan in sorted({e.scan for e in episodes})
     }
     return LocalTrainer(lambda _: (episodes, houses))
 
@@ -132,7 +132,7 @@ def typical_scans(folder: DataFolder) -> list[str]:
 
 def compare_personalization(folder: DataFolder) -> None:
     """Each robot has had one turn, and G is the mean of their models. No turn is a warm-up or a plain one."""
-    always = changed(Settings(), {"personal.warmup_share": 0.0, "personal.plain_share": 0.0})
+    always = changed(EnvDropSettings(), {"personal.warmup_share": 0.0, "personal.plain_share": 0.0})
     methods = {method: changed(always, {"method": method}) for method in ("fedavg", "pfednavi")}
     robots = {scan: learner_of(folder, folder.episodes("train", [scan])) for scan in typical_scans(folder)}
     first = initial_weights(always)
@@ -159,7 +159,7 @@ def compare_personalization(folder: DataFolder) -> None:
 
 
 def compare_scale(folder: DataFolder) -> None:
-    settings = changed(Settings(), {"method": "fedavg"})
+    settings = changed(EnvDropSettings(), {"method": "fedavg"})
     turn = Turn(settings, "robot", 1, initial_weights(settings))
     episodes = folder.episodes("train", typical_scans(folder))
     few = len(episodes) // 10

@@ -144,11 +144,6 @@ def tensor_order(shapes: Shapes) -> list[str]:
 
 
 def _settings_sha256(settings: Settings) -> str:
-    """Of what steers a robot's turn. Defaults are left out, so a release with more settings agrees."""
-    defaults = flatten(Settings())
-    steering = {
-        key: value
-        for key, value in flatten(settings).items()
-        if value != defaults.get(key) and key not in _UNSIGNED
-    }
+    """Returns a hash of every setting that steers a robot's turn."""
+    steering = {key: value for key, value in flatten(settings).items() if key not in _UNSIGNED}
     return hashlib.sha256(msgspec.json.encode(steering, order="sorted")).hexdigest()

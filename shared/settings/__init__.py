@@ -1,1 +1,1 @@
-"""The settings of a run: their schema, the presets, and how a user's choices are laid over them."""
+"""The settings of a run: their schema, a user's choices, and the schedules that they describe."""

@@ -1,5 +1,9 @@
-"""Lays a user's choices over some settings, and says which choice is wrong when one is."""
+"""Applies a user's choices to settings, and converts settings to and from their stored form.
 
+Users and stored files see one nested table, in which an agent's keys stand beside the shared ones.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +13,7 @@ import tomli
 
 from shared.errors import InputError, did_you_mean
 from shared.reading import read_text
-from shared.settings.schema import Settings
+from shared.settings.schema import Settings, is_agent_key
 
 _DEFAULTS = Settings()
 
@@ -21,25 +25,62 @@ class Choice(NamedTuple):
 
 
 def resolve(choices: Iterable[Choice], settings: Settings = _DEFAULTS) -> Settings:
-    """A copy with every choice applied. Of two choices for one key, the later wins."""
+    """Returns a copy with every choice applied. Of two choices for one key, the later wins.
+
+    An agent's own keys are checked here only if `settings` is of that agent's subclass.
+    """
     for choice in choices:
         settings = _apply(settings, choice)
     return settings
 
 
 def changed(settings: Settings, values: Mapping[str, object]) -> Settings:
-    """A copy with new values for some dotted keys."""
+    """Returns a copy with new values for some dotted keys."""
     return resolve((Choice(key, value, "settings") for key, value in values.items()), settings)
 
 
+def as_table(settings: Settings) -> dict[str, Any]:
+    """Returns the nested table that is stored and printed."""
+    table: dict[str, Any] = msgspec.to_builtins(settings)
+    for key, value in table.pop("agent_settings").items():
+        _put(table, key, value)
+    table.setdefault("options", {})
+    return table
+
+
+def as_record(record: msgspec.Struct) -> dict[str, Any]:
+    """Returns a struct that has a field `settings` as it is stored and printed, with that field nested."""
+    fields: dict[str, Any] = msgspec.to_builtins(record)
+    return fields | {"settings": as_table(msgspec.structs.asdict(record)["settings"])}
+
+
 def flatten(settings: Settings) -> dict[str, object]:
-    return dict(_leaves(msgspec.to_builtins(settings)))
+    """Returns every setting by its dotted key."""
+    return dict(dotted_items(as_table(settings)))
+
+
+def unflatten(values: Mapping[str, object]) -> Settings:
+    """Returns the settings that have these dotted keys. A bad value raises `msgspec.ValidationError`."""
+    sections: dict[str, dict[str, object]] = defaultdict(dict)
+    for key, value in values.items():
+        section, _, name = ("agent_settings", "", key) if is_agent_key(key) else key.rpartition(".")
+        sections[section][name] = value
+    return msgspec.convert({**sections, **sections[""]}, Settings)
+
+
+def dotted_items(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Yields each value of a nested table with its dotted key."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from dotted_items(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def choices_in_file(path: Path) -> list[Choice]:
     try:
         table = tomli.loads(read_text(path))
-        return [Choice(key, value, str(path)) for key, value in _leaves(table)]
+        return [Choice(key, value, str(path)) for key, value in dotted_items(table)]
     except tomli.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
     except RecursionError:
@@ -53,24 +94,22 @@ def choice_in_flag(assignment: str) -> Choice:
     return Choice(key.strip(), value.strip().strip("\"'"), f"--set {assignment}")
 
 
-def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def _put(table: dict[str, Any], key: str, value: object) -> None:
+    section, _, name = key.rpartition(".")
+    (table.setdefault(section, {}) if section else table)[name] = value
 
 
 def _apply(settings: Settings, choice: Choice) -> Settings:
     key, value, origin = choice
-    known = flatten(settings)
-    if key not in known:
+    table = msgspec.to_builtins(settings)
+    if type(settings) is Settings and is_agent_key(key):
+        table["agent_settings"][key] = value
+    elif key in (known := flatten(settings)):
+        _put(table, key, value)
+    else:
         in_a_section = [name for name in known if name.endswith("." + key.rpartition(".")[2])]
         advice = f"did you mean {in_a_section[0]!r}?" if in_a_section else did_you_mean(key, known)
         raise InputError(f"{origin}: there is no setting {key!r}; {advice}")
-    table = msgspec.to_builtins(settings)
-    section, _, name = key.rpartition(".")
-    (table[section] if section else table)[name] = value
     try:
         return msgspec.convert(table, type(settings), strict=False)
     except msgspec.ValidationError as error:

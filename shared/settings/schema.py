@@ -1,8 +1,8 @@
-"""Every setting of a run. The defaults are what version 1 does, and never change: presets do.
+"""The settings of a run that the coordinator, the training loop and the methods read.
 
-A stored run or a coordinator may be older than a setting, and then means its default. Any other value must be
-entered in `shared.protocol.capabilities`. Robots take settings from the network, so each has bounds, and none
-is a path or an address.
+Each agent declares its own settings in a subclass of `Settings`, in its `config.py`. Outside the agent, those
+travel in `Settings.agent_settings`. Robots take settings from the network, so each setting has bounds, and
+none is a path or an address.
 """
 
 from typing import Annotated, Literal
@@ -22,6 +22,7 @@ Multiplier = Annotated[float, Meta(ge=0, le=1000)]
 Senders = Annotated[int, Meta(ge=3, le=1_000_000)]  # Of two, each would learn the other's from the sum.
 PublicKey = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Bits = Literal[4, 5, 6, 8, 16, 32]
+AgentSettings = Annotated[dict[Name, bool | int | float], Meta(max_length=100)]
 
 
 class FeatureSettings(Struct, frozen=True, kw_only=True):
@@ -32,21 +33,8 @@ class FeatureSettings(Struct, frozen=True, kw_only=True):
     encoder: Name = ""  # fingerprint of the image encoder; empty where it is not known
 
 
-class ModelSettings(Struct, frozen=True, kw_only=True):
-    vocabulary: Annotated[int, Meta(ge=1024, le=131_072)] = 2048
-    max_words: Annotated[int, Meta(ge=1, le=2048)] = 160
-    max_steps: Annotated[int, Meta(ge=1, le=1000)] = 20
-    word_width: Width = 48
-    word_scale: Rate = 0.3  # standard deviation of the first word embedding
-    action_width: Width = 32
-    hidden: Annotated[int, Meta(ge=2, le=2048, multiple_of=2)] = 96
-    angle_gain: Annotated[float, Meta(gt=0, le=1024)] = 4.0
-    odometry: bool = True
-    grounding: bool = True
-
-
 class TrainingSettings(Struct, frozen=True, kw_only=True):
-    """A client's local training."""
+    """How a robot trains in one turn."""
 
     epochs: Annotated[int, Meta(ge=1, le=1000)] = 1
     batch: Annotated[int, Meta(ge=1, le=1024)] = 32
@@ -57,17 +45,10 @@ class TrainingSettings(Struct, frozen=True, kw_only=True):
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.5  # Adam's first decay
     max_gradient_norm: Rate = 40.0
     dropout: Dropout = 0.1
-    feature_dropout: Dropout = 0.0
-    teacher_weight: Rate = 1.0
-    student_weight: Rate = 1.0
-    student_slack: Steps = 0  # steps beyond the reference path's that student forcing takes
-    a2c_weight: Rate = 0.0
-    discount: Share = 0.9
-    entropy_weight: Rate = 0.01
 
 
 class PersonalSettings(Struct, frozen=True, kw_only=True):
-    """What is a robot's own: pFedNavi's layer selection and fusion, and under any method its place memory."""
+    """How pFedNavi selects a robot's personal layers and fuses them with the global model."""
 
     budget: Steps = 3
     threshold: Share = 0.55
@@ -80,7 +61,6 @@ class PersonalSettings(Struct, frozen=True, kw_only=True):
     select_rate: Rate = 4.0
     fuse_steps: Steps = 1
     fuse_rate: Rate = 0.1
-    place_memory: Annotated[int, Meta(ge=0, le=2**22)] = 32_768  # slots for each house
 
 
 class FederationSettings(Struct, frozen=True, kw_only=True):
@@ -95,7 +75,7 @@ class FederationSettings(Struct, frozen=True, kw_only=True):
     deadline_seconds: Annotated[float, Meta(gt=0, le=1e7)] = 600.0
     decay_rounds: Count | None = None  # over which both rates fall, in place of `rounds`
     decay_turns: Count | None = None  # of the median robot, over which the server's rate also falls
-    aggregation: Name = "mean"
+    aggregation: Name = "clipped-mean"
     server_rate: Rate = 0.9
     final_server_share: Share = 0.3
     server_momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.85
@@ -121,17 +101,33 @@ class Settings(Struct, frozen=True, kw_only=True):
     preset: Name = "edge"
     method: Name = "pfednavi"
     agent: Name = "envdrop"
-    options: dict[Name, bool | int | float] = {}  # the agent's own settings, which it bounds itself
     seed: Annotated[int, Meta(ge=0, le=2**53)] = 0
     success_radius: Annotated[float, Meta(gt=0, le=1000)] = 3.0  # metres; for scores, and a planner's aim
     features: FeatureSettings = field(default_factory=FeatureSettings)
-    model: ModelSettings = field(default_factory=ModelSettings)
     training: TrainingSettings = field(default_factory=TrainingSettings)
     personal: PersonalSettings = field(default_factory=PersonalSettings)
     federation: FederationSettings = field(default_factory=FederationSettings)
     privacy: PrivacySettings = field(default_factory=PrivacySettings)
+    agent_settings: AgentSettings = {}  # by dotted key; the agent checks them, and fills in any that it lacks
+
+    def __post_init__(self) -> None:
+        for key in self.agent_settings:
+            if not is_agent_key(key):
+                raise ValueError(f"{key!r} cannot be the name of an agent's setting")
 
     def __hash__(self) -> int:
         return hash(
             tuple(frozenset(part.items()) if isinstance(part, dict) else part for part in astuple(self))
         )
+
+
+def is_agent_key(key: str) -> bool:
+    """Returns whether an agent may declare this dotted key.
+
+    An agent may have sections of its own, such as `model`, and may add keys to `training` and `personal`.
+    """
+    section, _, name = key.partition(".")
+    if not (section.isidentifier() and name.isidentifier()):
+        return False
+    extended = {"training": TrainingSettings, "personal": PersonalSettings}.get(section)
+    return name not in extended.__struct_fields__ if extended else section not in Settings.__struct_fields__

@@ -4,10 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge_client.agents.envdrop.config import LAYERS, EnvDropSettings, initial_weights
 from edge_client.agents.envdrop.model import Model
-from edge_client.agents.envdrop.rollout import navigate
-from edge_client.agents.envdrop.tensors import LAYERS, initial_weights
-from edge_client.agents.envdrop.training import EnvDropDataset
+from edge_client.agents.envdrop.training import EnvDropDataset, navigate
 from edge_client.learning.tensors import as_tensors
 from edge_client.local_trainer import LocalTrainer
 from edge_client.methods import pfednavi
@@ -17,13 +16,12 @@ from edge_client.turn import PersonalState, Turn
 from edgenavi.experiments.simulation.methods import central
 from shared.errors import InputError
 from shared.settings.choices import changed
-from shared.settings.schema import Settings
 from shared.weights import layer_of, layers_of
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.graph_sim import World
 
 SETTINGS = changed(
-    Settings(),
+    EnvDropSettings(),
     {"model.hidden": 16, "model.word_width": 8, "personal.warmup_share": 0, "personal.plain_share": 0},
 )
 
@@ -46,7 +44,7 @@ def same(a, b):
 
 
 def test_the_model_has_the_named_layers_and_the_edge_preset_is_small():
-    weights = initial_weights(Settings())
+    weights = initial_weights(EnvDropSettings())
     assert tuple(layers_of(weights)) == LAYERS
     assert sum(tensor.size for tensor in weights.values()) < 1_000_000
 

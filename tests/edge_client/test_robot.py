@@ -67,7 +67,7 @@ def test_join_refuses_a_mistake_before_it_connects(cli, tmp_path, flags, complai
 
 def test_demonstrations_past_envdrops_limits_are_noted_once(building, caplog):
     source = Demonstrations(building, ["lab"])
-    source(changed(Settings(), {"agent": "planner", "model.max_steps": 1}))
+    source(changed(Settings(), {"agent": "planner", "model.max_words": 3}))
     assert not caplog.text
     source = Demonstrations(building, ["lab"])
     for _ in range(2):

@@ -3,10 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from edge_client.agents.envdrop.presets import PRESETS
-from edge_client.agents.envdrop.runtime import ENCODE, STEP, EnvDropRuntime, Network
-from edge_client.agents.envdrop.tensors import LAYERS, initial_weights, tensor_shapes
-from edge_client.agents.interface import Agent, Exported, Files, Navigator, Options, Runtime
+from edge_client.agents.envdrop.config import (
+    ENCODE,
+    LAYERS,
+    MEMORY_LAYER,
+    PRESETS,
+    STEP,
+    EnvDropSettings,
+    initial_weights,
+    tensor_shapes,
+)
+from edge_client.agents.envdrop.runtime import EnvDropRuntime, Network
+from edge_client.agents.interface import Agent, Exported, Files, Navigator, Runtime
 from shared.navigation.episode import Episode
 from shared.navigation.words import split_words
 from shared.weights import Weights
@@ -18,12 +26,11 @@ if TYPE_CHECKING:
 _RARE = 0.001  # of the instructions: among thousands that crowd workers wrote, one always runs on
 
 
-class EnvDrop(Agent[Options]):
-    """Its settings are older than `options`: they are `model.*`."""
-
+class EnvDrop(Agent[EnvDropSettings]):
+    settings_type = EnvDropSettings
     presets = PRESETS
     layers = LAYERS
-    private_layers = ("place_memory",)
+    private_layers = (MEMORY_LAYER,)
     graphs = (ENCODE, STEP)
 
     def initial_weights(self) -> Weights:

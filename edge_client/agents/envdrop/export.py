@@ -1,21 +1,34 @@
 """Traces EnvDrop's own code into ONNX graphs, for one agent and any number of words and candidates."""
 
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import numpy as np
 import onnx
 import torch
+from numpy.typing import NDArray
 from onnx import numpy_helper
 from torch import Tensor
 
 from edge_client.agents.dataset import Tensors
-from edge_client.agents.envdrop.example_inputs import example_text, example_walk
+from edge_client.agents.envdrop.config import ENCODE, STEP, EnvDropSettings
+from edge_client.agents.envdrop.features import (
+    Odometry,
+    Percept,
+    Text,
+    pad_instructions,
+    read_instruction,
+)
 from edge_client.agents.envdrop.model import Instruction, Model, State
-from edge_client.agents.envdrop.preprocessing import Percept, Text
-from edge_client.agents.envdrop.runtime import ENCODE, NEXT, PERCEPT_NAMES, STEP, TEXT_NAMES, Network
+from edge_client.agents.envdrop.runtime import NEXT, PERCEPT_NAMES, TEXT_NAMES, Network
 from edge_client.agents.envdrop.unbatching import unbatch
 from edge_client.agents.interface import Exported
 from edge_client.export.tracing import trace
 from edge_client.learning.tensors import as_tensors
-from shared.settings.schema import Settings
+from shared.navigation.lexicon import DIRECTIONS, LANDMARKS
+from shared.navigation.observation import ObservationBatch
+from shared.navigation.views import VIEWS, view_index
 from shared.weights import Weights
 
 _INSTRUCTION_NAMES = tuple(f"instruction.{field}" for field in Instruction._fields)
@@ -23,7 +36,7 @@ _STATE_NAMES = tuple(f"state.{field}" for field in State._fields)
 _WALKS = ((1, (1, 4, 0)), (12, (2, 13, 6, 3)), (60, (5, 2, 7, 4)), (2048, (20, 1)))  # words, candidates
 
 
-def export(settings: Settings, weights: Weights) -> Exported:
+def export(settings: EnvDropSettings, weights: Weights) -> Exported:
     model = Model(settings, as_tensors(weights))
     return Exported(
         trace_graphs(model),
@@ -103,3 +116,33 @@ def _clear_padding_weights(graph: onnx.GraphProto) -> None:
             weights = numpy_helper.to_array(tensor).copy()
             weights[..., -1] = 0
             tensor.CopyFrom(numpy_helper.from_array(weights, tensor.name))
+
+
+_WORDS = [entry[0] for entry in LANDMARKS + DIRECTIONS]
+_SHARE_SEEN = 0.1  # of a view's columns
+
+
+def example_text(settings: EnvDropSettings, words: int, random: np.random.Generator) -> Text[NDArray[Any]]:
+    return pad_instructions([read_instruction(" ".join(random.choice(_WORDS, words)), settings)])
+
+
+def example_walk(
+    settings: EnvDropSettings, candidate_counts: Sequence[int], random: np.random.Generator
+) -> Iterator[Percept[NDArray[Any]]]:
+    """One percept for each count. A count of 0, a viewpoint without neighbours, can only come last."""
+    odometry, first = Odometry(settings.model), np.zeros(1, np.int64)
+    for here, count in enumerate(candidate_counts):
+        bearings = random.uniform((0, -0.6, 0.5), (math.tau, 0.6, 4), (1, max(count, 1), 3))
+        views = random.random((1, VIEWS, settings.features.width), np.float32)
+        around = ObservationBatch(
+            viewpoint=np.array([here]),
+            heading=random.uniform(0, math.tau, 1).astype(np.float32),
+            elevation=np.zeros(1, np.float32),
+            candidates=np.array([list(range(here + 1, here + 1 + count)) or [-1]]),
+            candidate_views=view_index(bearings[..., 0], bearings[..., 1]),
+            bearings=bearings.astype(np.float32),
+            views=np.where(views < _SHARE_SEEN, views / np.float32(_SHARE_SEEN), np.float32(0)),
+            places=random.integers(2**32, size=(1, 1 + max(count, 1))),
+        )
+        yield odometry.perceive(around)
+        odometry.move(around, first, first)

@@ -11,11 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edge_client.agents.envdrop.place_memory import MEMORY_TABLE, Cues, cues_of, recall
-from edge_client.agents.envdrop.preprocessing import Percept, Text
-from edge_client.agents.envdrop.tensors import is_grounded
-from shared.navigation.words import PADDING
-from shared.settings.schema import Settings
+from edge_client.agents.envdrop.config import MEMORY_LAYER, EnvDropSettings, is_grounded
+from edge_client.agents.envdrop.features import Percept, Text
+from shared.navigation.words import DIRECTION_TOKENS, END, PADDING
 
 IMPOSSIBLE = -1e9  # a logit whose probability is exactly zero
 _HOLD_GATES = (-50.0, 50.0, 0.0, 0.0)  # input gate shut, forget gate open
@@ -64,7 +62,7 @@ _WHOLE = Packing()
 
 
 class Model:
-    def __init__(self, settings: Settings, weights: Mapping[str, Tensor]) -> None:
+    def __init__(self, settings: EnvDropSettings, weights: Mapping[str, Tensor]) -> None:
         self.settings = settings
         self.weights = weights
 
@@ -223,3 +221,26 @@ def _pick(items: Tensor, places: Tensor) -> Tensor:
 
 def _rows(batch: Tensor) -> Tensor:
     return torch.arange(batch.shape[0], device=batch.device)
+
+
+MEMORY_TABLE = f"{MEMORY_LAYER}.table"
+_STRIDE = 40_503  # scatters a viewpoint's words over the table
+_GAIN = 20.0  # a pair is met a few times an epoch, and must learn from those
+
+
+class Cues(NamedTuple):
+    offsets: Tensor  # [B, words]: from a viewpoint's code to each word's slot
+    weights: Tensor  # [B, words]: alike for all words that can name a place, and 0 for the rest
+
+
+def cues_of(tokens: Tensor) -> Cues:
+    """Words such as "left" are no cues: they depend on where the walker came from."""
+    is_direction = (tokens >= DIRECTION_TOKENS.start) & (tokens < DIRECTION_TOKENS.stop)
+    is_cue = ((tokens > END) & ~is_direction).float()
+    return Cues(tokens * _STRIDE, is_cue * (_GAIN / is_cue.sum(1, keepdim=True).clamp(min=1).sqrt()))
+
+
+def recall(table: Tensor, cues: Cues, places: Tensor) -> Tensor:
+    """[B, actions]: what an action's logit gains from the viewpoint that it would leave the agent at."""
+    slots = (cues.offsets.unsqueeze(2) + places.unsqueeze(1)) % len(table)
+    return cues.weights.unsqueeze(1).bmm(table[slots]).squeeze(1)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_client.agents.envdrop.preprocessing import (
+from edge_client.agents.envdrop.config import ENCODE, STEP, EnvDropSettings
+from edge_client.agents.envdrop.features import (
     Odometry,
     Percept,
     Text,
@@ -18,10 +19,8 @@ from edge_client.runtime.sessions import OnnxGraph
 from shared.errors import InputError, StorageError
 from shared.navigation.observation import Candidate, ObservationBatch, place_code
 from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
-from shared.settings.schema import Settings
 from shared.weights import Floats
 
-ENCODE, STEP = "encode", "step"
 TEXT_NAMES = tuple(f"text.{field}" for field in Text._fields)
 PERCEPT_NAMES = tuple(f"percept.{field}" for field in Percept._fields)
 NEXT = "next."  # a step's output `next.X` is the following step's input `X`
@@ -59,7 +58,7 @@ class Network:
 
 
 class EnvDropRuntime(NamedTuple):
-    settings: Settings
+    settings: EnvDropSettings
     network: Network
 
     def start(self, instruction: str, heading: float) -> "_Follower":
@@ -76,7 +75,7 @@ class _Visit(NamedTuple):
 
 
 class _Follower:
-    def __init__(self, settings: Settings, network: Network, instruction: str, heading: float) -> None:
+    def __init__(self, settings: EnvDropSettings, network: Network, instruction: str, heading: float) -> None:
         self._network = network
         self._moves_left = settings.model.max_steps
         self._memory = network.encode(pad_instructions([read_instruction(instruction, settings)]))

@@ -1,28 +1,292 @@
-"""EnvDrop's episodes made ready for rollouts, their batches, and its walks in evaluation."""
+"""EnvDrop's dataset, its rollouts in the graph simulator, and its imitation and A2C losses.
+
+A teacher-forced agent takes the teacher's actions. A sampled agent draws its own, and learns from the
+teacher's advice wherever it gets to (student forcing), from rewards (A2C), or from both.
+
+Both walk without the place memory, which then learns to correct what they chose. So the other layers, which
+are all that a new house gets, never come to lean on it.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
+import torch
 from numpy.random import Generator
+from numpy.typing import NDArray
 from torch import Tensor
 
 from edge_client.agents.dataset import Dataset, Tensors
-from edge_client.agents.envdrop.losses import PreparedEpisode, rollout_loss
-from edge_client.agents.envdrop.model import Model
-from edge_client.agents.envdrop.place_memory import MEMORY_TABLE
-from edge_client.agents.envdrop.preprocessing import read_instruction
-from edge_client.agents.envdrop.rollout import navigate
-from edge_client.agents.envdrop.taped_model import NoisyModel, TapedModel
+from edge_client.agents.envdrop.config import EnvDropSettings, EnvDropTraining, geometry_width
+from edge_client.agents.envdrop.features import (
+    Odometry,
+    Percept,
+    Text,
+    pad_instructions,
+    read_instruction,
+)
+from edge_client.agents.envdrop.gradients import DropoutModel, FastGradientModel
+from edge_client.agents.envdrop.model import (
+    IMPOSSIBLE,
+    MEMORY_TABLE,
+    Decision,
+    Instruction,
+    Model,
+    Packing,
+    State,
+    cues_of,
+    recall,
+)
 from edge_client.agents.interface import Navigator
 from edge_client.learning.tensors import as_tensors
 from shared.errors import InputError
 from shared.navigation.episode import Episode
-from shared.settings.schema import Settings
-from shared.weights import Weights
-from sim_bridges.graph_sim import World
+from shared.navigation.metrics import SUCCESS_METRES
+from shared.weights import Floats, Weights
+from sim_bridges.graph_sim import BatchSimulator, Ints, World
 from sim_bridges.house import House
-from sim_bridges.teacher import Route
+from sim_bridges.teacher import STOP, Route, Teacher
+
+_MOVE_REWARD, _STOP_REWARD = 1.0, 2.0
+
+
+class PreparedEpisode(NamedTuple):
+    episode: Episode
+    text: Ints  # [2, words]
+    route: Route
+
+
+class Steps(NamedTuple):
+    """One row for each step of each agent, in order of time."""
+
+    times: Ints
+    agents: Ints  # the teacher-forced agents come first, one for each example
+    advised: Ints
+    taken: Ints
+    to_go: Floats  # metres, before the action
+    places: Tensor  # [rows, actions]
+    log_probabilities: Tensor  # [rows, actions]
+    lstm_outputs: Tensor  # [rows, hidden]
+
+
+def rollout_loss(
+    model: Model,
+    world: World,
+    batch: Sequence[PreparedEpisode],
+    recipe: EnvDropTraining,
+    random: np.random.Generator | None,
+) -> Tensor:
+    teacher_forced = len(batch) if recipe.teacher_weight else 0
+    sampled = len(batch) if recipe.student_weight or recipe.a2c_weight or not teacher_forced else 0
+    limit = model.settings.model.max_steps
+    if recipe.a2c_weight:
+        # A2C values an unfinished walk by the critic's view from one step past the limit.
+        allowed = [limit + 1] * len(batch)
+    else:
+        allowed = [min(limit, len(example.episode.path) + recipe.student_slack) for example in batch]
+    limits = np.array([limit] * teacher_forced + allowed[:sampled])
+    steps = _walk(model, world, batch, teacher_forced, limits, random)
+    is_forced = steps.agents < teacher_forced
+    weights = np.where(is_forced, recipe.teacher_weight, recipe.student_weight) / len(batch)
+    imitated = _at(steps.log_probabilities, steps.advised)
+    if MEMORY_TABLE in model.weights:
+        imitated = imitated + _at(_corrected(model, batch, steps), steps.advised)
+    loss = -imitated @ _like(imitated, weights * (steps.times < limit))
+    if recipe.a2c_weight:
+        loss = loss + recipe.a2c_weight * _a2c_loss(model, steps, teacher_forced, recipe)
+    return loss
+
+
+def _walk(
+    model: Model,
+    world: World,
+    batch: Sequence[PreparedEpisode],
+    teacher_forced: int,
+    allowed: Ints,
+    random: np.random.Generator | None,
+) -> Steps:
+    """Agent n takes at most `allowed[n]` steps."""
+    copies = len(allowed) // len(batch)
+    rollout = Rollout(model, world, [each.episode for each in batch], [each.text for each in batch], copies)
+    teacher = Teacher([example.route for example in batch] * copies)
+    facts, places, logits, lstm_outputs, earlier_rows = [], [], [], [], 0
+    for time in range(allowed.max()):
+        agents, rows, decision = rollout.walking, rollout.rows, rollout.decide(recalling=False)
+        advice = teacher.advise(agents, rollout.around, rows)
+        taken = advice.actions
+        if teacher_forced < len(allowed):
+            assert random is not None
+            drawn = sample_actions(decision.logits.detach().cpu().numpy()[rows], random)
+            taken = np.where(agents < teacher_forced, taken, drawn)
+        facts.append(
+            (np.full(len(agents), time), agents, advice.actions, taken, advice.to_go, earlier_rows + rows)
+        )
+        places.append(torch.from_numpy(rollout.around.places).to(decision.logits.device))
+        logits.append(decision.logits)
+        lstm_outputs.append(decision.lstm_output)
+        earlier_rows += len(decision.logits)
+        rollout.act(np.where(time + 1 < allowed[agents], taken, STOP))
+        if len(rollout.walking) == 0:
+            break
+    times, agents, advised, taken, to_go, rows = map(np.concatenate, zip(*facts, strict=True))
+    tables = _stack(places, 0), _stack(logits, IMPOSSIBLE).log_softmax(1), torch.cat(lstm_outputs)
+    return Steps(times, agents, advised, taken, to_go, *(_rows_of(table, rows) for table in tables))
+
+
+def _corrected(model: Model, batch: Sequence[PreparedEpisode], steps: Steps) -> Tensor:
+    """The log probabilities with the place memory, which alone gets a gradient from them."""
+    tokens = torch.from_numpy(pad_instructions([example.text for example in batch]).tokens)
+    cues = cues_of(_rows_of(tokens.to(steps.places.device), steps.agents % len(batch)))
+    recalled = recall(model.weights[MEMORY_TABLE], cues, steps.places)
+    return (steps.log_probabilities.detach() + recalled).log_softmax(1)
+
+
+def sample_actions(logits: Floats, random: np.random.Generator) -> Ints:
+    """Draws from the softmax by the Gumbel trick, with numbers that are the same on every device."""
+    return np.asarray((logits + random.gumbel(size=logits.shape)).argmax(1))
+
+
+def _a2c_loss(model: Model, steps: Steps, teacher_forced: int, recipe: EnvDropTraining) -> Tensor:
+    rows = np.flatnonzero(steps.agents >= teacher_forced)
+    times, agents, taken = steps.times[rows], steps.agents[rows] - teacher_forced, steps.taken[rows]
+    values = model.value(_rows_of(steps.lstm_outputs, rows))
+    limit = model.settings.model.max_steps
+    returns = discounted_returns(
+        times, agents, taken, steps.to_go[rows], values.detach().cpu().numpy(), limit, recipe.discount
+    )
+    log_probabilities = _rows_of(steps.log_probabilities, rows)
+    advantage = _like(values, returns) - values
+    entropy = -(log_probabilities.exp() * log_probabilities).sum(1)
+    policy = -_at(log_probabilities, taken) * advantage.detach()
+    counted = _like(values, times < limit)
+    return ((policy + 0.5 * advantage**2 - recipe.entropy_weight * entropy) * counted).sum() / counted.sum()
+
+
+def discounted_returns(
+    times: Ints, agents: Ints, taken: Ints, to_go: Floats, values: Floats, limit: int, discount: float
+) -> Floats:
+    """A move earns 1 if it shortens the way to go, and a stop 2 near the end. Otherwise they lose as much."""
+    returns = np.empty_like(values)
+    later_return, later_to_go = np.zeros((2, agents.max() + 1), np.float32)
+    for time in range(times.max(), -1, -1):
+        now = times == time
+        who = agents[now]
+        moved = np.where(later_to_go[who] < to_go[now], _MOVE_REWARD, -_MOVE_REWARD)
+        stopped = np.where(to_go[now] < SUCCESS_METRES, _STOP_REWARD, -_STOP_REWARD)
+        earned = np.where(taken[now] == STOP, stopped, moved + discount * later_return[who])
+        returns[now] = later_return[who] = values[now] if time == limit else earned
+        later_to_go[who] = to_go[now]
+    return returns
+
+
+def _stack(tables: Sequence[Tensor], padding: float) -> Tensor:
+    widest = max(table.shape[1] for table in tables)
+    return torch.cat([torch.constant_pad_nd(each, (0, widest - each.shape[1]), padding) for each in tables])
+
+
+def _rows_of(tensor: Tensor, rows: Ints) -> Tensor:
+    return tensor.index_select(0, torch.from_numpy(rows).to(tensor.device))
+
+
+def _at(log_probabilities: Tensor, actions: Ints) -> Tensor:
+    return log_probabilities.gather(1, torch.from_numpy(actions[:, None]).to(log_probabilities.device))[:, 0]
+
+
+def _like(tensor: Tensor, values: object) -> Tensor:
+    return torch.as_tensor(values, dtype=tensor.dtype, device=tensor.device)
+
+
+_NAVIGATION_BATCH = 128
+
+
+class Rollout:
+    """`copies` agents for each episode. Agent n has episode n % len(episodes).
+
+    Copies share one row of the batch for as long as they act alike. `around`, `simulator` and decisions go by
+    row, and `rows` gives each walking agent's.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        world: World,
+        episodes: Sequence[Episode],
+        texts: Sequence[NDArray[np.int64]],
+        copies: int = 1,
+    ) -> None:
+        self._model = model
+        self._device = next(iter(model.weights.values())).device
+        self._odometry = Odometry(model.settings.model, len(episodes))
+        self._instruction, self._state = model.encode(Text(*map(self._tensor, pad_instructions(texts))))
+        self.walking = np.arange(copies * len(episodes))  # the agents that have not stopped
+        self.rows = self.walking % len(episodes)
+        self.simulator = BatchSimulator(world, episodes)
+        self.around = self.simulator.observe()
+
+    def decide(self, *, recalling: bool) -> Decision:
+        """With the place memory, or without."""
+        percept = Percept(*map(self._tensor, self._odometry.perceive(self.around)))
+        step = self._model.step if recalling else self._model.decode
+        decision = step(self._instruction, self._state, percept, self._packing())
+        self._state = decision.state
+        return decision
+
+    def act(self, actions: Ints) -> None:
+        """One action for each walking agent."""
+        moving = actions != STOP
+        self.walking = self.walking[moving]
+        if len(self.walking) == 0:
+            return
+        # Each distinct choice of a row and a candidate becomes a row of the next batch.
+        chosen = np.zeros(self.around.candidates.shape, np.bool_)
+        choices = self.rows[moving], actions[moving] - 1
+        chosen[choices] = True
+        self.rows = chosen.cumsum().reshape(chosen.shape)[choices] - 1
+        parents, slots = chosen.nonzero()
+        self._odometry.move(self.around, parents, slots)
+        self.simulator.move(parents, slots)
+        self.around = self.simulator.observe()
+        if parents.tolist() != list(range(len(chosen))):
+            self._keep(parents)
+
+    def _packing(self) -> Packing:
+        columns, settings = self.simulator.world.panoramas.columns, self._model.settings
+        if columns is None:
+            return Packing()
+        kept, width = columns.shape[1], settings.features.width
+        # A feature's geometry follows its view's columns, and is always kept.
+        places = np.empty((len(self.simulator.nodes), kept + geometry_width(settings.model)), np.int64)
+        places[:, :kept] = columns[self.simulator.nodes]
+        places[:, kept:] = width + np.arange(geometry_width(settings.model))
+        return Packing(width - kept, self._tensor(places))
+
+    def _keep(self, rows: Ints) -> None:
+        kept = self._tensor(rows)
+        self._instruction = Instruction(*(part.index_select(0, kept) for part in self._instruction))
+        self._state = State(*(part.index_select(0, kept) for part in self._state))
+
+    def _tensor(self, array: NDArray[np.generic]) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+
+@torch.no_grad()
+def navigate(model: Model, world: World, episodes: Sequence[Episode]) -> list[list[str]]:
+    """The viewpoints that the agent visits in each episode when it always takes its best action."""
+    paths = [[episode.path[0]] for episode in episodes]
+    texts = [read_instruction(episode.instruction, model.settings) for episode in episodes]
+    order = sorted(range(len(episodes)), key=lambda number: texts[number].shape[1])
+    for start in range(0, len(order), _NAVIGATION_BATCH):
+        batch = order[start : start + _NAVIGATION_BATCH]
+        rollout = Rollout(model, world, [episodes[n] for n in batch], [texts[n] for n in batch])
+        for _ in range(model.settings.model.max_steps):
+            rollout.act(rollout.decide(recalling=True).logits.argmax(1).cpu().numpy())
+            if len(rollout.walking) == 0:
+                break
+            for number, node in zip(rollout.walking, rollout.simulator.nodes, strict=True):
+                paths[batch[number]].append(world.viewpoints[node])
+    return paths
+
 
 _BATCHES_SORTED_TOGETHER = 8
 
@@ -30,7 +294,11 @@ Batch = Sequence[PreparedEpisode]
 
 
 class EnvDropDataset(Dataset[PreparedEpisode]):
-    def __init__(self, settings: Settings, houses: Mapping[str, House], episodes: Sequence[Episode]) -> None:
+    settings: EnvDropSettings
+
+    def __init__(
+        self, settings: EnvDropSettings, houses: Mapping[str, House], episodes: Sequence[Episode]
+    ) -> None:
         if not episodes:
             raise InputError("there are no episodes to train on")
         paths = {(episode.scan, episode.path): episode for episode in episodes}
@@ -43,11 +311,11 @@ class EnvDropDataset(Dataset[PreparedEpisode]):
         self._world = World(houses)
 
     def loss(self, weights: Tensors, batch: Batch, random: Generator | None) -> Tensor:
-        return self._loss_of(NoisyModel(self.settings, weights, random), batch, random)
+        return self._loss_of(DropoutModel(self.settings, weights, random), batch, random)
 
     def gradients(self, weights: Tensors, batch: Batch, random: Generator | None) -> tuple[Tensor, Tensors]:
         """Autograd's, by a short cut."""
-        model = TapedModel(self.settings, weights, random)
+        model = FastGradientModel(self.settings, weights, random)
         loss = self._loss_of(model, batch, random)
         return loss.detach(), model.gradients(loss)
 
@@ -75,7 +343,7 @@ class EnvDropDataset(Dataset[PreparedEpisode]):
 
 
 def navigator(
-    settings: Settings, houses: Mapping[str, House], episodes: Sequence[Episode], device: str
+    settings: EnvDropSettings, houses: Mapping[str, House], episodes: Sequence[Episode], device: str
 ) -> Navigator:
     world = World(houses)
     return lambda weights: navigate(Model(settings, as_tensors(weights, device)), world, episodes)

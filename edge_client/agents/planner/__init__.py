@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from edge_client.agents.interface import Agent, Exported, Files, MapRuntime, Navigator
-from edge_client.agents.planner.options import LAYERS, MATCH, PRESETS, SITE_LAYER, VIEWS, PlannerOptions
+from edge_client.agents.planner.config import LAYERS, MATCH, PRESETS, SITE_LAYER, VIEWS, PlannerSettings
 from shared.navigation.episode import Episode
 from shared.weights import Weights
 
@@ -13,41 +13,41 @@ if TYPE_CHECKING:
     from sim_bridges.house import House
 
 
-class RoutePlanner(Agent[PlannerOptions]):
+class RoutePlanner(Agent[PlannerSettings]):
     """Its parts are imported late, as they need scipy, and every command looks up the agents' presets."""
 
     presets = PRESETS
     layers = LAYERS
     private_layers = (SITE_LAYER,)
     graphs = (VIEWS, MATCH)
-    options_type = PlannerOptions
+    settings_type = PlannerSettings
     uses_map = True
     needs_captions = needs_demonstrations = False
 
     def initial_weights(self) -> Weights:
         from edge_client.agents.planner.tensors import initial_weights
 
-        return initial_weights(self.settings, self.options)
+        return initial_weights(self.settings)
 
     def tensor_shapes(self) -> dict[str, tuple[int, ...]]:
         from edge_client.agents.planner.tensors import tensor_shapes
 
-        return tensor_shapes(self.settings, self.options)
+        return tensor_shapes(self.settings)
 
     def dataset(self, houses: "Mapping[str, House]", episodes: Sequence[Episode]) -> "Dataset[Any]":
         from edge_client.agents.planner.training import PlannerDataset
 
-        return PlannerDataset(self.settings, self.options, houses, episodes)
+        return PlannerDataset(self.settings, houses, episodes)
 
     def navigator(self, houses: "Mapping[str, House]", episodes: Sequence[Episode], device: str) -> Navigator:
         from edge_client.agents.planner import evaluation
 
-        return evaluation.Navigator(self.settings, self.options, houses, episodes, device)
+        return evaluation.Navigator(self.settings, houses, episodes, device)
 
     def export(self, weights: Weights) -> Exported:
         from edge_client.agents.planner.export import export
 
-        return export(self.settings, self.options, weights)
+        return export(self.settings, weights)
 
     def site_files(self, houses: "Mapping[str, House]", episodes: Sequence[Episode]) -> Files:
         from edge_client.agents.planner.site import Site, pack_sites
@@ -57,7 +57,7 @@ class RoutePlanner(Agent[PlannerOptions]):
     def runtime(self, graphs: Files, files: Files) -> MapRuntime:
         from edge_client.agents.planner.runtime import PlannerRuntime
 
-        return PlannerRuntime(self.settings, self.options, graphs, files)
+        return PlannerRuntime(self.settings, graphs, files)
 
 
 AGENT = RoutePlanner

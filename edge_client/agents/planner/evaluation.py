@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from edge_client.agents.planner.config import PlannerSettings
 from edge_client.agents.planner.inputs import Matches, Routes, Text
 from edge_client.agents.planner.network import Network
-from edge_client.agents.planner.options import PlannerOptions
 from edge_client.agents.planner.planning import Planner
 from edge_client.agents.planner.scoring import Model, RouteScorer
 from edge_client.agents.planner.site import TEXT, Site, site_files, unpack_sites
 from edge_client.agents.planner.site_index import SiteIndex
 from edge_client.learning.tensors import as_tensors
 from shared.navigation.episode import Episode
-from shared.settings.schema import Settings
 from shared.weights import Floats, Weights
 from sim_bridges.house import House
 
@@ -41,13 +40,12 @@ class Navigator:
 
     def __init__(
         self,
-        settings: Settings,
-        options: PlannerOptions,
+        settings: PlannerSettings,
         houses: Mapping[str, House],
         episodes: Sequence[Episode],
         device: str,
     ) -> None:
-        self._settings, self._options, self._episodes, self._device = settings, options, episodes, device
+        self._settings, self._episodes, self._device = settings, episodes, device
         self._sites = {scan: Site.of(house, (), settings.features) for scan, house in houses.items()}
         self._indexes: dict[str, SiteIndex] = {}
         self._indexed: bytes | None = None
@@ -57,7 +55,9 @@ class Navigator:
         shared = {name: values for name, values in weights.items() if values.dtype == np.float32}
         model = torch_model(Network(as_tensors(shared, self._device)), self._device)
         planners = {
-            scan: Planner(index, RouteScorer(index, model, self._options, self._settings.success_radius))
+            scan: Planner(
+                index, RouteScorer(index, model, self._settings.options, self._settings.success_radius)
+            )
             for scan, index in self._indexes.items()
         }
         return [

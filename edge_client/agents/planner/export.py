@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from edge_client.agents.interface import Exported, Files
+from edge_client.agents.planner.config import MATCH, VIEWS, PlannerSettings
 from edge_client.agents.planner.evaluation import torch_model
 from edge_client.agents.planner.inputs import Matches, Routes, Text
 from edge_client.agents.planner.network import Network
-from edge_client.agents.planner.options import MATCH, VIEWS, PlannerOptions
 from edge_client.agents.planner.runtime import MATCH_INPUTS, onnx_model
 from edge_client.agents.planner.scoring import Model, RouteScorer
 from edge_client.agents.planner.site import Site, site_files
@@ -17,7 +17,6 @@ from edge_client.export.tracing import trace
 from shared.navigation.graph import Graph
 from shared.navigation.lexicon import DIRECTIONS, LANDMARKS
 from shared.navigation.views import COLUMNS
-from shared.settings.schema import Settings
 from shared.weights import Weights
 
 _FREE_AXES = {
@@ -35,7 +34,7 @@ _FREE_AXES = {
 _CHECKS = ((1, 1), (9, 4), (30, 40), (120, 15))  # words, waypoints
 
 
-def export(settings: Settings, options: PlannerOptions, weights: Weights) -> Exported:
+def export(settings: PlannerSettings, weights: Weights) -> Exported:
     network = Network({name: torch.tensor(w) for name, w in weights.items() if w.dtype == np.float32})
     model = torch_model(network, "cpu")
     fed: dict[str, Tensor] = {}
@@ -50,12 +49,10 @@ def export(settings: Settings, options: PlannerOptions, weights: Weights) -> Exp
 
     def largest_difference(graphs: Files) -> float:
         models = model, onnx_model(graphs)
-        pairs = (
-            [_example_confidences(settings, options, each, *sizes) for each in models] for sizes in _CHECKS
-        )
+        pairs = ([_example_confidences(settings, each, *sizes) for each in models] for sizes in _CHECKS)
         return float(np.max([np.abs(ours - theirs).max() for ours, theirs in pairs]))
 
-    _example_confidences(settings, options, model._replace(match=noting), words=17, waypoints=11)
+    _example_confidences(settings, model._replace(match=noting), words=17, waypoints=11)
     features = {"features": torch.zeros(3, settings.features.width)}
     graphs = {
         VIEWS: trace(network.project_views, features, ["projected"], _FREE_AXES),
@@ -64,9 +61,7 @@ def export(settings: Settings, options: PlannerOptions, weights: Weights) -> Exp
     return Exported(graphs, largest_difference, site_files(weights))
 
 
-def _example_confidences(
-    settings: Settings, options: PlannerOptions, model: Model, words: int, waypoints: int
-) -> np.ndarray:
+def _example_confidences(settings: PlannerSettings, model: Model, words: int, waypoints: int) -> np.ndarray:
     """The probabilities of the likeliest routes for made-up words in a made-up site."""
     random = np.random.default_rng(words)
     things = [entry[0] for entry in LANDMARKS[:40]]
@@ -78,5 +73,5 @@ def _example_confidences(
     features = random.random((waypoints, COLUMNS, settings.features.width)).astype(np.float16)
     site = Site(graph, captions, features if settings.features.kind == "image" else None, ())
     said = random.choice(things + [entry[0] for entry in DIRECTIONS], words).tolist()
-    scorer = RouteScorer(SiteIndex(site, settings), model, options, radius=0)
+    scorer = RouteScorer(SiteIndex(site, settings), model, settings.options, radius=0)
     return np.array([each.probability for each in scorer.score(said, graph.ways_from(0), 0, {})[0]])

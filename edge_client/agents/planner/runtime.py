@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 from edge_client.agents.interface import Files
+from edge_client.agents.planner.config import MATCH, VIEWS, PlannerSettings
 from edge_client.agents.planner.inputs import Matches, Routes, Text
-from edge_client.agents.planner.options import MATCH, VIEWS, PlannerOptions
 from edge_client.agents.planner.planning import Planner
 from edge_client.agents.planner.scoring import Model, RouteScorer
 from edge_client.agents.planner.site import Site, unpack_sites
 from edge_client.agents.planner.site_index import SiteIndex
 from edge_client.runtime.sessions import OnnxGraph
 from shared.navigation.episode import Episode
-from shared.settings.schema import Settings
 from sim_bridges.house import House
 
 MATCH_INPUTS = (*(f"text.{name}" for name in Text._fields), *(f"routes.{name}" for name in Routes._fields))
@@ -26,8 +25,8 @@ def onnx_model(graphs: Files) -> Model:
 
 
 class PlannerRuntime:
-    def __init__(self, settings: Settings, options: PlannerOptions, graphs: Files, files: Files) -> None:
-        self._settings, self._options, self._model = settings, options, onnx_model(graphs)
+    def __init__(self, settings: PlannerSettings, graphs: Files, files: Files) -> None:
+        self._settings, self._model = settings, onnx_model(graphs)
         self._sites = unpack_sites(files, settings.features.width)
         self.scans = list(self._sites)
 
@@ -39,4 +38,6 @@ class PlannerRuntime:
 
     def _planner(self, site: Site) -> Planner:
         index = SiteIndex(site, self._settings)
-        return Planner(index, RouteScorer(index, self._model, self._options, self._settings.success_radius))
+        return Planner(
+            index, RouteScorer(index, self._model, self._settings.options, self._settings.success_radius)
+        )

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_client.agents.planner.alignment import route_odds
+from edge_client.agents.planner.config import PlannerOptions
 from edge_client.agents.planner.inputs import Matches, Routes, Text, text_inputs
 from edge_client.agents.planner.instructions import sentence_ends
-from edge_client.agents.planner.options import PlannerOptions
 from edge_client.agents.planner.sights import SLOTS
 from edge_client.agents.planner.site_index import SiteIndex
 from shared.navigation.distances import Ways

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_client.agents.planner.options import SITE_LAYER
+from edge_client.agents.planner.config import SITE_LAYER
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.navigation.views import COLUMNS

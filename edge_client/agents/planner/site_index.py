@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from edge_client.agents.planner.associations import Associations
+from edge_client.agents.planner.config import PlannerSettings
 from edge_client.agents.planner.instructions import Instruction, read_instruction
 from edge_client.agents.planner.language.naming import site_reader, speak_of_names
 from edge_client.agents.planner.memory import Memory
@@ -13,14 +14,13 @@ from edge_client.agents.planner.routes import Layout, Tree
 from edge_client.agents.planner.sights import Sights
 from edge_client.agents.planner.site import Site
 from shared.navigation.distances import Ways
-from shared.settings.schema import Settings
 
 _FAR_SIGHTS = 16
 _FEW = 20  # demonstrations
 
 
 class SiteIndex:
-    def __init__(self, site: Site, settings: Settings) -> None:
+    def __init__(self, site: Site, settings: PlannerSettings) -> None:
         self.site, self.graph, self._model = site, site.graph, settings.model
         self.layout = Layout(site.graph.positions, site.graph.lengths)
         self.sights = Sights(site.captions, site.features, settings.features.width)

@@ -15,11 +15,11 @@ from edge_client.agents.dataset import Dataset, Tensors
 from edge_client.agents.planner.alignment import route_odds
 from edge_client.agents.planner.augmentation import recombined
 from edge_client.agents.planner.batching import mirrored_words, sample_routes, stack
+from edge_client.agents.planner.config import PlannerSettings
 from edge_client.agents.planner.examples import Example, Leg, prepare
 from edge_client.agents.planner.inputs import Routes, Text, text_inputs
 from edge_client.agents.planner.instructions import NAME, Instruction
 from edge_client.agents.planner.network import Network, Steps
-from edge_client.agents.planner.options import PlannerOptions
 from edge_client.agents.planner.own_instructions import training_episodes
 from edge_client.agents.planner.site import Site, as_private_tensors, pack_sites
 from edge_client.agents.planner.site_index import SiteIndex
@@ -27,7 +27,6 @@ from edge_client.learning.dropout import dropout
 from shared.errors import InputError
 from shared.navigation.episode import Episode
 from shared.seeds import stable_hash
-from shared.settings.schema import Settings
 from shared.weights import Weights
 from sim_bridges.house import House
 
@@ -39,22 +38,24 @@ Batch = Sequence[Example]
 class PlannerDataset(Dataset[Example]):
     def __init__(
         self,
-        settings: Settings,
-        options: PlannerOptions,
+        settings: PlannerSettings,
         houses: Mapping[str, House],
         episodes: Sequence[Episode],
     ) -> None:
         sites = [Site.of(house, episodes, settings.features) for house in houses.values()]
         examples: list[Example] = []
         for index in (SiteIndex(site, settings) for site in sites):
-            own = training_episodes(index, options.own_instructions, settings.seed)
+            own = training_episodes(index, settings.options.own_instructions, settings.seed)
             random = Random(stable_hash(settings.seed, "recombined", index.graph.scan))
-            own = [*own, *recombined(index.graph, index.memory.current, options.recombined_share, random)]
-            examples += prepare(index, own, 3 * options.training_routes)
+            own = [
+                *own,
+                *recombined(index.graph, index.memory.current, settings.options.recombined_share, random),
+            ]
+            examples += prepare(index, own, 3 * settings.options.training_routes)
         if not examples:
             raise InputError("there is nothing to train on: no demonstration, and no lane to describe")
         super().__init__(settings, houses, examples)
-        self._options, self._private = options, as_private_tensors(pack_sites(sites))
+        self._options, self._private = settings.options, as_private_tensors(pack_sites(sites))
 
     def private_weights(self, stored: Weights) -> Weights:
         return cast(Weights, self._private)

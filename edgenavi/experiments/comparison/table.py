@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from shared.migrations import migrate_record
 from shared.settings.schema import Settings
 from shared.versioned import read_versioned
 
@@ -50,4 +51,5 @@ def is_comparison(folder: Path) -> bool:
 
 
 def read_table(folder: Path) -> Table:
-    return read_versioned(folder / FILE_NAME, Table, VERSION, "run the same `compare` again to rewrite it")
+    remedy = "run the same `compare` again to rewrite it"
+    return read_versioned(folder / FILE_NAME, Table, VERSION, remedy, migrate_record)

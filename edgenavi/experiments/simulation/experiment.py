@@ -12,8 +12,9 @@ from coordinator.run import create_run, is_run, read_settings
 from edge_client.agents import agent_for
 from edge_client.learning.device import open_device
 from edgenavi.experiments.simulation.methods import load_method
-from edgenavi.experiments.simulation.summary import VERSION, has_summary, read_summary
+from edgenavi.experiments.simulation.summary import has_summary, read_summary
 from shared.errors import InputError
+from shared.migrations import IMPLIED_SETTINGS
 from shared.mqtt.credentials import Credentials, load_credentials
 from shared.settings.choices import changed, flatten
 from shared.settings.schema import Settings
@@ -22,6 +23,7 @@ from shared.versioned import read_versioned
 from sim_bridges.data.folder import DataFolder
 
 _NO_DEADLINE = 1e7
+_ORIGIN_VERSION = 1
 
 
 class Experiment(Struct, frozen=True, kw_only=True):
@@ -104,9 +106,9 @@ def _train_episodes(experiment: Experiment, folder: DataFolder) -> dict[str, int
 
 
 def stored_defaults(out: Path) -> dict[str, object]:
-    """What a stored simulation or comparison has at the schema's defaults, and keeps unless told otherwise.
+    """Returns the settings that a stored simulation or comparison keeps unless it is told otherwise.
 
-    It may be older than those settings, to which its preset has since given other values.
+    These are the ones that it may be older than, and to which its preset has since given other values.
     """
     chosen: dict[str, object] = {}
     for run in [out, *sorted(out.glob("*/seed-*"))]:
@@ -116,14 +118,12 @@ def stored_defaults(out: Path) -> dict[str, object]:
             chosen |= {
                 key: value for key, value in flatten(settings).items() if "." in key and key not in fixed
             }
-    return {
-        key: value for key, value in flatten(Settings()).items() if key in chosen and chosen[key] == value
-    }
+    return {key: value for key, value in IMPLIED_SETTINGS.items() if key in chosen and chosen[key] == value}
 
 
 def open_run(fleet: Fleet) -> None:
     run, settings = fleet.experiment.run, fleet.experiment.settings
-    path, origin = run / "simulation.json", _Origin(VERSION, fleet.train_episodes)
+    path, origin = run / "simulation.json", _Origin(_ORIGIN_VERSION, fleet.train_episodes)
     if not is_run(run):
         run.mkdir(parents=True, exist_ok=True)
         write_atomically(path, msgspec.json.encode(origin))
@@ -131,7 +131,7 @@ def open_run(fleet: Fleet) -> None:
     elif not path.exists():
         raise InputError(f"{run}: holds a run of real robots; choose another --out")
     else:
-        stored = read_versioned(path, _Origin, VERSION, "restore it, or choose another --out")
+        stored = read_versioned(path, _Origin, _ORIGIN_VERSION, "restore it, or choose another --out")
         check_origin(run, stored.train_episodes, fleet)
         check_same_settings(run, read_settings(run), settings)
 

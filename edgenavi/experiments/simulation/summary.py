@@ -6,6 +6,8 @@ import msgspec
 from msgspec import Struct, field
 
 from shared.errors import InputError
+from shared.migrations import migrate_record
+from shared.settings.choices import as_record
 from shared.settings.schema import Settings
 from shared.storage import write_atomically
 from shared.versioned import read_versioned
@@ -70,11 +72,13 @@ def has_summary(run: Path) -> bool:
 
 def write_summary(run: Path, summary: Summary) -> None:
     run.mkdir(parents=True, exist_ok=True)
-    write_atomically(run / FILE_NAME, msgspec.json.format(msgspec.json.encode(summary)))
+    write_atomically(run / FILE_NAME, msgspec.json.format(msgspec.json.encode(as_record(summary))))
 
 
 def read_summary(run: Path) -> Summary:
     path = run / FILE_NAME
     if not path.exists():
         raise InputError(f"{run}: has no {FILE_NAME}, which `simulate` writes when it ends")
-    return read_versioned(path, Summary, VERSION, "delete it, and run the same `simulate` again")
+    return read_versioned(
+        path, Summary, VERSION, "delete it, and run the same `simulate` again", migrate_record
+    )

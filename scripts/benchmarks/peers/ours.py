@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_client.agents import choose_settings
-from edge_client.agents.envdrop.rollout import Rollout
-from edge_client.agents.envdrop.tensors import initial_weights, tensor_shapes
-from edge_client.agents.envdrop.training import EnvDropDataset
+from edge_client.agents import agent_for, choose_settings
+from edge_client.agents.envdrop.config import EnvDropSettings, initial_weights, tensor_shapes
+from edge_client.agents.envdrop.training import EnvDropDataset, Rollout
 from edge_client.learning.allocator import keep_freed_memory
 from edge_client.learning.device import open_device
 from edge_client.learning.optimizer import Optimizer
@@ -17,13 +16,12 @@ from edge_client.learning.tensors import as_tensors
 from edge_client.learning.training import train_epochs
 from scripts.benchmarks.peers.contest import BATCH, Contest, serve
 from shared.settings.choices import Choice
-from shared.settings.schema import Settings
 from shared.weights import layer_of
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.house import House
 
 
-def settings_for(contest: Contest) -> Settings:
+def settings_for(contest: Contest) -> EnvDropSettings:
     chosen = {
         "preset": "paper",
         "features.kind": "image",
@@ -35,7 +33,9 @@ def settings_for(contest: Contest) -> Settings:
     }
     if not contest.a2c:
         chosen |= {"training.teacher_weight": 1.0, "training.a2c_weight": 0.0}
-    return choose_settings(Choice(key, value, "benchmark") for key, value in chosen.items())
+    return agent_for(
+        choose_settings(Choice(key, value, "benchmark") for key, value in chosen.items())
+    ).settings
 
 
 def count_steps(counts: Counter) -> None:
@@ -49,7 +49,7 @@ def count_steps(counts: Counter) -> None:
     Rollout.decide = counted
 
 
-def flops(settings: Settings, words: int, rows: int) -> float:
+def flops(settings: EnvDropSettings, words: int, rows: int) -> float:
     """Of the products with weights, forward and backward. Padding, attention and the critic do not count."""
     uses = {"word_embedding": 0, "instruction_lstm": words, "projection": BATCH, "critic": 0}
     matrices = {name: shape for name, shape in tensor_shapes(settings).items() if len(shape) == 2}

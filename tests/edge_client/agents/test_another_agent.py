@@ -114,7 +114,7 @@ def test_its_bundle_is_of_version_2_and_is_refused_by_name_where_it_is_not_insta
         settings = SettingsFlags(preset="toy").settings()
         export_bundle(settings, agent_for(settings).initial_weights(), tmp_path, int8=True)
     manifest = json.loads((tmp_path / MANIFEST).read_text())
-    assert (manifest["version"], manifest["agent"], manifest["options"]) == (2, "toy", settings.options)
+    assert (manifest["version"], manifest["agent"], manifest["options"]["width"]) == (2, "toy", 8)
     with pytest.raises(StorageError, match="no agent 'toy'"):
         read_bundle(tmp_path)
 
@@ -122,9 +122,10 @@ def test_its_bundle_is_of_version_2_and_is_refused_by_name_where_it_is_not_insta
 def test_its_options_are_stored_in_full_over_its_preset(installed):
     assert {"envdrop", "toy"} <= set(installed_agents())
     for flags in (SettingsFlags(preset="toy"), SettingsFlags(assignments=["agent=toy"])):
-        assert (flags.settings().preset, flags.settings().options) == ("toy", {"width": 8, "dropout": 0.1})
+        assert flags.settings().preset == "toy"
+        assert flags.settings().agent_settings == {"options.width": 8, "options.dropout": 0.1}
     chosen = SettingsFlags(assignments=["options.dropout=0"]).settings(default_preset="toy")
-    assert (chosen.agent, chosen.options) == ("toy", {"width": 8, "dropout": 0.0})
+    assert (chosen.agent, chosen.agent_settings) == ("toy", {"options.width": 8, "options.dropout": 0.0})
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,11 @@ def test_a_wrong_option_or_agent_is_named(installed, assignments, message):
 
 @pytest.mark.parametrize(
     "settings",
-    [Settings(agent="os"), Settings(agent="toy", options={"width": 10**9}), Settings(options={"width": 2})],
+    [
+        Settings(agent="os"),
+        Settings(agent="toy", agent_settings={"options.width": 10**9}),
+        Settings(agent_settings={"options.width": 2}),
+    ],
 )
 def test_a_robot_refuses_an_agent_or_options_that_it_does_not_have(installed, source, settings):
     with pytest.raises(InputError, match=f"agent '{settings.agent}'") as caught:

@@ -1,21 +1,28 @@
-import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from edge_client.agents import agent_class, agent_for, choose_settings, installed_agents
+from shared.errors import InputError
 from shared.settings.choices import Choice, flatten
-from shared.settings.schema import Settings
 from shared.weights import layers_of
 
 PRESETS = [preset for name in installed_agents() for preset in agent_class(name).presets]
 
 
-def test_the_schemas_defaults_are_still_those_of_version_1():
-    released = json.loads(Path(__file__).parents[2].joinpath("samples/settings-v1.json").read_text())
-    assert released.items() <= flatten(Settings()).items()
+def test_a_key_of_another_agent_is_checked_and_then_ignored_with_a_warning(caplog):
+    chosen = choose_settings([Choice("personal.place_memory", "64", "--set")], "planner")
+    assert chosen == choose_settings([], "planner")
+    assert caplog.messages == ["--set: personal.place_memory has no effect on the agent 'planner'"]
+    with pytest.raises(InputError, match=r"personal\.place_memory cannot be '-1'"):
+        choose_settings([Choice("personal.place_memory", "-1", "--set")], "planner")
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_chosen_settings_hold_every_key_of_the_agent_so_that_defaults_may_change(preset):
+    settings = choose_settings([], preset)
+    assert flatten(settings) == flatten(agent_for(settings).settings)
 
 
 @pytest.mark.parametrize("preset", PRESETS)

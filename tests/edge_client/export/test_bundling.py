@@ -6,14 +6,12 @@ import pytest
 import torch
 
 from edge_client.agents.envdrop import export
-from edge_client.agents.envdrop.example_inputs import example_text
-from edge_client.agents.envdrop.export import largest_difference
+from edge_client.agents.envdrop.config import ENCODE, PRESETS, STEP, initial_weights
+from edge_client.agents.envdrop.export import example_text, largest_difference
+from edge_client.agents.envdrop.features import read_instruction
 from edge_client.agents.envdrop.model import Model
-from edge_client.agents.envdrop.preprocessing import read_instruction
-from edge_client.agents.envdrop.presets import PRESETS
-from edge_client.agents.envdrop.rollout import Rollout, navigate
-from edge_client.agents.envdrop.runtime import ENCODE, STEP, Network
-from edge_client.agents.envdrop.tensors import initial_weights
+from edge_client.agents.envdrop.runtime import Network
+from edge_client.agents.envdrop.training import Rollout, navigate
 from edge_client.export.bundling import export_bundle, make_bundle
 from edge_client.learning.tensors import as_tensors
 from edge_client.runtime.bundle import read_bundle

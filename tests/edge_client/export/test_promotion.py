@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from edge_client.agents.envdrop.tensors import initial_weights
+from edge_client.agents.envdrop.config import initial_weights
 from edge_client.export.promotion import BundlePromoter, is_clearly_worse, split_episodes
 from edge_client.runtime.bundle import IMAGE, Bundle, read_bundle, write_bundle
 from edge_client.runtime.policy import Policy

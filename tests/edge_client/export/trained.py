@@ -4,18 +4,17 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from edge_client.agents.envdrop.tensors import initial_weights
+from edge_client.agents.envdrop.config import EnvDropSettings, initial_weights
 from edge_client.export.bundling import export_bundle
 from edge_client.local_trainer import LocalTrainer
 from edge_client.turn import PersonalState, Turn
 from shared.settings.choices import changed
-from shared.settings.schema import Settings
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.features.source import load_house
 from sim_bridges.generated.folder import write_houses
 
 SMALL = changed(
-    Settings(),
+    EnvDropSettings(),
     {
         "method": "fedavg",
         "features.width": 256,
@@ -30,7 +29,7 @@ SMALL = changed(
 
 
 class Trained(NamedTuple):
-    settings: Settings
+    settings: EnvDropSettings
     weights: dict
     data: Path
     houses: dict

@@ -8,10 +8,12 @@ import pytest
 from edge_client.runtime.bundle import MANIFEST, Bundle, read_bundle, write_bundle
 from edge_client.runtime.policy import Policy
 from shared.errors import InputError, StorageError
+from shared.settings.choices import changed
 from shared.settings.schema import Settings
 
-OLD = Bundle(Settings(), {"encode": b"old encode", "step": b"old step"})
-NEW = Bundle(Settings(), {"encode": b"new encode", "step": b"new step", "image": b"new image"}, int8=True)
+SETTINGS = changed(Settings(), {"model.hidden": 8})
+OLD = Bundle(SETTINGS, {"encode": b"old encode", "step": b"old step"})
+NEW = Bundle(SETTINGS, {"encode": b"new encode", "step": b"new step", "image": b"new image"}, int8=True)
 
 
 @pytest.fixture
@@ -53,10 +55,10 @@ def test_a_reader_gets_a_whole_bundle_while_a_writer_swaps_them(folder):
         assert read_bundle(folder) in (OLD, NEW)
 
 
-def test_an_envdrop_bundle_has_just_the_fields_of_version_1(folder):
+def test_a_manifest_names_its_agent_and_holds_no_setting_of_training(folder):
     manifest = json.loads((folder / MANIFEST).read_text())
-    del manifest["origin"]  # which a reader of version 1 passes over
-    assert (" ".join(manifest), manifest["version"]) == ("format version int8 features model graphs words", 1)
+    assert (manifest["version"], manifest["agent"], manifest["model"]) == (2, "envdrop", {"hidden": 8})
+    assert not manifest.keys() & {"training", "personal", "federation", "privacy"}
 
 
 def test_unknown_fields_are_ignored(folder):
@@ -72,6 +74,7 @@ def test_unknown_fields_are_ignored(folder):
         ({"graphs": {}}, "does not name the graphs"),
         ({"graphs": {"step": {"file": "../step-0123456789ab.onnx", "sha256": ""}}}, "is damaged"),
         ({"model": {"hidden": -1}}, r"is damaged.*model\.hidden"),
+        ({"model": {"depth": 2}}, r"no setting 'model\.depth'.*newer edgenavi"),
     ],
 )
 def test_a_manifest_that_cannot_be_followed_is_refused(folder, changes, message):

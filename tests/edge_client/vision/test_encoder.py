@@ -10,7 +10,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from coordinator.run import create_run
-from edge_client.agents.envdrop.tensors import initial_weights
+from edge_client.agents.envdrop.config import EnvDropSettings, ModelSettings, initial_weights
 from edge_client.runtime.sessions import open_session
 from edge_client.vision.checkpoint import find_checkpoint
 from edge_client.vision.encoder import Encoder
@@ -20,7 +20,7 @@ from edge_client.vision.panorama_index import find_panoramas
 from edgenavi.cli.main import app
 from edgenavi.runs import export_model
 from shared.errors import InputError
-from shared.settings.schema import FeatureSettings, ModelSettings, Settings
+from shared.settings.schema import FeatureSettings
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.features.source import describe_features, load_house
 from sim_bridges.features.store import FeatureStore
@@ -91,7 +91,7 @@ def test_a_bundle_without_torch_makes_the_features_that_were_extracted(tmp_path,
     pictures(1, (200, 100))[0].save(tmp_path / "images" / "flat" / "door.jpg")
     command = ["features", "extract", tmp_path / "images", "--encoder", resnet, "--size", 40, "--out", out]
     done = CliRunner().invoke(app, [*map(str, command), "--json"], catch_exceptions=False)
-    settings = Settings(features=describe_features(str(out)), model=ModelSettings(hidden=8))
+    settings = EnvDropSettings(features=describe_features(str(out)), model=ModelSettings(hidden=8))
     assert json.loads(done.stdout) == {"panoramas": 2, "width": 24, "encoder": settings.features.encoder}
     create_run(tmp_path / "run", settings, initial_weights(settings))
     export_model(tmp_path / "run", tmp_path / "bundle", encoder=str(shutil.move(resnet, tmp_path / "moved")))

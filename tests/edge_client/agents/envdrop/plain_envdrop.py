@@ -4,8 +4,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from edge_client.agents.envdrop.preprocessing import geometry_width, pose_width
-from edge_client.agents.envdrop.tensors import is_grounded
+from edge_client.agents.envdrop.config import geometry_width, is_grounded, pose_width
 
 COPIES = 32  # of each angle feature
 GROUNDING_GAIN = 4

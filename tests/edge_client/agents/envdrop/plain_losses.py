@@ -6,7 +6,7 @@ import torch
 from torch.distributions import Categorical
 from torch.nn.utils.rnn import pad_sequence
 
-from edge_client.agents.envdrop.preprocessing import read_instruction
+from edge_client.agents.envdrop.features import read_instruction
 from tests.edge_client.agents.envdrop.plain_walker import STOP, PlainWalker
 
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from edge_client.agents.dataset import Dataset
-from edge_client.agents.envdrop import losses, taped_model
+from edge_client.agents.envdrop import gradients as fast_gradients
+from edge_client.agents.envdrop import training
+from edge_client.agents.envdrop.config import EnvDropSettings, EnvDropTraining, ModelSettings, initial_weights
 from edge_client.agents.envdrop.model import Model, in_one_buffer
-from edge_client.agents.envdrop.rollout import navigate
-from edge_client.agents.envdrop.tensors import initial_weights
-from edge_client.agents.envdrop.training import EnvDropDataset
+from edge_client.agents.envdrop.training import EnvDropDataset, navigate
 from edge_client.learning.device import open_device
 from edge_client.learning.dropout import dropout
 from edge_client.learning.optimizer import Optimizer
@@ -20,7 +20,7 @@ from edge_client.learning.tensors import as_tensors
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.navigation.words import split_words
-from shared.settings.schema import FeatureSettings, ModelSettings, Settings, TrainingSettings
+from shared.settings.schema import FeatureSettings, TrainingSettings
 from sim_bridges.graph_sim import World
 from sim_bridges.house import House
 from tests.edge_client.agents.envdrop import plain_losses
@@ -51,10 +51,10 @@ def one_thread():
 
 def small_settings(model="edge", **recipe):
     sizes = {"vocabulary": 1024, "word_width": 6, "action_width": 5, "hidden": 8, "max_steps": LIMIT}
-    return Settings(
+    return EnvDropSettings(
         features=FeatureSettings(width=WIDTH),
         model=ModelSettings(**sizes, word_scale=1, **MODELS[model]),
-        training=TrainingSettings(**{"dropout": 0} | recipe),
+        training=EnvDropTraining(**{"dropout": 0} | recipe),
     )
 
 
@@ -101,8 +101,8 @@ def taped_loss(settings, weights, houses, episodes):
 @pytest.fixture
 def walks(monkeypatch):
     """The steps of each rollout, which the loss keeps to itself."""
-    seen, walk = [], losses._walk
-    monkeypatch.setattr(losses, "_walk", lambda *arguments: seen.append(walk(*arguments)) or seen[-1])
+    seen, walk = [], training._walk
+    monkeypatch.setattr(training, "_walk", lambda *arguments: seen.append(walk(*arguments)) or seen[-1])
     return seen
 
 
@@ -119,7 +119,7 @@ def assert_same_gradients(ours, theirs):
 )
 def test_logits_loss_and_gradients_are_those_of_a_plain_envdrop(recipe, model, views, walks, monkeypatch):
     if model == "paper":  # at its real width it has another encoder
-        monkeypatch.setattr(taped_model, "_PACKED_FROM", 0)
+        monkeypatch.setattr(fast_gradients, "_PACKED_FROM", 0)
     settings, (houses, episodes) = small_settings(model, **RECIPES[recipe]), two_houses(views)
     weights = initial_weights(settings)
     loss, gradients = taped_loss(settings, weights, houses, episodes)
@@ -170,7 +170,7 @@ def test_the_tape_gives_autograds_gradients_under_dropout(views):
     untaped.drop = lambda values: dropout(values, 0.3, random)
     untaped.join_features = lambda views, geometry: torch.cat([dropout(views, 0.2, random), geometry], 2)
     examples = EnvDropDataset(settings, houses, episodes).examples
-    untaped_loss = losses.rollout_loss(untaped, World(houses), examples, settings.training, random)
+    untaped_loss = training.rollout_loss(untaped, World(houses), examples, settings.training, random)
     untaped_loss.backward()
 
     assert loss == pytest.approx(untaped_loss.item())
@@ -229,7 +229,7 @@ def test_navigation_takes_a_plain_envdrops_best_actions(model):
 
 def test_actions_are_drawn_from_the_softmax():
     logits = np.tile(np.float32([0, 1.5, -1, -1e9]), (40_000, 1))
-    counts = np.bincount(losses.sample_actions(logits, np.random.default_rng(0)), minlength=4)
+    counts = np.bincount(training.sample_actions(logits, np.random.default_rng(0)), minlength=4)
     assert counts / len(logits) == pytest.approx(torch.tensor(logits[0]).softmax(0).numpy(), abs=0.01)
     assert counts[3] == 0
 

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from edge_client.agents.envdrop.model import Model
-from edge_client.agents.envdrop.place_memory import MEMORY_TABLE
-from edge_client.agents.envdrop.rollout import navigate
-from edge_client.agents.envdrop.tensors import initial_weights
+from edge_client.agents.envdrop.config import initial_weights
+from edge_client.agents.envdrop.model import MEMORY_TABLE, Model
+from edge_client.agents.envdrop.training import navigate
 from edge_client.federation.upload import build_upload
 from edge_client.learning.tensors import as_tensors
 from edge_client.local_trainer import LocalTrainer

@@ -4,26 +4,32 @@ from importlib import import_module
 from typing import Annotated, ClassVar
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, Struct
 
-from edge_client.agents.interface import Agent, Options
+from edge_client.agents.interface import Agent
 from edge_client.runtime.answers import decide
 from edge_client.runtime.sessions import OnnxGraph
 from shared.navigation.words import tokenize
+from shared.settings.schema import Settings
 
 
-class ToyOptions(Options):
+class ToyOptions(Struct, frozen=True):
     width: Annotated[int, Meta(ge=1, le=64)] = 4
     dropout: Annotated[float, Meta(ge=0, le=0.5)] = 0.1
 
 
-class Toy(Agent[ToyOptions]):
+class ToySettings(Settings, frozen=True, kw_only=True):
+    options: ToyOptions = ToyOptions()
+
+
+class Toy(Agent[ToySettings]):
     presets: ClassVar = {"toy": {"options.width": 8, "training.rate": 0.05, "training.epochs": 3}}
-    layers, private_layers, graphs, options_type = ("words", "actions"), ("site",), ("score",), ToyOptions
+    layers, private_layers, graphs, settings_type = ("words", "actions"), ("site",), ("score",), ToySettings
 
     def initial_weights(self):
         random, shapes = np.random.default_rng(self.settings.seed), {"words.table": 1024, "actions.map": 5}
-        return {name: random.random((rows, self.options.width), np.float32) for name, rows in shapes.items()}
+        width = self.settings.options.width
+        return {name: random.random((rows, width), np.float32) for name, rows in shapes.items()}
 
     def dataset(self, houses, episodes):
         return import_module("toy_training").ToyDataset(self, houses, episodes)

@@ -24,7 +24,10 @@ def goals_in(weights):
 
 class ToyDataset(Dataset):
     def __init__(self, agent, houses, episodes):
-        self.rate, self.goals = agent.options.dropout, " ".join(e.path[-1] for e in episodes).encode()
+        self.rate, self.goals = (
+            agent.settings.options.dropout,
+            " ".join(e.path[-1] for e in episodes).encode(),
+        )
         super().__init__(agent.settings, houses, [self.prepare(houses[e.scan].graph, e) for e in episodes])
 
     def prepare(self, graph, episode):

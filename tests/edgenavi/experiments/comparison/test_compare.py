@@ -8,7 +8,7 @@ import pytest
 from distributed import Client
 
 from coordinator.run import read_history
-from edge_client.agents.envdrop.place_memory import MEMORY_TABLE
+from edge_client.agents.envdrop.model import MEMORY_TABLE
 from edge_client.federation.store import read_client
 from edgenavi.experiments.simulation.summary import read_summary
 from tests.brokers import Mosquitto, free_port, wait_until

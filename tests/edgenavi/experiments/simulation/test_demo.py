@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from edge_client.agents.planner.options import LAYERS
+from edge_client.agents.planner.config import LAYERS
 from tests.edgenavi.experiments.simulation.tiny import one_worker
 
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from coordinator.run import is_run, read_history, read_status
-from edge_client.agents.envdrop.tensors import LAYERS
+from edge_client.agents.envdrop.config import LAYERS
 from edge_client.federation.store import read_client
 from edgenavi.experiments.simulation.summary import read_summary
 from tests.brokers import Mosquitto, free_port, wait_until

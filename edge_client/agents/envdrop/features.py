@@ -11,16 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import NamedTuple  # generic ones need Python 3.11
 
+from edge_client.agents.envdrop.config import ANGLES, EnvDropSettings, ModelSettings
 from shared.navigation.observation import ObservationBatch
 from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
 from shared.navigation.words import PADDING, caption_column, split_words, tokenize
-from shared.settings.schema import ModelSettings, Settings
 from shared.weights import Floats
 
 Array = TypeVar("Array")
 Columns = list[NDArray[Any]]
 
-ANGLES = 4  # sine and cosine of a heading and of an elevation
 _SECTORS = np.arange(8, dtype=np.float32)[:, None, None] * np.float32(np.pi / 4)
 _STRIDE = 2.5  # metres; a usual link, which brings distances near 1
 _OFFERED, _VISITED = 1, 2
@@ -41,15 +40,7 @@ class Percept(NamedTuple, Generic[Array]):
     places: Array  # [B, 1 + K]: a code for the viewpoint where each action ends
 
 
-def pose_width(model: ModelSettings) -> int:
-    return ANGLES + (9 + len(_SECTORS)) * model.odometry
-
-
-def geometry_width(model: ModelSettings) -> int:
-    return ANGLES + 9 * model.odometry
-
-
-def read_instruction(instruction: str, settings: Settings) -> NDArray[np.int64]:
+def read_instruction(instruction: str, settings: EnvDropSettings) -> NDArray[np.int64]:
     """[2, words]: tokens and their caption columns."""
     tokens = tokenize(instruction, settings.model.vocabulary, settings.model.max_words)
     words = split_words(instruction)[: len(tokens) - 1]
