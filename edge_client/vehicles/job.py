@@ -138,10 +138,8 @@ class Job:
         self._old_errors &= set(state.errors)
         self.reached = max(self.reached, self.order.reached(state))
         self._accepted |= state.order_id == self.order.id
-        if self.phase == "sending" and (state.order_id, state.order_update_id) == (
-            self.order.id,
-            self.order.leg,
-        ):
+        shows_leg = state.order_id == self.order.id and state.order_update_id == self.order.leg
+        if self.phase == "sending" and shows_leg:
             self.phase = "driving"
 
     def _follow(self, state: State, heard_at: float, now: float) -> list[Command]:
@@ -236,6 +234,7 @@ def _describe_errors(errors: list[Error] | tuple[Error, ...]) -> str:
 
 
 def _is_unchanged(before: State, after: State) -> bool:
+    """Returns whether the vehicle is idle, and has not moved, restarted or taken another order."""
     here, there = before.agv_position, after.agv_position
     stayed = here and there and math.hypot(here.x - there.x, here.y - there.y) <= AT_WAYPOINT_METRES
     same = (after.order_id, after.last_node_id) == (before.order_id, before.last_node_id)

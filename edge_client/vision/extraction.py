@@ -7,8 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from edge_client.vision.encoder import Encoder
-from edge_client.vision.panorama_index import PanoramaIndex
-from edge_client.vision.panoramas import Panorama
+from edge_client.vision.panoramas import Panorama, PanoramaIndex
 from edge_client.vision.preprocessing import Preprocessing
 from shared.weights import Floats
 from sim_bridges.features.store import write_store

@@ -31,7 +31,7 @@ def extract(
 ) -> None:
     """Encode equirectangular panoramas, Matterport skyboxes or folders of 36 views."""
     require_extra("images", "torch", "PIL", "transformers")
-    from edge_client.vision.panorama_index import find_panoramas
+    from edge_client.vision.panoramas import find_panoramas
     from sim_bridges.data.folder import DataFolder
 
     if out.is_dir():

@@ -17,7 +17,7 @@ Triple = tuple[float, float, float]
 # A corner's number is 4 x + 2 y + z. Each side runs anticlockwise seen from outside: -x, +x, -y, +y, -z, +z.
 _CORNERS = np.array(list(product((False, True), repeat=3)))
 _SIDES = np.array([(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)])
-_SHADES = np.array([0.7, 0.75, 0.85, 0.8, 0.95, 1.0])  # scenes are drawn unlit, so edges would not show
+_SHADES = np.array([0.7, 0.75, 0.85, 0.8, 0.95, 1.0])  # Scenes are unlit, so each side has its own shade.
 _FLOAT, _UNSIGNED = 5126, 5125
 
 _THICKNESS = 0.05  # of a room's own half of a wall

@@ -26,7 +26,7 @@ def world_of(*graphs):
 
 
 def led_walk(graph, path, strays_to="", world=None):
-    """The viewpoints visited, and the metres to go at each, when the teacher leads after some wrong moves."""
+    """Returns the viewpoints visited and the metres to go at each, as the teacher leads after wrong moves."""
     world, episode = world or world_of(graph), Episode("", "", graph.scan, "", tuple(path), 0.0)
     simulator, teacher, only = (
         BatchSimulator(world, [episode]),

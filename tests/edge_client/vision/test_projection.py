@@ -44,7 +44,7 @@ def centre_of_light(view):
 
 
 def panorama_with_dot(right_of_centre, up):
-    """Half a degree to a pixel."""
+    """Returns a panorama in which a pixel spans half a degree."""
     pixels, row, column = np.zeros((360, 720, 3), np.uint8), 180 - 2 * up, 360 + 2 * right_of_centre
     pixels[row - 3 : row + 3, np.arange(column - 3, column + 3) % 720] = 255
     return Image.fromarray(pixels)

@@ -81,7 +81,7 @@ def test_the_vehicle_does_an_errand_and_says_so_itself_with_no_torch(cli, bundle
     assert not any(state["errors"] for state in car.states)
 
 
-def test_it_waits_for_enter_and_then_plans_round_a_blocked_lane(bundle, car, to_car):
+def test_drive_waits_for_enter_and_then_plans_round_a_blocked_lane(bundle, car, to_car):
     with driving(bundle, "go to reception and come back", *to_car, "--wait") as process:
         read_until(process, "halted at c: press Enter")
         car.report(errors=[error("edgeBlocked", edgeId="c-b")])
@@ -133,7 +133,7 @@ def test_a_refusal_is_an_error_with_the_vehicles_reason(cli, bundle, car, to_car
     assert "while charging" in done.stderr and json.loads(done.stdout)["outcome"] == "failed"
 
 
-def test_it_logs_in_with_credentials_and_names_the_topic_of_a_silent_vehicle(cli, bundle, tmp_path):
+def test_drive_logs_in_with_credentials_and_names_the_topic_of_a_silent_vehicle(cli, bundle, tmp_path):
     from coordinator.access.passwords import hash_password
 
     (tmp_path / "passwd").write_text(f"desk:{hash_password('secret')}\n")

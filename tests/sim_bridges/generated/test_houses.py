@@ -29,7 +29,7 @@ def folder(tmp_path_factory):
 
 
 def hops(folder):
-    """Each sentence that leads through a door, with the turn it takes and the caption in that direction."""
+    """Yields each sentence that leads through a door, with its turn and the caption in that direction."""
     captions = {scan: folder.captions(scan) for scan in folder.scans()}
     for episode in folder.episodes("train"):
         graph = folder.graph(episode.scan)

@@ -33,7 +33,7 @@ def write_yard(folder):
 
 
 def continuous_episode(number, *route, **changes):
-    """It starts facing +x, a heading of 90 degrees. Points are (x, y) on Matterport's floor."""
+    """Returns an episode that starts facing +x, at 90 degrees. Points are (x, y) on Matterport's floor."""
     points = [[x, 0.1, -y] for x, y in route]
     return {
         "episode_id": number,

@@ -9,7 +9,7 @@ from sim_bridges.camera import HORIZONTAL_FOV
 from sim_bridges.habitat.coordinates import from_habitat, heading_of, rotation_of, to_habitat
 
 
-def test_known_values():
+def test_points_and_rotations_convert_to_their_known_values():
     assert to_habitat([1, 2, 3]) == (1, 3, -2)
     assert from_habitat((1, 3, -2)).tolist() == [1, 2, 3]
     assert rotation_of(math.pi / 2, 0) == pytest.approx((0, -math.sqrt(0.5), 0, math.sqrt(0.5)))

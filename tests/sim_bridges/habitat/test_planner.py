@@ -19,7 +19,7 @@ BUNDLE = Path(__file__).parents[2] / "samples/bundle-v2/bundle"
 
 @pytest.fixture
 def ring(tmp_path):
-    """From the dock to the sofa by `near` or by `far`. The lane from `near` to the sofa is one-way."""
+    """The sofa is reached from the dock by `near` or by `far`. The lane from `near` to it is one-way."""
     waypoints = [
         {"id": "dock", "position": [-4, 0, 1.5], "links": ["near", "far"], "names": ["dock"]},
         {"id": "near", "position": [0, -1, 1.5], "links": [], "one_way": ["sofa"]},
@@ -37,7 +37,7 @@ def walk(data, instruction, start):
     return [seen.viewpoint for seen, _ in steps]
 
 
-def test_in_a_generated_house_its_walks_and_confidences_are_the_graph_simulators(tmp_path):
+def test_in_a_generated_house_the_planners_walks_and_confidences_are_the_graph_simulators(tmp_path):
     write_houses(tmp_path, houses=1, unseen=0, paths=20, seed=0)
     write_mesh(tmp_path / "scenes", draw_plan(0, 0))
     runners = Runner(BUNDLE, tmp_path), Runner(BUNDLE, tmp_path, "habitat")
@@ -46,12 +46,12 @@ def test_in_a_generated_house_its_walks_and_confidences_are_the_graph_simulators
     assert (walked.trajectories, walked.confidences) == (expected.trajectories, expected.confidences)
 
 
-def test_it_keeps_to_one_way_lanes(ring):
+def test_the_planner_keeps_to_one_way_lanes(ring):
     assert walk(ring, "go to the sofa", "dock") == ["dock", "near", "sofa"]
     assert walk(ring, "go to the dock", "sofa") == ["sofa", "far", "dock"]
 
 
-def test_it_goes_round_a_waypoint_that_the_navmesh_lacks(ring):
+def test_the_planner_goes_round_a_waypoint_that_the_navmesh_lacks(ring):
     write_glb(
         ring / "scenes/ring.glb",
         [
@@ -63,7 +63,7 @@ def test_it_goes_round_a_waypoint_that_the_navmesh_lacks(ring):
     assert walk(ring, "go to the sofa", "dock") == ["dock", "far", "sofa"]
 
 
-def test_it_finds_another_way_when_it_gets_stuck(ring, monkeypatch):
+def test_the_planner_finds_another_way_when_it_gets_stuck(ring, monkeypatch):
     whole = Navmesh.walk
 
     def stuck_short_of_near(navmesh, start, end):

@@ -26,7 +26,7 @@ def renderer():
 
 
 def find_marker(renderer, scene, heading, elevation, view):
-    """The column and row at which a view shows a small red cube."""
+    """Returns the column and row at which a view shows a small red cube."""
     heading, elevation = math.radians(heading), math.radians(elevation)
     way = np.array([math.sin(heading), math.cos(heading), math.tan(elevation)]) * math.cos(elevation)
     centre = CAMERA + 4 * way

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edge_client.vision.panorama_index import find_panoramas
+from edge_client.vision.panoramas import find_panoramas
 from shared.errors import InputError
 from sim_bridges.data.folder import DataFolder
 
