@@ -1,7 +1,7 @@
 """The terms of one secure sum. Each robot works them out for itself, and signs them.
 
 A key holder sums only robots that signed the same terms. So a coordinator that tells robots different things
-(a model, a learning rate, a scale) gets no sum, and none can ask for less noise than the robots were told.
+(a model, a learning rate, a scale) gets no sum, and it cannot ask for less noise than the robots were told.
 """
 
 import hashlib
@@ -17,10 +17,10 @@ from shared.settings.choices import flatten
 from shared.settings.schema import Senders, Settings
 from shared.weights import layer_of
 
-WORD_LAYER = "word_embedding"  # An agent keeps its words' rows here, where the guard for rare words acts.
-_PEAK = 32  # No value of a delta may exceed this many times `privacy.clip_rms`.
-_NOISE_REACH = 8  # standard deviations that a sum has room for
-_STEPS_IN_THE_CLIP = 8  # 16 bits will do while `privacy.clip_rms` is this many integer steps or more
+WORD_LAYER = "word_embedding"  # Every agent keeps its words' rows in this layer, which gets extra noise.
+_MAX_VALUE_OVER_CLIP = 32  # No value of a delta may exceed this many times `privacy.clip_rms`.
+_NOISE_SIGMAS = 8  # A sum has room for this many standard deviations of noise.
+_MIN_STEPS_PER_CLIP = 8  # 16 bits are enough if `privacy.clip_rms` is at least this many integer steps.
 # No robot's masked turn depends on these. Every other setting is signed, and so is any that is added.
 _UNSIGNED = (
     "federation.min_clients",
@@ -40,7 +40,7 @@ _UNSIGNED = (
 
 
 class Protection(Struct, frozen=True, kw_only=True):
-    """The settings of this name, for each of which more is safer."""
+    """The privacy settings for which a key holder sets a minimum. For each of them, more is safer."""
 
     min_senders: Senders
     word_noise: Annotated[float, Meta(ge=0)]
@@ -51,7 +51,7 @@ class Protection(Struct, frozen=True, kw_only=True):
         return msgspec.convert(settings.privacy, cls, from_attributes=True)
 
     def shortfall(self, floor: "Protection") -> str:
-        """What is below the floor, in words; empty if nothing is."""
+        """Returns in words which settings are below the floor, or an empty string if none is."""
         return ", ".join(
             f"privacy.{name} is {value:g}, not {getattr(floor, name):g} or more"
             for name, value in msgspec.structs.asdict(self).items()
@@ -66,6 +66,8 @@ class Layer(Struct, frozen=True):
 
 
 class Terms(Struct, frozen=True, kw_only=True):
+    """Everything that the parties to one secure sum must agree on."""
+
     run: RunId
     round: Whole
     model_sha256: Sha256
@@ -73,7 +75,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     protection: Protection
     bits: Literal[16, 32]  # integers wrap at this width
     step: float  # what the integer 1 stands for
-    layers: tuple[Layer, ...]  # by name, as they lie in a masked update
+    layers: tuple[Layer, ...]  # in order of name, which is their order in a masked update
 
     @property
     def dtype(self) -> str:
@@ -84,6 +86,7 @@ class Terms(Struct, frozen=True, kw_only=True):
         return sum(layer.size for layer in self.layers)
 
     def places(self) -> dict[Layer, slice]:
+        """Returns the slice of a masked update that each layer takes."""
         places, start = {}, 0
         for layer in self.layers:
             places[layer], start = slice(start, start + layer.size), start + layer.size
@@ -94,25 +97,28 @@ class Terms(Struct, frozen=True, kw_only=True):
 
 
 class Bounds(NamedTuple):
-    """What a robot keeps its delta within."""
+    """The limits on a robot's delta: its norm, and the magnitude of any one value."""
 
     norm: float
     peak: float
 
 
 def bounds_of(settings: Settings, size: int) -> Bounds:
-    return Bounds(settings.privacy.clip_rms * math.sqrt(size), settings.privacy.clip_rms * _PEAK)
+    return Bounds(
+        settings.privacy.clip_rms * math.sqrt(size), settings.privacy.clip_rms * _MAX_VALUE_OVER_CLIP
+    )
 
 
 def noise_adders(settings: Settings) -> int:
-    """Each adds the whole noise, and knows only its own. The coordinator seconds a lone key holder."""
+    """Returns how many parties add the whole noise. With one key holder, the coordinator is the second."""
     return max(2, len(settings.privacy.keyholders))
 
 
 def terms_of(settings: Settings, run: str, round_number: int, model_sha256: str, shapes: Shapes) -> Terms:
-    """The step leaves room for a whole cohort's peaks and all noise, so a sum does not wrap.
+    """Returns the terms of a round's sum.
 
-    Only operations that IEEE 754 rounds exactly are used, as every machine must get the same bits.
+    The integer step leaves room for a whole cohort's largest values and all the noise, so a sum does not wrap
+    around. Only operations that IEEE 754 rounds exactly are used, as every machine must get the same bits.
     """
     privacy, adders = settings.privacy, noise_adders(settings)
     sizes: dict[str, int] = {}
@@ -121,9 +127,9 @@ def terms_of(settings: Settings, run: str, round_number: int, model_sha256: str,
     norm, peak = bounds_of(settings, sum(sizes.values()))
     sigma = privacy.noise * norm
     word_sigma = max(sigma, privacy.word_noise * privacy.word_clip)
-    reach = settings.federation.per_round * peak + _NOISE_REACH * math.sqrt(adders) * word_sigma
-    bits: Literal[16, 32] = 16 if reach / 2**15 <= privacy.clip_rms / _STEPS_IN_THE_CLIP else 32
-    step = reach / (2 ** (bits - 1) - 1 - adders)  # Rounding moves each party's noise by under 1.
+    largest_sum = settings.federation.per_round * peak + _NOISE_SIGMAS * math.sqrt(adders) * word_sigma
+    bits: Literal[16, 32] = 16 if largest_sum / 2**15 <= privacy.clip_rms / _MIN_STEPS_PER_CLIP else 32
+    step = largest_sum / (2 ** (bits - 1) - 1 - adders)  # Rounding moves each party's noise by under 1.
     return Terms(
         run=run,
         round=round_number,
