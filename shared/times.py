@@ -1,4 +1,4 @@
-"""Moments as an operator reads them."""
+"""Formats times for messages and logs."""
 
 import time
 

@@ -10,20 +10,18 @@ import typer
 
 from edgenavi.cli import (
     access,
-    compare,
     console,
     coordinator,
     data,
     doctor,
     drive,
+    experiments,
     features,
     join,
     keyholder,
     planning,
     policy,
-    report,
     score,
-    simulation,
     site,
 )
 from edgenavi.cli.output import print_error, print_line
@@ -42,7 +40,7 @@ app.add_typer(
 app.add_typer(data.app, name="data", help="Fetch, check and describe a data folder.", no_args_is_help=True)
 app.add_typer(site.app, name="site", help="Make a site from a robot's map or drive.", no_args_is_help=True)
 app.add_typer(features.app, name="features", help="Turn panoramas into features.", no_args_is_help=True)
-for module in (planning, drive, simulation, join, policy, console, score, compare, report, doctor):
+for module in (planning, drive, experiments, join, policy, console, score, doctor):
     app.add_typer(module.app)
 
 

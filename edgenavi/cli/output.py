@@ -1,4 +1,4 @@
-"""Results go to standard output; progress and logs go to standard error."""
+"""Prints the commands' results on standard output, and their progress and logs on standard error."""
 
 import json
 import logging
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
 LOGGED_PACKAGES = ("shared", "sim_bridges", "edge_client", "coordinator", "edgenavi")
 
-# Control codes, line breaks, what reorders a line, and halves of characters. Joiners belong to words.
+# Control codes, line breaks, bidirectional controls and lone surrogates. Joiners are part of words, and stay.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """With escape codes and line breaks spelt out, so that an id cannot steer a terminal or forge a line."""
+    """Returns the text with control codes escaped, so that an id cannot steer a terminal or forge a line."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -38,7 +38,7 @@ def print_json(result: Mapping[str, object]) -> None:
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells are shown as plain text, whatever markup a user's names resemble."""
+    """Prints a table. Its cells are plain text, even where a user's names look like rich's markup."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -74,7 +74,10 @@ def progress_bars() -> "Progress":
 
 @contextmanager
 def round_bars(rounds: int) -> Iterator[Callable[[str, int, str], None]]:
-    """Yields what to call with a run's title, closed rounds and state. A log gets lines in place of bars."""
+    """Yields a function that shows a run's progress, given its title, its closed rounds and a note.
+
+    A terminal gets a bar for each title. Any other output gets a line whenever the note changes.
+    """
     from rich.markup import escape
 
     with progress_bars() as bars:
@@ -99,7 +102,7 @@ class _PrintableFormatter(logging.Formatter):
 
 
 def show_logs(level: int = logging.INFO) -> None:
-    """Show our packages' logs, and not the libraries'."""
+    """Sends our own packages' logs to standard error, and leaves other libraries' logs alone."""
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     for package in LOGGED_PACKAGES:

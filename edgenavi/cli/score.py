@@ -1,4 +1,4 @@
-"""`edgenavi score`."""
+"""The command `edgenavi score`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +19,7 @@ def score(
     language: Language = None,
     fill_paths: FillPaths = False,
     radius: Annotated[
-        float, typer.Option(metavar="METRES", help="Success is to end this near the goal.")
+        float, typer.Option(metavar="METRES", help="An episode succeeds if it ends this near the goal.")
     ] = 3.0,
     as_json: Json = False,
 ) -> None:
@@ -31,9 +31,11 @@ def score(
     folder = DataFolder(data, fill_paths=fill_paths)
     episodes = folder.episodes(split, languages=split_commas(language))
     metrics, missing, extra = score_results(results, episodes, folder.graph, check_radius(radius))
-    for ids, what in ((missing, "missing from the file"), (extra, f"extra, not in {split}")):
+    for ids, what in ((missing, "missing from the file"), (extra, f"not in {split}")):
         if ids:
-            print_line(f"warning: episodes {what}, and not scored: {len(ids):,}, such as {ids[0]}", err=True)
+            print_line(
+                f"warning: episodes that are {what} were not scored: {len(ids):,}, such as {ids[0]}", err=True
+            )
     if as_json:
         print_json({**metrics, "missing": len(missing), "extra": len(extra)})
     else:

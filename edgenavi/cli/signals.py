@@ -5,7 +5,7 @@ import threading
 
 
 def stop_on_signals() -> threading.Event:
-    """An event that SIGTERM or Ctrl-C sets. A second signal ends the process at once."""
+    """Returns an event that SIGTERM or Ctrl-C sets. A second signal ends the process at once."""
     stop = threading.Event()
 
     def on_signal(number: int, _frame: object) -> None:

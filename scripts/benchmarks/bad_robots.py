@@ -25,7 +25,7 @@ def flipping_houses(data: Path) -> list[str]:
 
 
 def flipping_host(assignment: host.Assignment) -> list[host.ClientReport]:
-    """Stands in for a simulation's worker. Its bad robots train as usual; only their uploads are wrong."""
+    """Hosts clients as `host` does, except that the bad ones flip their uploads. They train as usual."""
     bad, take_turn = flipping_houses(Path(assignment.experiment.data)), LocalTrainer.take_turn
     honest: dict[str, PersonalState] = {}
 
@@ -42,7 +42,7 @@ def flipping_host(assignment: host.Assignment) -> list[host.ClientReport]:
 
 
 def write_wrong_data(data: Path, out: Path, bad: Collection[str]) -> None:
-    """R2R, in which the bad houses have ten times the demonstrations, all with other houses' instructions."""
+    """Writes a copy of R2R in which bad houses have ten times the paths, with others' instructions."""
     out.mkdir(parents=True, exist_ok=True)
     train = DataFolder(data).annotation_file("train")
     for entry in data.iterdir():

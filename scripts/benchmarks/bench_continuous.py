@@ -1,7 +1,9 @@
-"""A continuous planner fleet of real processes on Mosquitto, in five of R2R's small houses.
+"""Measures a continuous planner fleet of real processes on Mosquitto, in five of R2R's small houses.
 
-`idle` times its coming to rest and its waking. `soak` keeps it awake by edits that add nothing, which is the
-worst case for overfitting, and kills its processes. A quarter of each house's paths is held out to score it.
+`idle` times how long the fleet takes to come to rest and to wake. `soak` keeps it awake with edits that add
+nothing, which is the worst case for overfitting, and kills its processes. A quarter of each house's paths is
+held out for scoring.
+
 Run from the checkout: python -m scripts.benchmarks.bench_continuous R2R OUT idle soak
 """
 

@@ -1,6 +1,6 @@
-"""Peak memory of converting a feature file of the published size, and of one client that uses it.
+"""Measures the peak memory of converting a feature file of the published size, and of reading one house.
 
-    python scripts/benchmarks/bench_feature_store.py [--format tsv|hdf5] [--viewpoints N] [--width D]
+    python -m scripts.benchmarks.bench_feature_store [--format tsv|hdf5] [--viewpoints N] [--width D]
         [--scratch DIR]
 
 The defaults are those of the ResNet-152 file: 10,567 panoramas of 36 x 2048. The generated file and its store
@@ -26,7 +26,7 @@ LARGEST_HOUSE = 348  # viewpoints, in R2R
 
 
 def panoramas(count: int, width: int) -> Iterator[tuple[str, str, np.ndarray]]:
-    """Each is one random pattern plus its own number, so that a mix-up shows."""
+    """Yields panoramas that are one random pattern plus their own number, so that a mix-up shows."""
     pattern = np.random.default_rng(0).random((VIEWS, width), np.float32)
     for number in range(count):
         yield f"house{number // LARGEST_HOUSE}", f"{number:032x}", pattern + number

@@ -1,4 +1,4 @@
-"""The coordinator with a large fleet, and how its cost grows with clients and rounds. Linux only.
+"""Measures the coordinator with a large fleet, and how its cost grows with clients and rounds. Linux only.
 
 Run from the checkout: python -m scripts.benchmarks.bench_fleet scale|dropouts|growth
 """
@@ -12,19 +12,20 @@ from shared.settings.schema import Settings
 
 
 def run(clients: int, dropout: float = 0.0, **federation: float) -> Outcome:
-    settings = changed(Settings(), {f"federation.{key}": value for key, value in federation.items()})
+    choices = {"aggregation": "mean", **federation}
+    settings = changed(Settings(), {f"federation.{key}": value for key, value in choices.items()})
     return run_idle_fleet(settings, agent_for(settings).initial_weights(), clients, dropout)
 
 
 def scale() -> None:
-    account_for(run(10_000, per_round=1000, rounds=2))
+    print_and_check(run(10_000, per_round=1000, rounds=2))
 
 
 def dropouts() -> None:
-    account_for(run(1000, dropout=0.1, per_round=200, rounds=10, deadline_seconds=20))
+    print_and_check(run(1000, dropout=0.1, per_round=200, rounds=10, deadline_seconds=20))
 
 
-def account_for(outcome: Outcome) -> None:
+def print_and_check(outcome: Outcome) -> None:
     print("round  cohort  included  refused  missing  seconds")
     for record in outcome.history:
         counts = len(record.cohort), len(record.included), len(record.refused), len(record.missing)
@@ -42,7 +43,7 @@ def account_for(outcome: Outcome) -> None:
 
 
 def growth() -> None:
-    """Every client trains in every round. One more round than is measured warms the processes up."""
+    """Prints the cost of fleets whose clients all take every turn. An extra first round is a warm-up."""
     print("clients  rounds  CPU s     x  seconds     x  coordinator MB     x")
     base = None
     for clients, rounds in ((20, 10), (200, 10), (20, 100)):

@@ -1,7 +1,8 @@
-"""The server's cost of a round of 12 idle clients and 5M parameters, beside Flower's. Linux only.
+"""Measures a server's cost for a round of 12 idle clients and 5M parameters, beside Flower's. Linux only.
 
-Ours counts Mosquitto, and spools and commits every round to disk. Flower's keeps everything in memory.
-Our rule is `mean`, which is Flower's FedAvg, but for one row with the presets' `clipped-mean`.
+Our cost includes Mosquitto's, and we spool and commit every round to disk, while Flower keeps all in memory.
+Our rule is `mean`, which is Flower's FedAvg, except in one row that has the presets' `clipped-mean`.
+
 Run from the checkout: python -m scripts.benchmarks.bench_flower PYTHON_WITH_FLWR
 """
 

@@ -1,8 +1,10 @@
-"""What bad robots cost the planner on R2R, in simulations of our own.
+"""Measures what bad robots cost the planner on R2R, in simulations with mock robots.
 
     python -m scripts.benchmarks.bench_robustness R2R OUT clean flipped clean-12 clean-10 wrong-12
 
-`clean-10` is the control for `wrong-12`: its honest houses alone, which is the best that dropping can do.
+`clean` has all houses, and in `flipped` every fifth one sends minus five times its delta. `clean-12` has
+twelve houses, and in `wrong-12` two of them hold wrong demonstrations. `clean-10` has only the other ten,
+which is the best that dropping updates can achieve.
 """
 
 import argparse

@@ -1,6 +1,6 @@
-"""Own models' val_seen SR after 0, 1, 2... last epochs from a simulation's final global model.
+"""Measures robots' val_seen SR after each epoch of fine-tuning a simulation's final global model.
 
-The best of these, on a FedAvg run, is the baseline that pFedNavi is held to.
+On a FedAvg run, the best of these scores is the baseline for pFedNavi.
 
 python -m scripts.benchmarks.fine_tune runs/fedavg --epochs 3
 """

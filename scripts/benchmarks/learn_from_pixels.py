@@ -1,6 +1,6 @@
-"""From meshes to a policy that steers by live pixels in habitat-sim, beside a blind policy and a random walk.
+"""Trains a policy that steers by live pixels in habitat-sim, and scores it beside a blind and a random one.
 
-    python scripts/benchmarks/learn_from_pixels.py FOLDER [--houses N] [--rounds N] [--encoder NAME]
+    python -m scripts.benchmarks.learn_from_pixels FOLDER [--houses N] [--rounds N] [--encoder NAME]
         [--size N]
 
 It generates houses, renders and encodes their views, trains a fleet on them and exports its global model with
@@ -42,7 +42,7 @@ def edgenavi(*arguments: object) -> dict[str, float]:
 
 
 def walk_at_random(data: Path, seed: int) -> dict[str, float]:
-    """It is told how many steps the reference path has, and turns back only at a dead end."""
+    """Returns the scores of random walks of the reference path's length, which avoid visited viewpoints."""
     setup, random, scores = Setup(DataFolder(data), FeatureSettings(kind="none")), Random(seed), []
     episodes = read_episodes(setup, "val_seen", (), ())
     with open_simulator(setup, episodes) as simulator:
@@ -76,9 +76,9 @@ def main() -> None:
     training = ["--method", "fedavg", "--rounds", given.rounds, "--seed", given.seed]
     training += [f"--set={setting}" for setting in SETTINGS]
     results = {}
-    for name, sight, extras in (("pixels", features, encoder), ("blind", "none", ())):
+    for name, source, extras in (("pixels", features, encoder), ("blind", "none", ())):
         run, bundle = given.folder / f"{name}-run", given.folder / f"{name}-bundle"
-        edgenavi("simulate", "--data", data, "--features", sight, *training, "--out", run)
+        edgenavi("simulate", "--data", data, "--features", source, *training, "--out", run)
         edgenavi("export", run, *extras, "--out", bundle)
         results[name] = edgenavi("run", bundle, "--data", data, "--split", "val_seen", "--sim", "habitat")
     results["random"] = walk_at_random(data, given.seed)

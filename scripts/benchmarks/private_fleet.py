@@ -40,7 +40,10 @@ class PrivateFleet:
         return decode(encode(self.master, self.settings.federation.download_bits))
 
     def play_round(self, number: int) -> dict[str, Weights]:
-        """Returns the cohort's deltas. Two key holders add as much noise as one and the coordinator."""
+        """Runs one round, and returns the cohort's deltas.
+
+        It has two key holders, which add as much noise as one key holder and the coordinator would.
+        """
         start, deltas = self.published(), {}
         for scan in draw(self.settings, number, self._episodes):
             if scan not in self._learners:
@@ -59,7 +62,7 @@ class PrivateFleet:
     def sum_securely(
         self, deltas: Mapping[str, Weights], settings: Settings, keyholders: int
     ) -> tuple[dict[str, bytes], Weights]:
-        """What the coordinator gets: the masked updates, and their mean."""
+        """Returns what the coordinator would see: the masked updates, and their mean."""
         terms, keys = self.terms(settings), [secrets.token_bytes(32) for _ in range(keyholders)]
         admissions = [
             KeyHolderFile(
@@ -67,7 +70,7 @@ class PrivateFleet:
             )
             for key in keys
         ]
-        # Noise that stands for a larger fleet's may be too faint for `mask` to count it as such.
+        # Noise that is scaled down to stand for a larger fleet's may be too small for `mask` to count.
         everything = layers_of(self.shapes) if settings.privacy.noise else []
         sent = {
             scan: mask(

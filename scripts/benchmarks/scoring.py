@@ -1,4 +1,4 @@
-"""A model's success rate on some episodes, for the benchmarks that have no simulation's summary."""
+"""Scores a model on some episodes, for the benchmarks that have no simulation's summary to read."""
 
 from collections.abc import Sequence
 

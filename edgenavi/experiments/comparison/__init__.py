@@ -1,1 +1,1 @@
-"""Methods by seeds: the paper's table, curves and ablation."""
+"""Comparisons of methods over several seeds, which give the paper's table, curves and ablation."""

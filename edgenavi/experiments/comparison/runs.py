@@ -7,13 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from edgenavi.experiments.comparison.statistics import tabulate
-from edgenavi.experiments.comparison.table import Table
-from edgenavi.experiments.comparison.writing import write_table
+from edgenavi.experiments.comparison.table import Table, tabulate, write_table
 from edgenavi.experiments.simulation.evaluation import held_out
 from edgenavi.experiments.simulation.experiment import (
     Experiment,
-    check_origin,
+    check_same_data,
     check_same_settings,
     form_fleet,
 )
@@ -43,7 +41,10 @@ def compare(
     target_sr: float | None = None,
     on_progress: OnProgress = lambda *_: None,
 ) -> Table:
-    """Seeds count up from the experiment's. Finished runs are kept, and one that was cut off goes on."""
+    """Runs each method with `seeds` seeds, from the experiment's own upwards, and returns the table.
+
+    Finished runs are kept, and one that was cut off is resumed.
+    """
     folder = experiment.open_data()
     wanted = dict(
         _variant(experiment, method, seed)
@@ -66,20 +67,21 @@ def compare(
 
 
 def _variant(experiment: Experiment, method: str, seed: int) -> tuple[str, Experiment]:
+    """Returns the folder's name and the experiment for one method and seed."""
     method = "fedavg" if method == "no-layers" else method  # One run gives both rows.
     name, settings = f"{method}/seed-{seed}", changed(experiment.settings, {"method": method, "seed": seed})
     return name, replace(experiment, out=str(experiment.run / name), settings=settings)
 
 
 def _finished(experiment: Experiment, folder: DataFolder) -> dict[str, Summary]:
-    """Rows are only comparable if all their runs had the same data and settings."""
+    """Returns the finished runs' summaries by folder, after checking that their data and settings match."""
     done = {}
     for run in sorted(path.parent for path in experiment.run.glob(f"*/seed-*/{FILE_NAME}")):
         summary = read_summary(run)
         name, variant = _variant(experiment, summary.settings.method, summary.settings.seed)
         fleet = form_fleet(variant, folder)
         check_same_settings(run, summary.settings, fleet.experiment.settings)
-        check_origin(run, {scan: house.train_episodes for scan, house in summary.houses.items()}, fleet)
+        check_same_data(run, {scan: house.train_episodes for scan, house in summary.houses.items()}, fleet)
         done[name] = summary
     return done
 

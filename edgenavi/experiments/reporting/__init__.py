@@ -1,1 +1,1 @@
-"""Pages, pictures and TensorBoard events of runs and comparisons."""
+"""Reports of runs and comparisons, as an HTML page or as TensorBoard events."""

@@ -1,4 +1,4 @@
-"""A run's scalars as TensorBoard events, with the round as the step."""
+"""Writes a run's figures as TensorBoard events, with the round as the step."""
 
 import logging
 import secrets
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class EventLog:
-    """Threads may share one."""
+    """A writer of one run's events, which threads may share."""
 
     def __init__(self, folder: Path | None, writer: Any, is_live: bool) -> None:
         self._folder, self._writer, self._is_live = folder, writer, is_live
@@ -35,7 +35,7 @@ class EventLog:
         self._add(record.round, scalars)
 
     def add_sr(self, number: int, model: str, sr: float) -> None:
-        """val_seen SR of the `global` or `personal` models after that round."""
+        """Records the val_seen SR of the `global` or the `personal` models after round `number`."""
         self._add(number, {f"val_seen/{model}_sr": sr})
 
     def _add(self, step: int, scalars: Mapping[str, float]) -> None:
@@ -57,7 +57,10 @@ class EventLog:
 
 @contextmanager
 def live_events(folder: Path | None) -> Iterator[EventLog]:
-    """Each event shows at once, and a full disk ends the log but not the run. No folder, no events."""
+    """Yields a log for a run in progress, which writes each event at once.
+
+    A failed write ends the log but not the run. Without a folder, the log writes nothing.
+    """
     writer = _open(folder, "live") if folder else None
     try:
         yield EventLog(folder, writer, is_live=True)
@@ -69,7 +72,10 @@ def live_events(folder: Path | None) -> Iterator[EventLog]:
 
 @contextmanager
 def replayed_events(folder: Path) -> Iterator[EventLog]:
-    """Replaces an earlier replay in the folder, whose points would otherwise be drawn twice."""
+    """Yields a log for a run's stored history.
+
+    Its file replaces those of earlier reports, whose points TensorBoard would otherwise draw twice.
+    """
     earlier = list(folder.glob("events.out.tfevents.*.edgenavi-replay"))
     try:
         with closing(_open(folder, "replay")) as writer:

@@ -1,14 +1,12 @@
-"""Tells what a folder holds, and writes its page or its TensorBoard events."""
+"""Writes the page or the TensorBoard events of a folder that holds a run, a simulation or a comparison."""
 
 from pathlib import Path
 from typing import Literal
 
 from coordinator.run import is_run, read_history
 from edgenavi.experiments.comparison.table import is_comparison, read_table
-from edgenavi.experiments.reporting.comparison_page import comparison_page
 from edgenavi.experiments.reporting.events import replayed_events
-from edgenavi.experiments.reporting.fleet_page import fleet_page
-from edgenavi.experiments.reporting.simulation_page import simulation_page
+from edgenavi.experiments.reporting.pages import comparison_page, fleet_page, simulation_page
 from edgenavi.experiments.simulation.summary import has_summary, read_summary
 from shared.errors import InputError
 from shared.storage import write_atomically
@@ -16,7 +14,7 @@ from shared.storage import write_atomically
 
 def _kind_of(source: Path) -> Literal["simulation", "run", "comparison"]:
     if not source.is_dir():
-        raise InputError(f"{source}: is not a folder; name that of a run or a comparison")
+        raise InputError(f"{source}: is not a folder; give the folder of a run or a comparison")
     if has_summary(source):
         return "simulation"
     if is_run(source):
@@ -43,7 +41,7 @@ def write_page(source: Path, out: Path, data: Path | None = None) -> None:
 
 
 def write_events(source: Path, out: Path) -> None:
-    """Each run of a comparison gets a folder under `out`, which TensorBoard shows as a run."""
+    """Writes TensorBoard events into `out`, where each run of a comparison gets a folder of its own."""
     if _kind_of(source) != "comparison":
         _replay(source, out)
         return
@@ -54,7 +52,7 @@ def write_events(source: Path, out: Path) -> None:
 
 
 def _check_out(out: Path) -> None:
-    """A slip such as `--out RUN/summary.json` must not cost a result."""
+    """Refuses to overwrite anything but a page, so that `--out RUN/summary.json` cannot cost a result."""
     if out.is_dir():
         raise InputError(f"{out}: is a folder; --out names a file, such as {out / 'report.html'}")
     if out.suffix.lower() not in (".html", ".htm") and out.exists() and not _is_blank_or_page(out):

@@ -1,1 +1,1 @@
-"""A whole fleet on one machine or a cluster: the real coordinator and clients, over a real broker."""
+"""Simulations of a whole fleet, which run the real coordinator and clients over a real broker."""

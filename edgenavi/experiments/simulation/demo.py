@@ -1,4 +1,4 @@
-"""The whole product in a minute: generate houses, federate, export each robot's planner and run it."""
+"""The demo, which generates houses, trains a fleet in them, and exports and runs each robot's planner."""
 
 import math
 from pathlib import Path
@@ -20,7 +20,7 @@ from shared.settings.choices import changed
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.generated.folder import write_houses
 
-# A short run of a small fleet, whose houses differ more than real ones do: so it personalizes sooner.
+# The run is short, and its few houses differ more than real ones do, so robots personalize sooner.
 SETTINGS = changed(
     choose_settings(default_preset="planner"),
     {
@@ -47,7 +47,7 @@ class Demo(NamedTuple):
 def run_demo(out: Path, on_progress: OnProgress) -> Demo:
     data = out / "data"
     write_houses(data, houses=6, unseen=2, paths=50, seed=0)
-    settings = read_settings(out) if is_run(out) else SETTINGS  # An earlier release's demo goes on as it was.
+    settings = read_settings(out) if is_run(out) else SETTINGS  # A stored demo keeps its own settings.
     experiment = Experiment(data=str(data.absolute()), out=str(out.absolute()), settings=settings)
     summary = simulate(experiment, None, on_progress)
     on_progress(summary.rounds, "exporting")
@@ -64,17 +64,17 @@ def run_demo(out: Path, on_progress: OnProgress) -> Demo:
 
 
 def _random_agent(folder: DataFolder) -> Metrics:
-    """It knows how many steps a path usually has, and never walks straight back."""
+    """Returns the scores of a random walk that has a path's mean length and never turns straight back."""
     episodes, random = folder.episodes("val_seen"), Random(0)
     steps = math.ceil(sum(len(episode.path) - 1 for episode in episodes) / len(episodes))
     return summarize(
-        score_episode(graph, episode, _wander(graph, episode, steps, random))
+        score_episode(graph, episode, _random_walk(graph, episode, steps, random))
         for episode in episodes
         for graph in [folder.graph(episode.scan)] * _RANDOM_TRIES
     ) | {"episodes": len(episodes)}
 
 
-def _wander(graph: Graph, episode: Episode, steps: int, random: Random) -> list[str]:
+def _random_walk(graph: Graph, episode: Episode, steps: int, random: Random) -> list[str]:
     walk = [graph.index[episode.path[0]]]
     for _ in range(steps):
         if onward := [other for other in graph.neighbours[walk[-1]] if other not in walk[-2:]]:

@@ -27,6 +27,8 @@ class EpisodeResult(Struct, frozen=True):
 
 
 class Evaluator:
+    """A fixed set of episodes, on which any weights of the experiment's agent can be scored."""
+
     def __init__(
         self, experiment: Experiment, episodes: Sequence[Episode], house: Callable[[str], House]
     ) -> None:
@@ -49,7 +51,7 @@ class Evaluator:
 def held_out(
     folder: DataFolder, experiment: Experiment, split: str, scans: Iterable[str] = ()
 ) -> list[Episode]:
-    """None where the folder lacks the split, as a robot's own building may."""
+    """Returns the split's episodes, or an empty list if the folder lacks it, as a robot's own site may."""
     return folder.episodes(split, scans, experiment.languages) if split in folder.splits() else []
 
 
@@ -66,6 +68,7 @@ def by_house(results: Iterable[EpisodeResult]) -> Mapping[str, list[EpisodeResul
 
 
 def successes(results: Iterable[EpisodeResult]) -> dict[str, int]:
+    """Returns the number of episodes that succeeded in each house."""
     return {scan: sum(r.scores["sr"] > 0 for r in each) for scan, each in by_house(results).items()}
 
 

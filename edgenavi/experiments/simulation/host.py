@@ -11,18 +11,18 @@ from edge_client.federation.store import PREVIOUS_FILE, is_client, read_client
 from edge_client.local_trainer import LocalTrainer
 from edge_client.training_data import Demonstrations
 from edge_client.turn import PersonalState, Trained, Turn
-from edgenavi.experiments.simulation import journal
 from edgenavi.experiments.simulation.evaluation import EpisodeResult, Evaluator, held_out, successes
-from edgenavi.experiments.simulation.experiment import Experiment
-from edgenavi.experiments.simulation.keyholding import admissions_of
+from edgenavi.experiments.simulation.experiment import Experiment, admissions_of
 from edgenavi.experiments.simulation.methods import load_method
-from edgenavi.experiments.simulation.summary import CURVE_EVERY
+from edgenavi.experiments.simulation.summary import CURVE_EVERY, RoundScore, append_score, read_scores
 from shared.mqtt.address import Address
 from shared.mqtt.topics import quote_name
 from sim_bridges.data.folder import DataFolder
 
 
 class Assignment(Struct, frozen=True, kw_only=True):
+    """The clients that one process is to host, and where they find their run."""
+
     experiment: Experiment
     clients: dict[str, tuple[str, ...]]  # each one's houses, by name
     broker: str
@@ -33,7 +33,7 @@ class Assignment(Struct, frozen=True, kw_only=True):
 class ClientReport(Struct, frozen=True):
     name: str
     results: list[EpisodeResult]  # val_seen, with its final model
-    journal: list[journal.Entry]
+    turns: list[RoundScore]
 
 
 def state_folder(run: Path, name: str) -> Path:
@@ -41,9 +41,9 @@ def state_folder(run: Path, name: str) -> Path:
 
 
 def host(assignment: Assignment) -> list[ClientReport]:
-    """Returns when every client has taken its last turn. The first client's error is raised at once."""
+    """Runs the clients to their last turn, and returns their reports. Any error is raised at once."""
     folder = assignment.experiment.open_data()
-    # Threads that train together only slow each other. A second may wait for the disk meanwhile.
+    # Threads that train at once only slow each other, so one computes while a second may wait for the disk.
     computing, in_memory = threading.Lock(), threading.Semaphore(2)
     clients = [_Client(assignment, folder, name, computing) for name in assignment.clients]
     pool = ThreadPoolExecutor(len(clients))
@@ -82,7 +82,7 @@ class _Client:
             state=self._state,
             learner=self,
             admissions=admissions_of(assignment.experiment, self._name),
-            on_turn=self._note,
+            on_turn=self._record_turn,
             gate=gate,
             guards_restores=False,  # A simulation may be copied, and has no owner's choices to lose.
         )
@@ -94,17 +94,15 @@ class _Client:
     def report(self) -> ClientReport:
         (self._state / PREVIOUS_FILE).unlink(missing_ok=True)
         results = self._evaluator.evaluate(read_client(self._state).private.weights)
-        return ClientReport(self._name, results, journal.read(self._state))
+        return ClientReport(self._name, results, read_scores(self._state))
 
     def _has_last_turn(self) -> bool:
         return read_client(self._state).round > self._assignment.experiment.settings.federation.rounds
 
-    def _note(self, turn: Turn, trained: Trained) -> None:
-        # A pooled client has a turn in every round, so most of its models are never read for the curve.
+    def _record_turn(self, turn: Turn, trained: Trained) -> None:
+        # A pooled client has a turn in every round, but the curve needs its scores only every few rounds.
         is_on_a_curve = not turn.is_last and (not self._method.pooled or turn.round % CURVE_EVERY == 0)
         with self._computing:
             results = self._evaluator.evaluate(trained.private.weights) if is_on_a_curve else []
-        entry = journal.Entry(
-            round=turn.round, successes=successes(results), personal=trained.private.personal
-        )
-        journal.append(self._state, entry)
+        entry = RoundScore(round=turn.round, successes=successes(results), personal=trained.private.personal)
+        append_score(self._state, entry)

@@ -23,13 +23,13 @@ class SimulatedMethod(NamedTuple):
     pooled: bool
 
 
-def method_modules() -> dict[str, str]:
+def _method_modules() -> dict[str, str]:
     own = {m.name.replace("_", "-"): f"{__name__}.{m.name}" for m in pkgutil.iter_modules(__path__)}
     return {name: f"edge_client.methods.{name}" for name in METHODS} | own
 
 
 def load_method(name: str) -> SimulatedMethod:
-    modules = method_modules()
+    modules = _method_modules()
     if name not in modules:
         raise InputError(f"there is no method {name!r}; {did_you_mean(name, modules)}")
     module = importlib.import_module(modules[name])

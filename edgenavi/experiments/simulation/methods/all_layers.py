@@ -1,7 +1,7 @@
-"""The ablation without selection: every layer is fused.
+"""The ablation without selection, in which every layer is fused.
 
-Withholding them would leave nothing to federate, so this method alone uploads what it has fused. That gives
-personal values away, which is why it lives here, out of any robot's reach.
+Withholding all layers would leave nothing to federate, so this method alone uploads the layers that it has
+fused. That gives personal values away, which is why only a simulation can load it.
 """
 
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""No federation: one learner with everyone's data.
+"""Central training, in which one learner has all the houses' data.
 
 Its rounds are slices of one long series of epochs. Together they hold as many episodes as the federated
 methods train on, last turns included. Its own model is the global one plus private layers for all houses.

@@ -20,13 +20,15 @@ SETTINGS = [*TINY, "--rounds", 5, "--per-round", 1, "--scans", "house01,house02"
 @pytest.fixture(scope="module")
 @one_worker()
 def compared(cli, small_houses, tmp_path_factory):
-    """Made in two goes, as by someone who adds methods later."""
+    """A comparison made by two commands, as when someone adds methods later."""
     out = tmp_path_factory.mktemp("compared")
     command = ["compare", "--data", small_houses, "--out", out, *SETTINGS]
     cli(*command, "--methods", "fedavg", "--seeds", 2)
     written = (out / "fedavg/seed-0/summary.json").stat().st_mtime_ns
     table = json.loads(cli(*command, "--methods", "no-layers,central,local", "--seeds", 1, "--json").stdout)
     assert (out / "fedavg/seed-0/summary.json").stat().st_mtime_ns == written
+    assert table == json.loads((out / "results.json").read_text())
+    assert table["settings"]["model"]["hidden"] == 16
     return out, {row["method"]: row for row in table["rows"]}
 
 

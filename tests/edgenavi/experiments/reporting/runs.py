@@ -5,8 +5,7 @@ import numpy as np
 from coordinator.records import Client, RoundRecord
 from coordinator.run import create_run
 from coordinator.store.database import open_database
-from edgenavi.experiments.comparison.statistics import tabulate
-from edgenavi.experiments.comparison.writing import write_table
+from edgenavi.experiments.comparison.table import tabulate, write_table
 from edgenavi.experiments.simulation.summary import (
     CurvePoint,
     HouseSummary,
@@ -57,7 +56,7 @@ def summary(houses=None, method="pfednavi", seed=0, **changes):
 
 
 def write_simulation(run, data, **changes):
-    """Every other episode follows its reference path, and the rest stay at the start."""
+    """Writes a simulation in which every other episode follows its path, and the rest do not move."""
     write_summary(run, summary(data=str(data), **changes))
     for model, split in (("personal", "val_seen"), ("global", "val_seen"), ("global", "val_unseen")):
         episodes = DataFolder(data).episodes(split)

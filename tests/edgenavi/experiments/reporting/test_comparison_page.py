@@ -1,7 +1,6 @@
 import shutil
 
-from edgenavi.experiments.comparison.table import read_table
-from edgenavi.experiments.comparison.writing import display_tables
+from edgenavi.experiments.comparison.table import display_tables, read_table
 from tests.edgenavi.experiments.reporting.pages import hints, page_of, part, rows, text
 from tests.edgenavi.experiments.reporting.runs import house, summary, write_comparison, write_simulation
 

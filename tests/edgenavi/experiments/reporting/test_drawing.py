@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgenavi.experiments.reporting.charts import Axis, Series, line_chart
-from edgenavi.experiments.reporting.maps import HEIGHT, WIDTH, walk_map
-from edgenavi.experiments.reporting.walks import Walk
+from edgenavi.experiments.reporting.trajectories import HEIGHT, WIDTH, Walk, walk_map
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from tests.edgenavi.experiments.reporting.pages import points

@@ -13,7 +13,7 @@ from tests.edgenavi.experiments.reporting.runs import record, summary, write_com
 
 
 def scalars(folder):
-    """A record is its length, a checksum, an event and another checksum."""
+    """Returns the points by tag. A record is its length, a checksum, an event and another checksum."""
     found = {}
     for file in folder.glob("*tfevents*"):
         data = file.read_bytes()

@@ -24,7 +24,7 @@ def cards(page):
     return list(part(page, "trajectories").iter("figure"))
 
 
-def test_results_and_gains_are_the_summarys(tmp_path):
+def test_results_and_gains_match_the_summary(tmp_path):
     fleet = {"up": house(40, 70), "down": house(50, 45), "same": house(20, 20), "idle": house(episodes=0)}
     write_summary(tmp_path, summary(fleet))
     page = page_of(tmp_path)

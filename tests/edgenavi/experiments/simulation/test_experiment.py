@@ -3,10 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from edgenavi.cli.experiments import experiment_from_flags
 from edgenavi.cli.settings_options import SettingsFlags
-from edgenavi.cli.simulation import experiment_from_flags
-from edgenavi.experiments.simulation.experiment import form_fleet, open_run
-from edgenavi.experiments.simulation.keyholding import with_keyholder
+from edgenavi.experiments.simulation.experiment import form_fleet, open_run, with_keyholder
 from shared.errors import InputError
 from tests.edge_client.agents.planner.office import write_lines, write_office
 

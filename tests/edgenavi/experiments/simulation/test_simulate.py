@@ -86,8 +86,8 @@ def test_ctrl_c_ends_a_simulation_without_a_complaint(small_houses, tmp_path):
     command = ["simulate", "--data", small_houses, "--out", tmp_path, *TINY, "--rounds", 1000]
     command += ["--scans", "house01,house02"]
     # A shell starts its background jobs, and so perhaps these tests, with Ctrl-C ignored.
-    heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with started(*command, stderr=subprocess.PIPE, text=True, **heeding) as process:
+    with_ctrl_c = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with started(*command, stderr=subprocess.PIPE, text=True, **with_ctrl_c) as process:
         wait_until(lambda: is_run(tmp_path) and read_history(tmp_path), seconds=200)
         process.send_signal(signal.SIGINT)
         _, said = process.communicate(timeout=120)

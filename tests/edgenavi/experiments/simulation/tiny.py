@@ -1,4 +1,4 @@
-"""Settings that train in moments, and processes that do not outlive a test."""
+"""Settings for tiny models, and a way to start processes that do not outlive a test."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ TINY = [f"--set={setting}" for setting in _SMALL + _EAGER_TO_PERSONALIZE]
 
 @contextmanager
 def one_worker():
-    """A simulation started here sees one core, so it imports torch in one worker and not in several."""
+    """Limits new processes to one core, so that a simulation imports torch in only one worker."""
     if not hasattr(os, "sched_setaffinity"):
         yield
         return

@@ -1,11 +1,13 @@
-"""`edgenavi demo` and `simulate`."""
+"""The commands `edgenavi demo`, `simulate`, `compare` and `report`."""
 
+import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from edgenavi.cli.options import (
     Cluster,
@@ -19,15 +21,17 @@ from edgenavi.cli.options import (
     TensorBoard,
     split_commas,
 )
-from edgenavi.cli.output import print_json, print_line, print_metrics, print_table, round_bars
+from edgenavi.cli.output import print_json, print_line, print_metrics, print_table, round_bars, show_logs
 from edgenavi.cli.settings_options import SettingsFlags, with_settings_flags
-from shared.errors import require_extra
+from shared.errors import InputError, require_extra
 
 if TYPE_CHECKING:
     from edgenavi.experiments.simulation.experiment import Experiment
     from edgenavi.experiments.simulation.summary import Metrics, Summary
 
 app = typer.Typer()
+
+_ALL_METHODS = "pfednavi,fedavg,central,local,no-layers,all-layers"
 
 
 @app.command(epilog="Example: edgenavi demo --out runs/demo")
@@ -58,7 +62,7 @@ def demo(
 @with_settings_flags
 def simulate(
     data: Data,
-    out: Annotated[Path, Option(metavar="RUN", help="Where to keep the run. One that was cut off goes on.")],
+    out: Annotated[Path, Option(metavar="RUN", help="Where to keep the run. A stopped run is resumed.")],
     flags: SettingsFlags,
     scans: Scans = None,
     language: Language = None,
@@ -71,7 +75,7 @@ def simulate(
     tensorboard: TensorBoard = None,
     json: Json = False,
 ) -> None:
-    """Train a fleet with a client for each house, and score it."""
+    """Train a simulated fleet with a robot in each house, and score it."""
     require_extra("train", "torch")
     from edgenavi.experiments.simulation.fleet import simulate as run_fleet
 
@@ -84,6 +88,73 @@ def simulate(
         print_json(summary.headline())
     else:
         _print_summary(out, summary, {})
+
+
+@app.command(
+    epilog="Example: edgenavi compare --data r2r --out runs/table --methods pfednavi,fedavg --seeds 3"
+)
+@with_settings_flags
+def compare(
+    data: Data,
+    out: Annotated[Path, Option(metavar="DIR", help="Where runs and tables go. Finished runs are kept.")],
+    flags: SettingsFlags,
+    methods: Annotated[str | None, Option(metavar="A,B", help=f"Default: {_ALL_METHODS}.")] = None,
+    seeds: Annotated[int, Option(metavar="N", min=1, help="Seeds for each method, from --seed up.")] = 3,
+    target_sr: Annotated[
+        float | None, Option(metavar="SR", help="Count rounds until this SR (default: FedAvg's final one).")
+    ] = None,
+    scans: Scans = None,
+    language: Language = None,
+    fill_paths: FillPaths = False,
+    cluster: Cluster = None,
+    device: Device = "cpu",
+    json: Json = False,
+) -> None:
+    """Run several methods and seeds, and write the paper's table as JSON, CSV and Markdown."""
+    require_extra("train", "torch")
+    from edgenavi.experiments.comparison.runs import compare as run_all
+    from edgenavi.experiments.comparison.table import display_tables
+    from shared.settings.choices import as_record
+
+    experiment = experiment_from_flags(
+        data, out, replace(flags, method=None), scans, language, fill_paths, device
+    )
+    chosen = split_commas(methods) + split_commas(flags.method) or split_commas(_ALL_METHODS)
+    with round_bars(experiment.settings.federation.rounds) as show:
+        table = run_all(experiment, chosen, seeds, cluster=cluster, target_sr=target_sr, on_progress=show)
+    if json:
+        print_json(as_record(table))
+        return
+    for title, (header, *rows) in display_tables(table).items():
+        print_table(title, header, rows)
+    print_line(f"Wrote {out}/results.json, .csv and .md. Next: edgenavi report {out} --out report.html")
+
+
+@app.command(epilog="Example: edgenavi report runs/demo --out report.html")
+def report(
+    source: Annotated[Path, Argument(metavar="RUN|DIR", help="The folder of a run or a comparison.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="Where to write the page.")] = None,
+    data: Annotated[Path | None, Option(metavar="DIR", help="The run's data, if it has moved.")] = None,
+    tensorboard: Annotated[Path | None, Option(metavar="DIR", help="Write TensorBoard events here.")] = None,
+    json: Json = False,
+) -> None:
+    """Write one HTML page with the results, curves, bytes and trajectories of a run or a comparison."""
+    if not (out or tensorboard):
+        raise InputError("say what to write: --out FILE for a page, --tensorboard DIR for events, or both")
+    if tensorboard:
+        require_extra("tensorboard", "tensorboardX")
+    from edgenavi.experiments.reporting.report import write_events, write_page
+
+    show_logs(logging.WARNING)
+    if out:
+        write_page(source, out, data)
+    if tensorboard:
+        write_events(source, tensorboard)
+    written = {key: str(path) for key, path in (("page", out), ("tensorboard", tensorboard)) if path}
+    if json:
+        print_json(written)
+    else:
+        print_line(f"Wrote {' and '.join(written.values())}")
 
 
 def experiment_from_flags(
@@ -121,9 +192,8 @@ def experiment_from_flags(
 
 
 def _print_summary(out: Path, summary: "Summary", more: "dict[str, Metrics]") -> None:
-    models = {"personal": summary.personal, "global": summary.global_}
-    rows = {f"{model}, {split}": row for model, splits in models.items() for split, row in splits.items()}
-    if rows := {label: row for label, row in (rows | more).items() if row["episodes"]}:
+    rows = {f"{model}, {split}": row for (model, split), row in summary.scores().items()} | more
+    if rows:
         print_metrics("Held-out episodes", rows)
     print_line(
         f"{summary.rounds} rounds, {summary.parameters:,} parameters, {summary.bytes_up / 1e6:.1f} MB up, "

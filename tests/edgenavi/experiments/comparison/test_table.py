@@ -1,8 +1,6 @@
 from pathlib import Path
 
-from edgenavi.experiments.comparison.statistics import rounds_to_reach, smoothed, tabulate
-from edgenavi.experiments.comparison.table import read_table
-from edgenavi.experiments.comparison.writing import write_table
+from edgenavi.experiments.comparison.table import read_table, rounds_to_reach, smoothed, tabulate, write_table
 from edgenavi.experiments.simulation.summary import CurvePoint, HouseSummary, Summary
 from shared.settings.schema import Settings
 from shared.versions import installed_versions
