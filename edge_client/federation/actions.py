@@ -1,4 +1,4 @@
-"""What a client's state machine asks its host to do. Each is finished before the next starts."""
+"""The actions that a robot's state machine asks its host to carry out, one at a time."""
 
 from typing import NamedTuple
 
@@ -11,36 +11,39 @@ class Send(NamedTuple):
 
 
 class Recall(NamedTuple):
-    """Answer with `offer` or `finish` if this turn is stored already, and else with `fetch` or `decline`."""
+    """A request to look for this turn in the store.
+
+    The host answers with `offer` or `finish` if the turn is there, and otherwise with `fetch` or `decline`.
+    """
 
     invite: Invite
 
 
 class TakeTurn(NamedTuple):
-    """Answer, whenever training ends, with `offer`, `finish` or `decline`."""
+    """A request to train. When training ends, the host answers with `offer`, `finish` or `decline`."""
 
     invite: Invite
     download: bytes
 
 
 class LogReceipt(NamedTuple):
+    """A request to note in `sent.jsonl` that an update was acknowledged or refused."""
+
     run: str
     round: int
     refusal: str
 
 
 class LogSilence(NamedTuple):
-    seconds: float | None  # since the coordinator was last heard, or the start; None once it is heard again
+    """A request to warn that the coordinator is away. The host knows the time of day to put in it."""
 
-
-class LogOtherProtocol(NamedTuple):
-    advice: str  # which side to upgrade
+    seconds: float  # since the coordinator was last heard, or else since the start
 
 
 class Fail(NamedTuple):
-    """The client cannot take part. Answer with `leave`."""
+    """A request to raise an error, because the robot cannot take part. The host answers with `leave`."""
 
     error: EdgenaviError
 
 
-Action = Send | Recall | TakeTurn | LogReceipt | LogSilence | LogOtherProtocol | Fail
+Action = Send | Recall | TakeTurn | LogReceipt | LogSilence | Fail

@@ -1,4 +1,4 @@
-"""What a robot's circumstances mean for the run: whether its data has changed, and whether it may train."""
+"""Watches a robot's conditions: whether its data has changed, and whether it may train now."""
 
 import logging
 import secrets
@@ -21,16 +21,16 @@ _log = logging.getLogger(__name__)
 
 
 class Conditions(NamedTuple):
-    revision: str = "fixed"
+    revision: str = "fixed"  # a token that changes whenever the robot's data does
     may_train: bool = True
     health: Health | None = None
 
 
-class Home(Protocol):
-    """Asked every few seconds, so each answer must be cheap while nothing changes."""
+class ConditionSource(Protocol):
+    """The robot as the watcher sees it. It is polled, so answers must be cheap while nothing changes."""
 
     def digest(self) -> str:
-        """Of all that the robot learns from."""
+        """Returns a hash of all the data that the robot learns from."""
 
     def may_train(self) -> bool: ...
 
@@ -38,7 +38,10 @@ class Home(Protocol):
 
 
 class _Revision(Struct, frozen=True):
-    """The coordinator gets a random token, since it could test guesses against the digest."""
+    """The contents of `revision.json`: the data's digest, and a random token that stands for it.
+
+    Only the token is sent, since a coordinator could test guesses about the data against the digest.
+    """
 
     version: int
     digest: str
@@ -46,10 +49,10 @@ class _Revision(Struct, frozen=True):
 
 
 class Watcher:
-    """Keeps `conditions` current, on a thread of its own, so that a slow answer delays no message."""
+    """A thread that keeps `conditions` current, so that a slow check of them delays no message."""
 
-    def __init__(self, home: Home | None, state: Path) -> None:
-        self._home, self._path = home, state / "revision.json"
+    def __init__(self, source: ConditionSource | None, state: Path) -> None:
+        self._source, self._path = source, state / "revision.json"
         self._closing = threading.Event()
         self._outcome: Conditions | Exception = Conditions()
         self._revision = _Revision(_VERSION, "", "")
@@ -63,25 +66,25 @@ class Watcher:
         return outcome
 
     def __enter__(self) -> Self:
-        if self._home:
-            self._outcome = self._look(self._home)
-            threading.Thread(target=self._run, args=(self._home,), name="watcher", daemon=True).start()
+        if self._source:
+            self._outcome = self._poll(self._source)
+            threading.Thread(target=self._run, args=(self._source,), name="watcher", daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()
 
-    def _run(self, home: Home) -> None:
+    def _run(self, source: ConditionSource) -> None:
         try:
             while not self._closing.wait(LOOK_SECONDS):
-                self._outcome = self._look(home)
+                self._outcome = self._poll(source)
         except Exception as error:
             self._outcome = error
 
-    def _look(self, home: Home) -> Conditions:
-        if (digest := home.digest()) != self._revision.digest:
+    def _poll(self, source: ConditionSource) -> Conditions:
+        if (digest := source.digest()) != self._revision.digest:
             if self._revision.token:
                 _log.info("the robot's data has changed")
             self._revision = _Revision(_VERSION, digest, secrets.token_hex(8))
             write_atomically(self._path, msgspec.json.encode(self._revision), mode=0o600)
-        return Conditions(self._revision.token, home.may_train(), home.health())
+        return Conditions(self._revision.token, source.may_train(), source.health())

@@ -1,4 +1,4 @@
-"""Takes part in a run, as one robot."""
+"""Takes part in a run as one robot: connects the broker, the store, the state machine and training."""
 
 import logging
 import secrets
@@ -8,14 +8,13 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from edge_client.federation.conditions import Home, Watcher
+from edge_client.federation.conditions import ConditionSource, Watcher
 from edge_client.federation.machine import Participant
 from edge_client.federation.problems import problem_of
 from edge_client.federation.restores import open_guarded_store
 from edge_client.federation.service import Service
 from edge_client.federation.store import ClientStore, TurnRecord
-from edge_client.federation.trainer import Trainer
-from edge_client.federation.turns import take_turn
+from edge_client.federation.turns import Trainer, take_turn
 from edge_client.turn import Learner, Trained, Turn
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import Credentials
@@ -43,7 +42,7 @@ def join(
     admissions: Sequence[KeyHolderFile] = (),
     epsilon: float | None = None,
     stay: bool = False,
-    home: Home | None = None,
+    home: ConditionSource | None = None,
     stop: threading.Event | None = None,
     on_start: Callable[[], None] = lambda: None,
     on_turn: Callable[[Turn, Trained], None] | None = None,
@@ -51,10 +50,11 @@ def join(
     keepalive: int = 30,
     guards_restores: bool = True,
 ) -> bool:
-    """True once the last turn is stored, unless it is to `stay`; False at `stop`.
+    """Returns True once the robot's last turn is stored, or False once `stop` is set.
 
-    `on_start` is called once the state folder is ours, and `on_turn` on the training thread after each
-    commit. A turn holds `gate` while it has weights in memory, so clients in one process can share it.
+    A robot that is to `stay` returns only at `stop`. `on_start` is called once the state folder is locked,
+    and `on_turn` is called on the training thread after each turn is stored. A turn holds `gate` while it has
+    weights in memory, so robots in one process can share a semaphore that bounds their memory.
     """
     topics, stop, gate = Topics(fleet), stop or threading.Event(), gate or nullcontext()
     outward, inward = topics.from_client(check_name(name)), [topics.announcement, topics.to_client(name)]
@@ -69,7 +69,7 @@ def join(
         if store.latest and store.latest.client != name:
             _log.warning("%s holds the state of %r, which goes on as %r", state, store.latest.client, name)
         if pins:
-            _log.info("pinned, so never sent: %s", ", ".join(sorted(pins)))
+            _log.info("these layers are pinned, so they are never sent: %s", ", ".join(sorted(pins)))
         on_start()
         trainer = Trainer(
             store,
@@ -107,7 +107,10 @@ def _take_part(
     stop: threading.Event,
     last: TurnRecord | None,
 ) -> bool:
-    """`last` is the stored last turn of a run, if the robot is to end unless it hears that there is more."""
+    """Runs the robot's event loop, and returns what `join` does.
+
+    `last` is the stored last turn of a finished run. With it, the robot ends unless it soon hears of more.
+    """
     participant, answer_due = service.participant, time.monotonic() + FIRST_ANSWER_SECONDS
     service.observe(watcher.conditions)
     service.resume()
@@ -127,7 +130,7 @@ def _take_part(
             if isinstance(outcome := trainer.outcomes.get(), BaseException):
                 raise outcome
             service.end_turn(outcome)
-        if last and time.monotonic() > answer_due and participant.contact.knows_of_nothing_after(last):
+        if last and time.monotonic() > answer_due and participant.contact.is_run_over(last):
             _log.info("the stored run is finished, and no coordinator has announced that it goes on")
             return True
         service.tick()

@@ -1,17 +1,34 @@
-"""A client's state machine. Its methods are the events, and only they change it. It does no I/O but logging.
+"""The state machine of a robot in a run. It does no I/O but logging, and it is given the time.
 
-    idle --invite--> fetching --whole and checked--> training --committed--> uploading --receipt--> idle
-    idle --invite to the turn that is stored--> uploading
-    idle --invite beyond its privacy budget--> declined
-    training --diverged--> declined --receipt--> idle
-    training --the last turn is committed--> finished --receipt, or silence--> over, unless it is to stay
-    finished --the run goes on--> idle
-    fetching --it may not train now--> idle, which it then reports as unavailable
-    any --a stop, an error, a dismissal, or a robot with its name--> left
+Theory of operation
+-------------------
+The host, `service.Service`, calls a method of `Participant` for each event: a message, a tick of the clock,
+a change in the robot's conditions, or the end of some work. Nothing else changes the machine. The host then
+carries out the actions that the event queued, one at a time.
 
-The client reports each step, and repeats the report until it is answered. Each step has a new ticket, and an
-answer to any other ticket is stale.
+The robot reports each change of activity, and repeats the report until the coordinator answers. Each activity
+gets a new ticket, so an answer with any other ticket is stale and is ignored. A turn is stored before it is
+offered. A robot that restarts therefore begins as idle, and offers the stored update when it is invited
+again.
+
+    idle      --an invitation--> fetching
+    idle      --an invitation to the turn that is stored--> uploading, or finished if it is the last turn
+    idle      --an invitation that the privacy budget does not cover--> declined
+    fetching  --the model is complete and matches its hash--> training
+    fetching  --the round closes, the model is damaged, or the robot may no longer train--> idle
+    training  --the turn is stored--> uploading, or finished if it is the last turn
+    training  --training diverges--> declined
+    uploading --a receipt--> idle
+    declined  --a receipt--> idle
+    finished  --a receipt, or a few seconds of silence--> over, unless the robot stays
+    finished  --the run goes on, or the data changes in a continuous run--> idle
+    any       --a stop, an error, a dismissal, or another robot with this name--> left
+
+An idle robot that may not train reports itself as unavailable. Whether the coordinator is there at all is
+tracked apart from the activity, by `Contact`.
 """
+
+from __future__ import annotations
 
 import logging
 from collections import deque
@@ -47,17 +64,19 @@ from shared.protocol.transfer.downloads import Download
 from shared.protocol.transfer.windows import Peer
 
 _RECEIPT_SECONDS = 5.0  # between reports while a receipt is awaited, in case it was lost
-_FAREWELL_SECONDS = 5.0
+_LAST_RECEIPT_SECONDS = 5.0  # how long a robot that has finished waits for its receipt
 _NAME_TAKEN = (
-    "another robot was in the run under this name first; the state is kept, so give this one its own name"
+    "another robot was in the run under this name first; give this one its own name, and it keeps its state"
 )
 
 _log = logging.getLogger(__name__)
 
 
 class Participant:
+    """The activity of one robot, and all its transitions."""
+
     def __init__(self, first_ticket: int, *, stay: bool = False) -> None:
-        """A process must not use its predecessor's tickets, so the first should be random."""
+        """The first ticket should be random, so that no process repeats the tickets of an earlier one."""
         self._actions: deque[Action] = deque()
         self.activity: Activity = "idle"
         self.is_over = False
@@ -68,37 +87,39 @@ class Participant:
         self._run, self._round = "", 0  # of the latest turn that it was asked to take
         self._ticket = first_ticket
         self._invite: Invite | None = None
-        self._coordinator = Peer(may_join=True)  # It knows whether its broker lets it.
+        self._coordinator = Peer(
+            may_join=True
+        )  # The coordinator knows whether its broker allows joined chunks.
         self._download: Download | None = None
         self._offer: Offer | None = None
         self._payload = b""
         self._problem = ""
         self._report_at = self._give_up_at = float("inf")
-        self._patience = LEAST_PATIENCE_SECONDS
+        self._retry_seconds = LEAST_PATIENCE_SECONDS
 
     @property
     def is_ending(self) -> bool:
-        """Whether it will be over in a moment, whatever happens."""
+        """Whether the robot has finished, and will be over within seconds even if no receipt comes."""
         return self._give_up_at < float("inf")
 
     def next_action(self) -> Action | None:
         return self._actions.popleft() if self._actions else None
 
     def connect(self, now: float) -> None:
-        self._patience = LEAST_PATIENCE_SECONDS
+        self._retry_seconds = LEAST_PATIENCE_SECONDS
         self._report(now)
         self._coordinator.interrupt()
 
     def observe(self, conditions: Conditions, now: float) -> None:
         before, self._conditions = self._conditions, conditions
-        is_news = self._is_continuous and conditions.revision != before.revision
+        has_new_data = self._is_continuous and conditions.revision != before.revision
         if conditions.may_train != before.may_train:
-            _log.info("it may train now" if conditions.may_train else "it may not train now")
+            _log.info("the robot may train now" if conditions.may_train else "the robot may not train now")
             if self.activity in ("idle", "fetching"):
-                self._rest(now)
-        elif is_news and self.activity == "finished":
-            self._rest(now)
-        elif is_news:
+                self._become_idle(now)
+        elif has_new_data and self.activity == "finished":
+            self._become_idle(now)
+        elif has_new_data:
             self._report(now)
 
     def receive(self, message: FromCoordinator, now: float) -> None:
@@ -120,7 +141,7 @@ class Participant:
                 self._coordinator.interrupt()
             newcomer = message.newcomer if isinstance(message, Poll) else None
             is_other = newcomer is not None and not is_same_process(newcomer, self._ticket)
-            self._patience = LEAST_PATIENCE_SECONDS
+            self._retry_seconds = LEAST_PATIENCE_SECONDS
             self._report(now, outlived=newcomer if is_other else None)
 
     def tick(self, now: float) -> None:
@@ -133,14 +154,12 @@ class Participant:
             self._actions.append(Send(replace(want, run=self._run, round=self._round)))
 
     def fetch(self, invite: Invite, now: float) -> None:
-        self._become("fetching")  # The first `Want` says so.
-        self._download, self._report_at = (
-            Download(invite.download, self._coordinator),
-            now + HEARTBEAT_SECONDS,
-        )
+        self._become("fetching")  # No report is needed, since the first `Want` tells the coordinator.
+        self._download = Download(invite.download, self._coordinator)
+        self._report_at = now + HEARTBEAT_SECONDS
 
     def resume(self, run: str, round_number: int) -> None:
-        """The next offer is of a turn that an earlier process took."""
+        """Sets the run and round of the next offer, whose turn an earlier process took."""
         self._run, self._round = run, round_number
 
     def offer(self, payload: bytes, episodes: int, now: float, seals: tuple[Seal, ...] = ()) -> None:
@@ -155,11 +174,11 @@ class Participant:
 
     def finish(self, now: float) -> None:
         if self._is_continuous and self._conditions.revision != self._revision_in_turn:
-            self._rest(now)  # The turn is out of date already.
+            self._become_idle(now)  # The data changed while the robot trained.
             return
         self._become("finished")
         if not self._stay and not self._is_continuous:
-            self._give_up_at = now + _FAREWELL_SECONDS
+            self._give_up_at = now + _LAST_RECEIPT_SECONDS
         self._report(now)
 
     def leave(self, problem: str, now: float) -> None:
@@ -170,7 +189,7 @@ class Participant:
 
     def _on_answer(self, answer: Answer, now: float) -> None:
         awaits_receipt = self.activity in ("uploading", "declined", "finished")
-        self._patience = LEAST_PATIENCE_SECONDS
+        self._retry_seconds = LEAST_PATIENCE_SECONDS
         self._report_at = now + (_RECEIPT_SECONDS if awaits_receipt else HEARTBEAT_SECONDS)
         if isinstance(answer, Invite | Standby) and self._is_continuous != _is_continuous(answer):
             self._is_continuous, self._report_at = not self._is_continuous, now
@@ -182,8 +201,8 @@ class Participant:
             if self.activity == "idle" or not self._is_fetching(answer):
                 self._invite, self._run, self._round = answer, answer.run, answer.round
                 self._actions.append(Recall(answer))
-        elif self.activity == "fetching":  # The round has closed without us.
-            self._rest(now)
+        elif self.activity == "fetching":  # The round has closed without this robot.
+            self._become_idle(now)
 
     def _on_receipt(self, receipt: Receipt, now: float) -> None:
         if self.activity == "finished" and not receipt.refusal:
@@ -193,7 +212,7 @@ class Participant:
             if receipt.refusal:
                 _log.warning("round %d: the update was refused: %s", self._round, quoted(receipt.refusal))
             self._actions.append(LogReceipt(self._run, self._round, receipt.refusal))
-        self._rest(now)
+        self._become_idle(now)
 
     def _on_chunk(self, chunk: Chunk, now: float) -> None:
         if not (self._invite and self._download):
@@ -210,18 +229,18 @@ class Participant:
             self._report_at = now + LEAST_PATIENCE_SECONDS
 
     def _is_fetching(self, invite: Invite) -> bool:
-        ours = self._invite
-        return ours is not None and all(
-            getattr(ours, part) == getattr(invite, part)
+        current = self._invite
+        return current is not None and all(
+            getattr(current, part) == getattr(invite, part)
             for part in ("run", "round", "download", "settings", "is_last")
         )
 
-    def _rest(self, now: float) -> None:
+    def _become_idle(self, now: float) -> None:
         self._become("idle")
         self._report(now)
 
     def _become(self, activity: Activity) -> None:
-        self.activity, self._ticket, self._patience = activity, self._ticket + 1, LEAST_PATIENCE_SECONDS
+        self.activity, self._ticket, self._retry_seconds = activity, self._ticket + 1, LEAST_PATIENCE_SECONDS
         self._download, self._offer, self._payload, self._problem = None, None, b"", ""
         self._give_up_at = float("inf")
 
@@ -241,8 +260,8 @@ class Participant:
         if report.activity != "left":
             self.contact.await_answer(now)
         self._actions.append(Send(report))
-        self._report_at = now + self._patience
-        self._patience = min(2 * self._patience, HEARTBEAT_SECONDS)
+        self._report_at = now + self._retry_seconds
+        self._retry_seconds = min(2 * self._retry_seconds, HEARTBEAT_SECONDS)
 
 
 def _is_continuous(answer: Invite | Standby) -> bool:

@@ -1,11 +1,11 @@
-"""A robot's errors, and the little that its coordinator is told of them."""
+"""The errors that keep a robot out of a run, and the codes by which its coordinator learns of them."""
 
 from shared.errors import InputError, MissingError, StorageError
 from shared.protocol.messages import Problem
 
 
 class UnfitError(InputError):
-    """This robot cannot take part in this run, for a reason that the coordinator may be told."""
+    """The robot cannot take part in this run. The coordinator is told `problem`, and never the message."""
 
     def __init__(self, message: str, problem: Problem = "data") -> None:
         super().__init__(message)
@@ -13,7 +13,7 @@ class UnfitError(InputError):
 
 
 def problem_of(error: BaseException) -> Problem:
-    """All that the coordinator learns of an error."""
+    """Returns the code for an error, which is all that the coordinator learns of it."""
     match error:
         case UnfitError():
             return error.problem

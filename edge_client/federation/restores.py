@@ -1,4 +1,4 @@
-"""Opens a robot's state folder, and tells its owner what holds if that may have come from a backup."""
+"""Warns a robot's owner when its state folder may have come from a backup."""
 
 import logging
 from collections.abc import Collection
@@ -15,31 +15,37 @@ _log = logging.getLogger(__name__)
 
 
 def open_guarded_store(folder: Path, pinned: Collection[str]) -> ClientStore:
-    """For the holder of the folder's lock, who is about to add `pinned`."""
+    """Opens a state folder, and warns if it may have been restored from a backup.
+
+    The caller holds the folder's lock, and is about to add the pins in `pinned`.
+    """
     finding = check_folder(folder, (STATE_FILE, *_GUARDED))
     store = ClientStore(folder)
     pins = store.add_pins(()).union(pinned)
     if happened := finding.describe():
-        _log.warning("%s %s. %s", folder, happened, _what_holds(store, pins))
+        _log.warning("%s %s. %s", folder, happened, _describe_protections(store, pins))
     accept_folder(folder, _GUARDED)
     return store
 
 
 def warn_if_behind(store: ClientStore, pins: Collection[str], invite: Invite) -> None:
-    """A turn is stored before it is offered, so this shows even a snapshot of the file system."""
+    """Warns if the coordinator has included a later update than any that the store holds.
+
+    A turn is stored before it is offered, so this detects even a restored snapshot of the file system.
+    """
     record = store.latest
     if invite.included and not (record and record.run == invite.run):
         record = stored.record if (stored := store.load(invite.run)) else None
     if invite.included > (record.round if record else 0):
         _log.warning(
-            "round %d included an update of this robot that its state folder knows nothing of, "
-            "so that was restored or replaced. %s",
+            "round %d included an update from this robot that its state folder has no record of, "
+            "so the folder was restored or replaced. %s",
             invite.included,
-            _what_holds(store, pins),
+            _describe_protections(store, pins),
         )
 
 
-def _what_holds(store: ClientStore, pins: Collection[str]) -> str:
+def _describe_protections(store: ClientStore, pins: Collection[str]) -> str:
     return (
         f"Pinned now: {', '.join(sorted(pins)) or 'nothing'}. {store.safeguards.describe()}. "
         "If a later --pin, --keyholder or --epsilon is missing, stop and give it again"

@@ -1,19 +1,10 @@
-"""Hosts a client's state machine: gives it messages, and carries out its actions on the store and a link."""
+"""Hosts a robot's state machine: gives it events, and carries out its actions."""
 
 import logging
 import time
 from collections.abc import Callable
 
-from edge_client.federation.actions import (
-    Action,
-    Fail,
-    LogOtherProtocol,
-    LogReceipt,
-    LogSilence,
-    Recall,
-    Send,
-    TakeTurn,
-)
+from edge_client.federation.actions import Action, Fail, LogReceipt, LogSilence, Recall, Send, TakeTurn
 from edge_client.federation.conditions import Conditions
 from edge_client.federation.machine import Participant
 from edge_client.federation.problems import UnfitError
@@ -29,7 +20,10 @@ _log = logging.getLogger(__name__)
 
 
 class Service:
-    """`start_turn` must see to it that `end_turn` is called once the turn is committed or dropped."""
+    """The host of a `Participant`, which connects it to the store and to the callbacks that it is given.
+
+    Whoever supplies `start_turn` must call `end_turn` once that turn is stored or dropped.
+    """
 
     def __init__(
         self,
@@ -44,16 +38,16 @@ class Service:
         self.participant = participant
         self._store, self._pinned, self._clock = store, pinned, clock
         self._publish, self._start_turn = publish, start_turn
-        self._complaint = self._compared_run = ""
+        self._last_refusal = self._checked_run = ""
 
     def resume(self) -> None:
-        """Offer the stored update if it can count late, since its receipt may never have come."""
+        """Offers the stored update if it can still count as a late one, in case it was never received."""
         record = self._store.latest
         if record is None or not record.settings.federation.continuous or record.is_last or record.seals:
             return
         if not self._store.safeguards.objection(record.settings) and (stored := self._load_unpinned(record)):
             self.participant.resume(record.run, record.round)
-            self._hand_in(stored)
+            self._submit(stored)
 
     def connect(self) -> None:
         self.participant.connect(self._clock())
@@ -72,9 +66,9 @@ class Service:
             self.participant.contact.hear_other_protocol(error)
             return
         except MalformedError as error:
-            if str(error) != self._complaint:  # A repeat would only flood the log.
+            if str(error) != self._last_refusal:  # A repeat would only flood the log.
                 _log.warning("a message from the coordinator was refused: %s", error)
-            self._complaint = str(error)
+            self._last_refusal = str(error)
             return
         self.participant.receive(message, self._clock())
         self.tick()
@@ -83,7 +77,7 @@ class Service:
         if stored is None:
             self.participant.decline("diverged", self._clock())
         else:
-            self._hand_in(stored)
+            self._submit(stored)
         self.tick()
 
     def leave(self, problem: str = "") -> None:
@@ -107,13 +101,9 @@ class Service:
                 self._recall(invite)
             case TakeTurn():
                 self._start_turn(action)
-            case LogSilence(None):
-                _log.info("the coordinator is back")
-            case LogSilence(float(seconds)):
+            case LogSilence(seconds):
                 since = local_time(time.time() - seconds)
                 _log.warning("the coordinator is away: no answer since %s (is it serving this fleet?)", since)
-            case LogOtherProtocol(advice):
-                _log.warning("%s; until then the robot waits, and keeps its state", advice)
             case LogReceipt(run, number, refusal):
                 outcome = {"event": "refused", "reason": refusal} if refusal else {"event": "acknowledged"}
                 self._store.log_sent(run=run, round=number, **outcome)
@@ -121,26 +111,27 @@ class Service:
                 raise error
 
     def _recall(self, invite: Invite) -> None:
-        if invite.run != self._compared_run:
-            self._compared_run = invite.run
+        if invite.run != self._checked_run:
+            self._checked_run = invite.run
             warn_if_behind(self._store, self._pinned, invite)
         if objection := self._store.safeguards.objection(invite.settings):
             raise UnfitError(objection, "privacy")
         if stored := self._stored_turn(invite):
-            self._hand_in(stored)
+            self._submit(stored)
         elif invite.is_last or self._store.safeguards.can_afford(invite.settings):
             self.participant.fetch(invite, self._clock())
         else:
             self._decline_for_budget(invite.round)
 
     def _decline_for_budget(self, round_number: int) -> None:
-        """The robot stays, since the last turn sends nothing and brings it the final model."""
+        """Declines a turn but stays in the run, whose last turn sends nothing and brings the final model."""
         _log.warning(
             "round %d: the privacy budget does not cover this turn, so nothing is sent", round_number
         )
         self.participant.decline("budget", self._clock())
 
     def _stored_turn(self, invite: Invite) -> Stored | None:
+        """Returns the stored turn if it is the one that the invitation asks for, and may still be sent."""
         record = self._store.latest
         if (
             record is None
@@ -158,11 +149,14 @@ class Service:
         return self._load_unpinned(record)
 
     def _load_unpinned(self, record: TurnRecord) -> Stored | None:
-        """Not if its upload holds a layer pinned since, or a pin names no layer: a new turn judges those."""
+        """Returns the stored turn, unless it would send a layer that is pinned now or a pin names no layer.
+
+        In both cases the robot takes the turn again, which applies and checks the pins.
+        """
         stored = self._store.load(record.run) if self._pinned.isdisjoint(record.layers) else None
         return stored if stored and self._pinned.issubset(layers_of(stored.private.weights)) else None
 
-    def _hand_in(self, stored: Stored) -> None:
+    def _submit(self, stored: Stored) -> None:
         record = stored.record
         if record.is_last:
             self.participant.finish(self._clock())

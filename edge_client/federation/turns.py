@@ -1,12 +1,17 @@
-"""One turn, from stored state and G to stored state and an upload."""
+"""Takes a robot's turn: from its stored state and the global model to a new state and an upload."""
 
 import dataclasses
 import logging
 import math
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from edge_client.federation.actions import TakeTurn
 from edge_client.federation.privacy.masking import clipped_integers, mask
 from edge_client.federation.problems import UnfitError
 from edge_client.federation.store import ClientStore, Stored, TurnRecord
@@ -19,21 +24,27 @@ from shared.protocol.compression import deflate, inflate
 from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Invite
 from shared.protocol.transfer.chunks import describe
+from shared.settings.schedule import name_round
 from shared.weights import Weights, layers_of
 
 _log = logging.getLogger(__name__)
 
 
 class Taken(NamedTuple):
+    """The result of a turn, before it is stored."""
+
     turn: Turn
-    trained: Trained | None  # None if it diverged, and only keeps up appearances
-    stored: Stored  # not yet committed
+    trained: Trained | None  # None if training diverged in a secure run, where the robot then sends zeros
+    stored: Stored
 
 
 def take_turn(
     store: ClientStore, learner: Learner, name: str, pinned: frozenset[str], invite: Invite, download: bytes
 ) -> Taken | None:
-    """If training diverges the robot keeps the state it had. In a plain run that gives None."""
+    """Trains on the downloaded model, and returns the turn for the caller to commit.
+
+    If training diverges, the robot keeps the state that it had. A run without key holders then gets None.
+    """
     turn = Turn(
         invite.settings, name, invite.round, _global_weights(invite, download), pinned, invite.is_last
     )
@@ -43,7 +54,7 @@ def take_turn(
         private = before.private
         residual = before.residual_if_included if was_included else before.residual_otherwise
     elif store.latest and (earlier := store.load(store.latest.run)):
-        private = carried_over(earlier, turn)
+        private = _carried_over(earlier, turn)
     trained = learner.take_turn(turn, private)
     record = TurnRecord(
         run=invite.run,
@@ -62,7 +73,8 @@ def take_turn(
         _log.warning("round %d: training diverged, so the turn is dropped and nothing is learnt", turn.round)
         if not is_secure:
             return None
-        # A model can be made to diverge on one word, so the coordinator must see a turn like any other.
+        # A coordinator could craft a model that diverges on one word, to learn whether a robot uses that
+        # word. So it must see a turn like any other.
         untrained = PersonalState(turn.global_weights)
         zeros = shared_delta(untrained, turn.global_weights, pinned)
         return Taken(turn, None, _masked(store, record, private if private.turns else untrained, zeros, turn))
@@ -72,17 +84,17 @@ def take_turn(
     return Taken(turn, trained, _plain(record, trained.private, residual, turn))
 
 
-def carried_over(earlier: Stored, turn: Turn) -> PersonalState:
-    """What the robot learnt in the run before, but for its optimizer's state, if the model is alike."""
+def _carried_over(earlier: Stored, turn: Turn) -> PersonalState:
+    """Returns the state from the previous run less its optimizer's, or a new one if the model differs."""
     old, new, private = earlier.record.settings, turn.settings, earlier.private
     is_alike = all(getattr(old, part) == getattr(new, part) for part in ("agent", "features")) and all(
         name in private.weights and private.weights[name].shape == tensor.shape
         for name, tensor in turn.global_weights.items()
     )
     if not is_alike:
-        _log.warning("this run's model is of another kind than the one before, so the robot starts afresh")
+        _log.warning("this run's model differs in kind from the previous run's, so the robot starts afresh")
         return PersonalState()
-    _log.info("what was learnt of this site in the run before carries over")
+    _log.info("the robot keeps what it learnt of this site in the previous run")
     return dataclasses.replace(private, moments={})
 
 
@@ -100,14 +112,16 @@ def _plain(record: TurnRecord, private: PersonalState, residual: Weights, turn: 
 def _masked(
     store: ClientStore, record: TurnRecord, private: PersonalState, delta: Weights, turn: Turn
 ) -> Stored:
-    """It carries no residual, which would break the clip, and is not deflated, since masks do not shrink."""
+    """Returns a turn of a secure run, with its masked upload.
+
+    The upload carries no residual, which could take it past the clipping bound. It is not deflated, since
+    masked values do not compress.
+    """
     if turn.is_last:
         return Stored(record, private)
     settings, shapes = turn.settings, {name: tensor.shape for name, tensor in turn.global_weights.items()}
-    terms, layers = (
-        terms_of(settings, record.run, record.round, record.model_sha256, shapes),
-        layers_of(delta),
-    )
+    terms = terms_of(settings, record.run, record.round, record.model_sha256, shapes)
+    layers = layers_of(delta)
     integers = clipped_integers(delta, shapes, settings, terms)
     payload, seals = mask(integers, layers, terms, store.safeguards.admissions_for(settings))
     return Stored(replace(record, episodes=1, layers=tuple(sorted(layers)), seals=seals), private, payload)
@@ -132,3 +146,80 @@ def _is_finite(private: PersonalState) -> bool:
         )
         and all(map(math.isfinite, private.mixing.values()))
     )
+
+
+class Trainer:
+    """A runner of turns on a separate thread, so that the robot keeps answering however long it trains.
+
+    After each turn it puts the stored turn, None for a dropped one, or an error in `outcomes`, and calls
+    `wake`.
+    """
+
+    def __init__(
+        self,
+        store: ClientStore,
+        take: Callable[[TakeTurn], Taken | None],
+        *,
+        gate: AbstractContextManager[object],
+        on_turn: Callable[[Turn, Trained], None] | None,
+        wake: Callable[[], None],
+    ) -> None:
+        self.outcomes: queue.SimpleQueue[Stored | BaseException | None] = queue.SimpleQueue()
+        self._store, self._take, self._gate, self._on_turn, self._wake = store, take, gate, on_turn, wake
+        self._thread: threading.Thread | None = None
+        self._committing = threading.Lock()
+        self._is_cancelled = False
+
+    def start(self, request: TakeTurn) -> None:
+        # The thread is a daemon, since a turn cannot be interrupted and a stop must not wait for it.
+        self._thread = threading.Thread(
+            target=self._run, args=(request, self._thread), name="turn", daemon=True
+        )
+        self._thread.start()
+
+    def cancel(self) -> None:
+        """Prevents any further commit, so that the state folder's lock may be released."""
+        with self._committing:
+            self._is_cancelled = True
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def _run(self, request: TakeTurn, before: threading.Thread | None) -> None:
+        if before:
+            before.join()  # It may still be in `on_turn`.
+        try:
+            with self._gate:
+                if not self._is_cancelled:
+                    self._take_and_commit(request)
+        except BaseException as error:
+            self._put(error)
+
+    def _take_and_commit(self, request: TakeTurn) -> None:
+        if (taken := self._take(request)) is None:
+            self._put(None)
+            return
+        with self._committing:
+            if self._is_cancelled:
+                return
+            self._store.commit(taken.stored)
+        if taken.trained:
+            _log_turn(taken.turn, taken.trained)
+        if not taken.turn.is_last:
+            self._put(taken.stored)  # The upload need not wait for `on_turn`, but the end must.
+        if self._on_turn and taken.trained:
+            self._on_turn(taken.turn, taken.trained)
+        if taken.turn.is_last:
+            self._put(taken.stored)
+
+    def _put(self, outcome: Stored | BaseException | None) -> None:
+        self.outcomes.put(outcome)
+        self._wake()
+
+
+def _log_turn(turn: Turn, trained: Trained) -> None:
+    last = "own turn" if turn.settings.federation.continuous else "last turn"
+    when = last if turn.is_last else name_round(turn.settings, turn.round)
+    kept = ", ".join(trained.private.personal) or "no layer"
+    _log.info("%s: trained on %d episodes, loss %.3f; kept %s", when, trained.episodes, trained.loss, kept)

@@ -18,11 +18,13 @@ from shared.errors import InputError
 )
 def test_hours_may_cross_midnight_and_be_several(hours, inside, outside):
     spans = parse_hours(hours)
-    assert [t for t in inside + outside if any(span.holds(time.fromisoformat(t)) for span in spans)] == inside
+    assert [
+        t for t in inside + outside if any(span.contains(time.fromisoformat(t)) for span in spans)
+    ] == inside
 
 
 @pytest.mark.parametrize("hours", ["", "22", "25-3", "1:60-3", "5-5", "night", "1-2,"])
-def test_what_is_no_span_of_the_day_is_refused(hours):
+def test_text_that_is_not_a_span_of_the_day_is_refused(hours):
     with pytest.raises(InputError, match="such as 22:00-06:30"):
         parse_hours(hours)
 
@@ -34,7 +36,7 @@ def test_a_robot_may_train_while_its_command_says_so(tmp_path):
     assert docked.may_train()
 
 
-def test_a_mistyped_command_is_refused_and_one_that_hangs_says_no(monkeypatch, caplog):
+def test_a_mistyped_command_is_refused_and_one_that_hangs_prevents_training(monkeypatch, caplog):
     with pytest.raises(InputError, match="cannot find or run"):
         Availability(command="no-such-command-anywhere")
     monkeypatch.setattr(availability, "COMMAND_SECONDS", 0.05)

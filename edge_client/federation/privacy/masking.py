@@ -1,7 +1,4 @@
-"""A delta as it leaves a robot in a secure run: clipped, in integers, and under each key holder's mask.
-
-Every robot sends every layer, with zeros for those that it keeps, so all updates look alike.
-"""
+"""Clips and masks a robot's update in a secure run."""
 
 import math
 import secrets
@@ -19,11 +16,15 @@ from shared.protocol.messages import Seal
 from shared.settings.schema import Settings
 from shared.weights import Weights, layer_of
 
-_SHORT_OF_ONE = 1 - 1e-9  # Keeps a norm within its bound although floats round.
+_SHORT_OF_ONE = 1 - 1e-9  # This factor keeps a norm within its bound although floats round.
 
 
 def clipped_integers(delta: Weights, shapes: Shapes, settings: Settings, terms: Terms) -> Integers:
-    """Rounded towards zero, which can only shrink a norm: the bounds hold for what is really summed."""
+    """Returns the delta of a secure run, clipped to the run's bounds, as one vector of integers.
+
+    Layers that the robot keeps are zeros, so all updates look alike. Rounding is towards zero, which can only
+    shrink a norm, so the bounds hold for what is really summed.
+    """
     parts = []
     for name in tensor_order(shapes):
         values = delta[name].astype(np.float64) if name in delta else np.zeros(shapes[name])
@@ -41,9 +42,10 @@ def clipped_integers(delta: Weights, shapes: Shapes, settings: Settings, terms: 
 def mask(
     integers: Integers, shared: Collection[str], terms: Terms, admissions: Sequence[KeyHolderFile]
 ) -> tuple[bytes, tuple[Seal, ...]]:
+    """Returns the integers with a mask added for each key holder, and the sealed seed of each mask."""
     if terms.protection.noise >= LEAST_NOISE:
-        # The choice of layers depends on the data, and the counts of senders have no noise to cover it.
-        # Under fainter noise, a layer that few robots share must still be held back.
+        # Which layers a robot shares depends on its data, and no noise covers the counts of senders, so it
+        # claims them all. With less noise the counts must be true, to hold back a layer that few share.
         shared = [layer.name for layer in terms.layers]
     masked, seals = integers.copy(), []
     for admission in admissions:

@@ -1,4 +1,4 @@
-"""`privacy.json`: the key holders and the budget that a robot insists on, whatever a coordinator asks."""
+"""Keeps `privacy.json`: the key holders and the budget that a robot insists on in every run."""
 
 import logging
 from collections.abc import Sequence
@@ -30,11 +30,11 @@ class _Record(Struct, frozen=True):
     admissions: tuple[KeyHolderFile, ...] = ()
     epsilon: float | None = None  # the budget
     rho: float = 0.0  # spent in all runs
-    charged_sha256: str = ""  # the latest update that was paid for; to send it again is free
+    charged_sha256: str = ""  # the latest update that was charged, which costs nothing to send again
 
 
 class Safeguards:
-    """For the holder of the folder's lock."""
+    """A robot's key holders, privacy budget and spending. The caller must hold the state folder's lock."""
 
     def __init__(self, folder: Path) -> None:
         self._path, self._record = folder / PRIVACY_FILE, _Record(_VERSION)
@@ -43,7 +43,7 @@ class Safeguards:
             self._record = read_versioned(self._path, _Record, _VERSION, remedy)
 
     def adopt(self, admissions: Sequence[KeyHolderFile], epsilon: float | None) -> None:
-        """What is given replaces what was remembered, and what is not given stays. So does what was spent."""
+        """Stores the key holders and the budget, each only if it is given. The privacy spent stays spent."""
         record = self._record
         if admissions:
             if dropped := {each.key for each in record.admissions} - {each.key for each in admissions}:
@@ -58,7 +58,7 @@ class Safeguards:
         self._store(record)
 
     def objection(self, settings: Settings) -> str:
-        """Why this robot takes no part in such a run; empty if it does."""
+        """Returns why this robot refuses a run with these settings, or an empty string if it accepts."""
         ours, theirs = {each.key for each in self._record.admissions}, set(settings.privacy.keyholders)
         if ours and not theirs:
             return f"the run wants unmasked updates, and {self._path} says that this robot sends none"
@@ -80,7 +80,7 @@ class Safeguards:
         return [by_key[key] for key in settings.privacy.keyholders]
 
     def has_signed(self, seals: Sequence[Seal]) -> bool:
-        """False once a key holder has admitted the robot anew."""
+        """Returns whether the seals bear the robot's current keys, which change if it is admitted anew."""
         keys = {robot_key(each.signing_key) for each in self._record.admissions if each.signing_key}
         return {seal.robot for seal in seals} == keys
 
@@ -89,7 +89,10 @@ class Safeguards:
         return budget is None or epsilon_of(rho) <= budget
 
     def charge(self, settings: Settings, update_sha256: str) -> bool:
-        """Whether the update may leave. It is paid for first, as the robot cannot know if it gets summed."""
+        """Charges an update to the budget, and returns whether it may be sent.
+
+        The charge comes before the sending, since the robot cannot know whether the update will be summed.
+        """
         if update_sha256 == self._record.charged_sha256:
             return True
         if not self.can_afford(settings):
@@ -105,11 +108,11 @@ class Safeguards:
     def describe(self) -> str:
         record = self._record
         if not record.admissions:
-            return "No key holder is insisted on"
+            return "The robot insists on no key holder"
         names = ", ".join(keyholder_name(each.key) for each in record.admissions)
         budget = "no budget" if record.epsilon is None else f"a budget of {record.epsilon:g}"
         spent = f"Epsilon {self.epsilon_spent() or 0:.2f} counts as spent, with {budget}"
-        return f"It insists on {names}. {spent}; lower --epsilon if more was spent"
+        return f"The robot insists on {names}. {spent}; lower --epsilon if more was spent"
 
     def _store(self, record: _Record) -> None:
         if record != self._record:

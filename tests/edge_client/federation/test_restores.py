@@ -66,7 +66,6 @@ def test_a_folder_of_the_first_release_warns_once(state, caplog):
 
 @pytest.mark.parametrize("how", ["cp over it", "mv in its place"])
 def test_spent_privacy_stays_spent_or_the_warning_says_what_counts(state, caplog, how):
-
     command, holds = RESTORES[how]
     shutil.copy(SAMPLES / "privacy-v1/privacy.json", state)
     safeguards = open_guarded_store(state, ()).safeguards

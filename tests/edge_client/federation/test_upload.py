@@ -22,7 +22,7 @@ def test_personal_and_pinned_layers_are_left_out_even_if_the_learner_ignores_the
 
 
 @pytest.mark.parametrize("outcome", ["residual_if_included", "residual_otherwise"])
-def test_when_a_layer_turns_shared_its_delta_owes_nothing_to_its_personal_past(outcome):
+def test_a_layer_that_becomes_shared_sends_no_residual_from_when_it_was_personal(outcome):
     payloads = set()
     for seed in (5, 6):
         past = {name: tensor for name, tensor in random_weights(seed).items() if name.startswith("a.")}
