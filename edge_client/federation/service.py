@@ -10,6 +10,7 @@ from edge_client.federation.machine import Participant
 from edge_client.federation.problems import UnfitError
 from edge_client.federation.restores import warn_if_behind
 from edge_client.federation.store import ClientStore, Stored, TurnRecord
+from shared.privacy.accounting import require_accounting
 from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Invite, OtherProtocolError, encode_message, parse_from_coordinator
 from shared.protocol.transfer.chunks import describe
@@ -116,6 +117,8 @@ class Service:
             warn_if_behind(self._store, self._pinned, invite)
         if objection := self._store.safeguards.objection(invite.settings):
             raise UnfitError(objection, "privacy")
+        if invite.settings.privacy.noise:
+            require_accounting()  # Its absence should show now, and not after a turn of training.
         if stored := self._stored_turn(invite):
             self._submit(stored)
         elif invite.is_last or self._store.safeguards.can_afford(invite.settings):
@@ -165,6 +168,7 @@ class Service:
         if not self._store.safeguards.charge(record.settings, update.sha256):
             self._decline_for_budget(record.round)
             return
+        epsilon = self._store.safeguards.epsilon_spent() if record.settings.privacy.noise else None
         self._store.log_sent(
             run=record.run,
             round=record.round,
@@ -174,6 +178,6 @@ class Service:
             episodes=record.episodes,
             bytes=update.size,
             sha256=update.sha256,
-            **({"masked": True, "epsilon": self._store.safeguards.epsilon_spent()} if record.seals else {}),
+            **({"masked": True, "epsilon": epsilon} if record.seals else {}),
         )
         self.participant.offer(stored.payload, record.episodes, self._clock(), record.seals)

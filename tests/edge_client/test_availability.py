@@ -2,7 +2,6 @@ from datetime import time
 
 import pytest
 
-from edge_client import availability
 from edge_client.availability import Availability, parse_hours
 from shared.errors import InputError
 
@@ -39,7 +38,7 @@ def test_a_robot_may_train_while_its_command_says_so(tmp_path):
 def test_a_mistyped_command_is_refused_and_one_that_hangs_prevents_training(monkeypatch, caplog):
     with pytest.raises(InputError, match="cannot find or run"):
         Availability(command="no-such-command-anywhere")
-    monkeypatch.setattr(availability, "COMMAND_SECONDS", 0.05)
+    monkeypatch.setattr("edge_client.availability.COMMAND_SECONDS", 0.05)
     hanging = Availability(command="sleep 600")
     assert not hanging.may_train() and not hanging.may_train()
     assert caplog.text.count("did not end in time") == 1

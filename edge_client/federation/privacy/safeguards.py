@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from shared.errors import InputError
-from shared.privacy.accounting import epsilon_of, rho_of_turn
+from shared.privacy.accounting import epsilon_of, require_accounting, rho_of_turn
 from shared.privacy.keyholder_file import KeyHolderFile, keyholder_name
 from shared.privacy.seals import robot_key
 from shared.privacy.terms import Protection
@@ -55,6 +55,8 @@ class Safeguards:
             if not record.admissions:
                 raise InputError("--epsilon needs --keyholder, since key holders add the noise")
             record = replace(record, epsilon=epsilon)
+        if record.epsilon is not None:
+            require_accounting()
         self._store(record)
 
     def objection(self, settings: Settings) -> str:
