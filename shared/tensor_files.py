@@ -28,8 +28,10 @@ def write_tensors(
 ) -> None:
     arrays = {name: np.asarray(t, t.dtype.newbyteorder("<"), order="C") for name, t in tensors.items()}
     metadata = {"version": str(version), "header": header, "crc32": _checksum(arrays, header)}
-    widest_first = dict(sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0])))  # aligns them
-    # The library would copy the whole model twice, at the moment when a coordinator's memory peaks.
+    widest_first = dict(
+        sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0]))
+    )  # for alignment
+    # We write the file ourselves, since safetensors would copy the whole model twice.
     data = (array.data for array in widest_first.values() if array.size)
     write_atomically(path, _safetensors_header(widest_first, metadata), *data, mode=mode)
 

@@ -10,7 +10,7 @@ _PACKAGES = ("edgenavi", "torch", *(f"onnxruntime{build}" for build in _ONNX_BUI
 
 
 def installed_versions() -> dict[str, str]:
-    """By package, without those that are absent. It imports none of them."""
+    """Returns the version of each of those packages that is installed, without importing any."""
     versions = {}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):

@@ -14,5 +14,5 @@ def layer_of(tensor_name: str) -> str:
 
 
 def layers_of(weights: Mapping[str, object]) -> list[str]:
-    """The layers that have a tensor here, in order of first appearance."""
+    """Returns the layers that have a tensor here, in order of first appearance."""
     return list(dict.fromkeys(map(layer_of, weights)))

@@ -1,4 +1,4 @@
-"""`run.sqlite`: where a run is committed. The operator's commands may use it while the run is served."""
+"""The database `run.sqlite`, to which a run is committed. Commands may use it while the run is served."""
 
 import os
 import re
@@ -28,7 +28,7 @@ CREATE TABLE rounds (key INTEGER PRIMARY KEY, record TEXT NOT NULL);
 PRAGMA journal_mode = WAL;
 """
 _REMEDY = "restore it, or start a new run from the newest model in models/ with `coordinator init --from`"
-# Python gives SQLite's error codes only from 3.11 on.
+# These errors are told apart by their text, since Python 3.10 does not give SQLite's error codes.
 _IS_NO_DAMAGE = re.compile(
     "is locked|locking protocol|disk is full|I/O error|unable to open|readonly|permission"
 )
@@ -42,7 +42,7 @@ class Database:
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
-        """One that is not durable may be lost in a power cut, but never half applied."""
+        """Opens a transaction. One that is not durable may be lost in a power cut, but is never half done."""
         self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         self._connection.execute("BEGIN IMMEDIATE")
         with self._connection:
@@ -50,7 +50,7 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Several reads see one moment."""
+        """Opens a transaction in which several reads see the same state."""
         self._connection.execute("BEGIN")
         with self._connection:
             yield
@@ -68,21 +68,21 @@ class Database:
         self._write("run", [("progress", as_record(progress))])
 
     def heartbeat(self) -> Heartbeat | None:
-        """None if no coordinator has served the run since version 1, or the last one has ended."""
+        """Returns the latest heartbeat, or None if no coordinator has left one or the last one has ended."""
         return self._value("heartbeat", Heartbeat)
 
     def put_heartbeat(self, heartbeat: Heartbeat | None) -> None:
         self._write("run", [("heartbeat", heartbeat)])
 
     def rollback(self) -> int | None:
-        """The round whose model the operator waits to have brought back."""
+        """Returns the round whose model the operator has asked to restore, while that is pending."""
         return self._value("rollback", int)
 
     def put_rollback(self, number: int | None) -> None:
         self._write("run", [("rollback", number)])
 
     def stall(self) -> str:
-        """Why the key holders give no sum; empty if they do."""
+        """Returns why the key holders give no sum, or an empty string if they do."""
         return self._value("stall", str) or ""
 
     def put_stall(self, reason: str) -> None:
@@ -105,12 +105,12 @@ class Database:
         self._write("clients", [(client.name, client) for client in clients])
 
     def rounds(self, latest: int = -1) -> list[RoundRecord]:
-        """All, or the latest so many. The oldest is first."""
+        """Returns all closed rounds, or only the `latest` ones, with the oldest first."""
         newest_first = self._read("rounds", RoundRecord, f"ORDER BY key DESC LIMIT {latest}")
         return [record for _, record in reversed(newest_first)]
 
     def bytes_in_rounds(self) -> tuple[int, int]:
-        """Up and down, over all closed rounds."""
+        """Returns the bytes uploaded and downloaded in all closed rounds."""
         return self._bytes_until(self.progress().closed)
 
     def forget_rounds(self, until: int) -> None:
@@ -155,7 +155,7 @@ def open_database(folder: Path) -> Iterator[Database]:
 
 
 def create_database(folder: Path, progress: Progress) -> None:
-    """It appears whole or not at all, so a folder with a database is a run."""
+    """Creates the database atomically, so that every folder with a database is a whole run."""
     draft = folder / f".{FILE_NAME}.partial"
     for leftover in folder.glob(f"{draft.name}*"):
         leftover.unlink()

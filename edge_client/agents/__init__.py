@@ -1,4 +1,4 @@
-"""Finds agents by name, and their presets. None of this imports torch.
+"""Finds agents and their presets by name. None of this imports torch.
 
 Each folder here is an agent, whose `AGENT` is its subclass of `interface.Agent`. Another distribution can add
 one as an entry point in the group `edgenavi.agents`; that is not a promised API.

@@ -1,1 +1,1 @@
-"""What training needs whatever the agent and the method: a device, dropout, an optimizer, epochs."""
+"""The parts of training that every agent and method share: the device, dropout, the optimizer and epochs."""

@@ -7,7 +7,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's parameters
 
 
 def keep_freed_memory() -> None:
-    """glibc would hand a batch's memory back to the kernel, and the next batch would fault it in again."""
+    """Stops glibc from returning a batch's memory to the kernel, since the next batch needs it again."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 32 << 20)  # the most that it allows

@@ -6,7 +6,10 @@ from shared.errors import InputError
 
 
 def open_device(name: str) -> torch.device:
-    """One thread, since results depend on the count, and models this small gain little from more."""
+    """Returns the named device, and limits torch to one thread.
+
+    Results depend on the number of threads, and models this small gain little from more.
+    """
     try:
         device = torch.device(name)
     except RuntimeError:

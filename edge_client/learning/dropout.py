@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_STARTS = 1 << 18
+_STARTS = 1 << 18  # the places at which a slice may start
 
 
 def dropout(values: Tensor, rate: float, random: np.random.Generator) -> Tensor:
@@ -21,7 +21,10 @@ _longest: dict[tuple[float, torch.device], Tensor] = {}
 
 
 def _long_mask(rate: float, length: int, device: torch.device) -> Tensor:
-    """A longer mask begins with the shorter one, so results do not depend on what ran before."""
+    """Returns a cached mask of at least this length.
+
+    A longer mask begins with the shorter one, so results do not depend on what ran before.
+    """
     mask = _longest.get((rate, device))
     if mask is None or len(mask) < length:
         kept = np.random.default_rng(0).random(length, np.float32) >= rate

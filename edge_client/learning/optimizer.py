@@ -1,7 +1,7 @@
 """Adam and RMSprop over named tensors, with state that can be stored, and reset, layer by layer.
 
-Only the mean square of the gradients outlives a turn. Adam's momentum would point along a model that is
-several rounds old.
+Only the mean square of the gradients is kept between turns. Adam's momentum is not, since it would belong to
+a model that is several rounds old.
 """
 
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class Optimizer:
         self._recipe, self._rate = recipe, rate
 
     def step(self, gradients: Mapping[str, Tensor]) -> None:
-        """A tensor without a gradient stays as it is."""
+        """Takes one step in place. A tensor without a gradient stays as it is."""
         for name in gradients:
             if f"{name}.square" not in self.moments:
                 self.moments[f"{name}.square"] = torch.zeros_like(self.weights[name])

@@ -1,4 +1,4 @@
-"""Between stored arrays and torch's tensors."""
+"""Converts between stored arrays and torch's tensors."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from shared.weights import Weights
 
 
 def as_tensors(weights: Weights, device: torch.device | str = "cpu") -> dict[str, Tensor]:
-    """Copies, so that training never changes the arrays that it was given."""
+    """Returns copies, so that training never changes the arrays that it was given."""
     return {name: torch.tensor(values, device=device) for name, values in weights.items()}
 
 

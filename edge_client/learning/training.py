@@ -1,4 +1,4 @@
-"""Epochs of gradient steps."""
+"""The training loop, which is the same for every agent and method."""
 
 from collections.abc import Collection, Sequence
 
@@ -16,9 +16,10 @@ def train_epochs(
     random: Generator,
     private: Collection[str] = (),
 ) -> float:
-    """Change the optimizer's weights in place, and return the mean loss.
+    """Trains the optimizer's weights in place, and returns the mean loss.
 
-    The `private` tensors step apart, or clipping would let them touch what is uploaded.
+    The `private` tensors take a step of their own. Otherwise their gradients would affect the upload through
+    gradient clipping.
     """
     if not examples:
         return 0.0
@@ -26,8 +27,8 @@ def train_epochs(
     for _ in range(dataset.settings.training.epochs):
         for batch in dataset.batches(examples, random):
             loss, gradients = dataset.gradients(optimizer.weights, batch, random)
-            if apart := {name: gradients.pop(name) for name in private if name in gradients}:
-                optimizer.step(apart)
+            if private_gradients := {name: gradients.pop(name) for name in private if name in gradients}:
+                optimizer.step(private_gradients)
             optimizer.step(gradients)
             losses.append(loss)
     return float(torch.stack(losses).mean())

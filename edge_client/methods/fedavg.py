@@ -1,6 +1,6 @@
 """FedAvg (McMahan et al., 2017), as FedVLN applies it: each turn starts from the global model.
 
-A robot's own model is thus the global one, fine-tuned on its house. Only pinned layers carry over.
+A robot's own model is thus the global one, fine-tuned at its site. Only pinned layers carry over.
 """
 
 from edge_client.methods.interface import ClientContext, LocalInit

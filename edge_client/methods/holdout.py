@@ -1,4 +1,4 @@
-"""Holds examples out by path, since the instructions of one path would give each other away."""
+"""Holds examples out by path, since the instructions for one path are too alike to be split."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,10 @@ from shared.seeds import stable_hash
 
 
 def hold_out(examples: Sequence[Example], fold: int, folds: int) -> tuple[list[Example], list[Example]]:
-    """The kept examples and the held ones. A path stays in its fold when others are added.
+    """Returns the examples outside a fold, and those in it. A path stays in its fold when others are added.
 
-    Where the fold would be empty, or everything, one path stands in for it. A lone path is on both sides.
+    If the fold would hold no path or every path, one path is held out instead. If there is only one path, it
+    is in both lists.
     """
     hashes = {path: stable_hash("fold", path) for path in {example.episode.path_id for example in examples}}
     if len(hashes) == 1:

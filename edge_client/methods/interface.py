@@ -1,4 +1,4 @@
-"""What a method decides: where a turn's training starts, on what, and which layers stay on the device."""
+"""The interface of a method, which decides a turn's first weights, its examples and its personal layers."""
 
 import importlib
 from collections.abc import Callable, Collection, Sequence
@@ -16,33 +16,40 @@ from shared.weights import layer_of, layers_of
 
 @dataclass(frozen=True)
 class ClientContext:
+    """What a method is given at the start of a turn."""
+
     turn: Turn
     private: PersonalState
     dataset: Dataset[Any]
     random: Generator
-    shared: Tensors  # G
-    own: Tensors  # L, without the agent's private layers; a newcomer's is G
+    shared: Tensors  # G, the global model
+    own: Tensors  # L, the robot's model without the agent's private layers; G before its first turn
 
     @property
     def layers(self) -> frozenset[str]:
         return frozenset(layers_of(self.shared))
 
     def own_layers(self, layers: Collection[str]) -> Tensors:
-        """G, with these layers taken from L."""
+        """Returns G, with these layers taken from L."""
         return {name: (self.own if layer_of(name) in layers else self.shared)[name] for name in self.shared}
 
     def imitation_gradients(self, examples: Sequence[Example], weights: Tensors) -> Tensors:
-        """On one sample of the examples, without dropout. A layer that imitation does not use has none."""
+        """Returns the gradients of the imitation loss on one sample of the examples, without dropout.
+
+        A layer that imitation does not use has none.
+        """
         return self.dataset.gradients(weights, self.dataset.sample(examples, self.random), None)[1]
 
 
 @dataclass(frozen=True)
 class LocalInit:
+    """What a method decides for a turn."""
+
     weights: Tensors
     examples: Sequence[Example]  # to train on
     personal: frozenset[str]  # never uploaded
     fusion: Tensors = field(default_factory=dict)  # the W that were learnt in this turn
-    mixing: dict[str, float] = field(default_factory=dict)
+    mixing: dict[str, float] = field(default_factory=dict)  # each layer's coefficient a
     rate_share: float = 1.0  # of the round's learning rate
 
 

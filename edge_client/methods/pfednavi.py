@@ -1,5 +1,6 @@
-"""pFedNavi: choose which layers are personal, and start those from an element-wise blend of L and G.
+"""pFedNavi, which chooses a robot's personal layers and fuses them with the global model.
 
+L is the robot's own model, and G is the global model. A personal layer starts from an element-wise blend.
 `select_layers` and `fuse_layers` are the paper's first two equations. The third, aggregation, is the
 coordinator's.
 """
@@ -19,7 +20,7 @@ from shared.weights import layer_of, layers_of
 
 Gradients = Callable[[Tensors], Tensors]  # of the imitation loss, at the given weights
 Choice = tuple[frozenset[str], dict[str, float]]  # the personal layers, and each layer's a
-UNDECIDED = 0.5
+_FIRST_FUSION_WEIGHT = 0.5
 
 
 def start(context: ClientContext) -> LocalInit:
@@ -31,20 +32,20 @@ def start(context: ClientContext) -> LocalInit:
 
 
 def personalize(context: ClientContext, choose: Callable[[Gradients], Choice]) -> LocalInit:
-    """Fuse the layers that `choose` picks, unless this turn is one for the global model's sake.
+    """Fuses the layers that `choose` picks, unless this turn trains a plain copy of the global model.
 
-    Left alone, robots fall into a circle: they withhold the layers in which G is worse than their own, so
-    nobody mends those layers, so G gets worse. Three things prevent it. Nobody chooses while G warms up. A
-    share of later turns trains a plain copy of G. And layers are judged on a fold that the turn before left
-    out, since on examples that it has just learnt a robot always prefers its own.
+    Selection alone makes G collapse: robots withhold the layers in which G is worse than their own, so nobody
+    improves those layers. Three things prevent that. No robot selects while G warms up. A share of the later
+    turns trains a plain copy of G. And layers are judged on a fold that the previous turn left out, since a
+    robot always prefers its own layers on examples that it has just learnt.
     """
     settings, turn, turns = context.turn.settings.personal, context.turn, context.private.turns
     warming_up = is_warming_up(turn.settings, turn.round)
     is_plain = not turn.is_last and (warming_up or context.random.random() < settings.plain_share)
     examples = context.dataset.examples
-    _, judged = hold_out(examples, turns - 1, settings.folds)
+    _, held_out = hold_out(examples, turns - 1, settings.folds)
     kept, _ = hold_out(examples, turns, settings.folds)
-    gradients = partial(context.imitation_gradients, judged)
+    gradients = partial(context.imitation_gradients, held_out)
     personal, mixing = choose(gradients) if turns and not is_plain else (turn.pinned, {})
     weights, fusion = fuse(context, personal if turns else (), gradients)
     return LocalInit(weights, examples if turn.is_last or warming_up else kept, personal, fusion, mixing)
@@ -53,7 +54,7 @@ def personalize(context: ClientContext, choose: Callable[[Gradients], Choice]) -
 def learn_mixing(
     shared: Tensors, own: Tensors, gradients: Gradients, settings: PersonalSettings
 ) -> dict[str, float]:
-    """Each layer's a = sigmoid(logit), by gradient descent on the loss of (1 - a) G + a L."""
+    """Returns each layer's a = sigmoid(logit), learnt by gradient descent on the loss of (1 - a) G + a L."""
     towards_own = {name: own[name] - shared[name] for name in shared}
     logits = {layer: torch.zeros(()) for layer in layers_of(shared)}
     for _ in range(settings.select_steps):
@@ -69,7 +70,7 @@ def learn_mixing(
 def select_layers(
     mixing: Mapping[str, float], pinned: Collection[str], settings: PersonalSettings
 ) -> frozenset[str]:
-    """The pinned layers, and up to a budget of those whose a is above the threshold, largest first."""
+    """Returns the pinned layers, and up to a budget of those with the largest a above the threshold."""
     eligible = [layer for layer, a in mixing.items() if a > settings.threshold and layer not in pinned]
     eligible.sort(key=lambda layer: -mixing[layer])
     return frozenset([*pinned, *eligible[: settings.budget]])
@@ -78,32 +79,36 @@ def select_layers(
 def fuse_layers(
     shared: Tensors, own: Tensors, fusion: Tensors, gradients: Gradients, settings: PersonalSettings
 ) -> tuple[Tensors, Tensors]:
-    """The model whose tensors in `fusion` are L + W * (G - L) and whose others are G, and the learnt W."""
+    """Returns the fused model and the learnt W. Tensors in `fusion` are L + W * (G - L), and others are G."""
     towards_shared = {name: shared[name] - own[name] for name in fusion}
 
     def fused(fusion: Tensors) -> Tensors:
         return shared | {name: own[name].addcmul(w, towards_shared[name]) for name, w in fusion.items()}
 
     for _ in range(settings.fuse_steps if fusion else 0):
-        at_fused = gradients(fused(fusion))
+        fused_gradients = gradients(fused(fusion))
         fusion = fusion | {
-            name: (w - settings.fuse_rate * _unit(at_fused[name] * towards_shared[name])).clamp(0, 1)
+            name: (w - settings.fuse_rate * _normalized(fused_gradients[name] * towards_shared[name])).clamp(
+                0, 1
+            )
             for name, w in fusion.items()
-            if name in at_fused
+            if name in fused_gradients
         }
     return fused(fusion), fusion
 
 
 def fuse(context: ClientContext, layers: Collection[str], gradients: Gradients) -> tuple[Tensors, Tensors]:
-    """Fuse these layers, going on from the W that the robot has kept."""
+    """Fuses these layers, starting from the W that the robot has kept."""
     fusion = {}
     for name, tensor in context.shared.items():
         if layer_of(name) in layers:
             stored = context.private.fusion.get(name)
-            fusion[name] = torch.full_like(tensor, UNDECIDED) if stored is None else tensor.new_tensor(stored)
+            fusion[name] = (
+                torch.full_like(tensor, _FIRST_FUSION_WEIGHT) if stored is None else tensor.new_tensor(stored)
+            )
     return fuse_layers(context.shared, context.own, fusion, gradients, context.turn.settings.personal)
 
 
-def _unit(gradient: Tensor) -> Tensor:
-    """Scaled to a root mean square of 1: W's raw gradient is a product of two tiny numbers."""
+def _normalized(gradient: Tensor) -> Tensor:
+    """Returns the gradient scaled to a root mean square of 1, since W's raw gradient is tiny."""
     return gradient / (gradient.square().mean().sqrt() + 1e-20)

@@ -23,9 +23,9 @@ class SettingsFlags:
         str | None, Option(metavar="captions|none|FILE", help="What the agent sees (default: captions).")
     ] = None
     rounds: Annotated[int | None, Option(metavar="N", help="Rounds in the run.")] = None
-    per_round: Annotated[int | None, Option(metavar="N", help="Clients that train in each round.")] = None
+    per_round: Annotated[int | None, Option(metavar="N", help="Robots that train in each round.")] = None
     min_clients: Annotated[
-        int | None, Option(metavar="N", help="Clients to wait for before a round opens.")
+        int | None, Option(metavar="N", help="Robots to wait for before a round opens.")
     ] = None
     seed: Annotated[int | None, Option(metavar="N", help="Seed of all randomness (default: 0).")] = None
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings, laid over the preset.")] = None
@@ -68,15 +68,15 @@ class SettingsFlags:
 
 
 def with_settings_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the fields of `SettingsFlags` in the place of the command's parameter `flags`."""
+    """Replaces a command's parameter `flags` with one option for each field of `SettingsFlags`."""
     own, shared = inspect.signature(command).parameters, inspect.signature(SettingsFlags).parameters
 
     @wraps(command)
-    def gathering(**arguments: Any) -> None:
+    def wrapper(**arguments: Any) -> None:
         flags = SettingsFlags(**{name: arguments.pop(name) for name in shared})
         command(flags=flags, **arguments)
 
     spread = [each for name in own for each in (shared.values() if name == "flags" else [own[name]])]
-    gathering.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
-    gathering.__annotations__ = {each.name: each.annotation for each in spread}
-    return gathering
+    wrapper.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in spread}
+    return wrapper

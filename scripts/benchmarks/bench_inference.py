@@ -3,7 +3,7 @@
     python scripts/benchmarks/bench_inference.py [--model RUN|STATE] [--data DIR]
 
 Without --model the weights are untrained, which changes no timing of a step. With both options the float32
-and int8 bundles are also scored. The contenders take turns, and times are medians of CPU time.
+and int8 bundles are also scored. The variants take turns, and times are medians of CPU time.
 """
 
 import os
@@ -69,7 +69,7 @@ class EagerNetwork:
 
 
 def time_model(network, settings: EnvDropSettings) -> Callable[[], float]:
-    """Arrays in, logits out."""
+    """Returns a function that times the model's steps alone, from input arrays to logits."""
     random = np.random.default_rng(0)
     start = network.encode(example_text(settings, WORDS, random))
     percepts = list(example_walk(settings, [CANDIDATES] * STEPS, random))
@@ -84,7 +84,7 @@ def time_model(network, settings: EnvDropSettings) -> Callable[[], float]:
 
 
 def time_whole_step(network, policy: Policy, settings: EnvDropSettings) -> Callable[[], float]:
-    """`Trip.step`: checks, dead reckoning and geometry in numpy, which both share, and then the model."""
+    """Returns a function that times `Trip.step`: the checks and geometry in numpy, and then the model."""
     views = np.random.default_rng(0).random((36, policy.settings.features.width), np.float32)
     ahead = [[Candidate(f"{n + 1}.{k}", k, 0.1, 2.0) for k in range(CANDIDATES)] for n in range(STEPS)]
 
@@ -118,7 +118,7 @@ def compare_steps(agent: Model, bundles: dict[str, Bundle]) -> None:
 
 
 def start_robot(bundle: Path) -> tuple[float, float, float]:
-    """Seconds and CPU seconds until a new process has decided once, and its peak memory in MB."""
+    """Returns the seconds and CPU seconds until a new process has decided once, and its peak MB."""
     began = time.perf_counter()
     with subprocess.Popen([sys.executable, "-c", ROBOT, bundle], stdout=subprocess.PIPE, text=True) as robot:
         cpu = float(robot.stdout.readline())

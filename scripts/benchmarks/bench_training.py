@@ -29,7 +29,7 @@ from edge_client.agents.envdrop.config import EnvDropSettings, initial_weights
 from edge_client.learning.allocator import keep_freed_memory
 from edge_client.local_trainer import LocalTrainer
 from edge_client.turn import PersonalState, Trained, Turn
-from scripts.benchmarks.peers.contest import BATCH, Contest, Effort
+from scripts.benchmarks.peers.workload import BATCH, BatchCost, Workload
 from shared.navigation.episode import Episode
 from shared.settings.choices import changed
 from sim_bridges.data.folder import DataFolder
@@ -43,35 +43,35 @@ ROBOTS = 6
 
 
 @contextmanager
-def contestant(
-    name: str, contest: Contest, scratch: Path, paths: Sequence[Path]
-) -> Iterator[Callable[[], Effort]]:
+def side_process(
+    name: str, workload: Workload, scratch: Path, paths: Sequence[Path]
+) -> Iterator[Callable[[], BatchCost]]:
     """Yields a function that has this side train one batch."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, *paths]))}
-    command = [sys.executable, "-B", "-m", f"scripts.benchmarks.peers.{name}", json.dumps(contest)]
+    command = [sys.executable, "-B", "-m", f"scripts.benchmarks.peers.{name}", json.dumps(workload)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, cwd=scratch, env=environment, text=True, **pipes) as process:
 
-        def train_batch() -> Effort:
+        def train_batch() -> BatchCost:
             print(file=process.stdin, flush=True)
-            return Effort(*json.loads(process.stdout.readline() or sys.exit(f"{name} failed; see above")))
+            return BatchCost(*json.loads(process.stdout.readline() or sys.exit(f"{name} failed; see above")))
 
         yield train_batch
 
 
-def compete(contest: Contest, epochs: int, options: argparse.Namespace) -> dict[str, list[Effort]]:
+def measure_sides(workload: Workload, epochs: int, options: argparse.Namespace) -> dict[str, list[BatchCost]]:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         scratch, sides = Path(folder), {"ours": []}
         if options.fedvln:
             sides["fedvln"] = [options.fedvln / "r2r_src", options.mattersim]
             (scratch / "connectivity").symlink_to(options.fedvln / "connectivity")
-            episodes = DataFolder(options.data).episodes("train", [contest.scan])[: contest.batches * BATCH]
+            episodes = DataFolder(options.data).episodes("train", [workload.scan])[: workload.batches * BATCH]
             (scratch / "episodes.json").write_text(json.dumps(list(map(as_r2r, episodes))))
         trainers = {
-            name: stack.enter_context(contestant(name, contest, scratch, sides[name])) for name in sides
+            name: stack.enter_context(side_process(name, workload, scratch, sides[name])) for name in sides
         }
         turns = [
-            {name: train() for name, train in trainers.items()} for _ in range(1 + epochs * contest.batches)
+            {name: train() for name, train in trainers.items()} for _ in range(1 + epochs * workload.batches)
         ]
     return {name: [turn[name] for turn in turns[1:]] for name in sides}  # the first batch warms up
 
@@ -82,7 +82,7 @@ def as_r2r(episode: Episode) -> dict[str, object]:
 
 
 def matmul_rate() -> float:
-    """The best float32 flops a CPU second that torch reaches on square matrices."""
+    """Returns the most float32 flops a CPU second that torch reaches on square matrices."""
     rates = []
     for size in (256, 512, 1024) * 10:
         matrix, out, repeats = torch.rand(size, size), torch.zeros(size, size), (1024 // size) ** 2
@@ -95,14 +95,14 @@ def matmul_rate() -> float:
 
 def compare_training(size: str, options: argparse.Namespace, peak_rate: float) -> None:
     for a2c, loss in ((False, "teacher forcing"), (True, "imitation + A2C")):
-        contest = Contest(str(options.data), options.scan, options.batches, *SIZES[size], a2c)
+        workload = Workload(str(options.data), options.scan, options.batches, *SIZES[size], a2c)
         print(f"{size}, {loss}:")
         speeds, peaks = {}, {}
-        for name, efforts in compete(contest, EPOCHS[size], options).items():
-            total, episodes = Effort(*np.sum(efforts, 0)), len(efforts) * BATCH
-            speeds[name], peaks[name] = episodes / total.seconds, efforts[-1].peak_mb
+        for name, costs in measure_sides(workload, EPOCHS[size], options).items():
+            total, episodes = BatchCost(*np.sum(costs, 0)), len(costs) * BATCH
+            speeds[name], peaks[name] = episodes / total.seconds, costs[-1].peak_mb
             cells = [f"{speeds[name]:.1f} episodes a CPU s", f"peak {peaks[name]:.0f} MB"]
-            cells += [f"{total.free_steps / episodes:.1f} sampled steps an episode"] * a2c
+            cells += [f"{total.sampled_steps / episodes:.1f} sampled steps an episode"] * a2c
             cells += [f"{total.flops / total.seconds / peak_rate:.0%} of the matmul rate"] * (name == "ours")
             print(f"  {name:7}{', '.join(cells)}")
         if options.fedvln:
@@ -125,13 +125,16 @@ def timed_turn(learner: LocalTrainer, turn: Turn, private: PersonalState) -> tup
 
 
 def typical_scans(folder: DataFolder) -> list[str]:
-    """Houses from small to large, evenly spaced in rank."""
+    """Returns houses from small to large, evenly spaced in rank."""
     by_size = [scan for scan, _ in Counter(e.scan for e in folder.episodes("train")).most_common()]
     return sorted({by_size[int((n + 0.5) / ROBOTS * len(by_size))] for n in range(ROBOTS)})
 
 
 def compare_personalization(folder: DataFolder) -> None:
-    """Each robot has had one turn, and G is the mean of their models. No turn is a warm-up or a plain one."""
+    """Prints what selection and fusion add to the cost of a turn.
+
+    Each robot has had one turn, and G is the mean of their models. No turn is a warm-up or a plain one.
+    """
     always = changed(EnvDropSettings(), {"personal.warmup_share": 0.0, "personal.plain_share": 0.0})
     methods = {method: changed(always, {"method": method}) for method in ("fedavg", "pfednavi")}
     robots = {scan: learner_of(folder, folder.episodes("train", [scan])) for scan in typical_scans(folder)}

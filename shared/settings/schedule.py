@@ -1,4 +1,7 @@
-"""What changes from round to round. An unset length follows `federation.rounds`, so `extend` moves it."""
+"""The values that change from round to round: the warm-up and both learning rates.
+
+A schedule whose length is not set lasts `federation.rounds`, so `coordinator extend` lengthens it.
+"""
 
 import math
 
@@ -18,12 +21,14 @@ def learning_rate(settings: Settings, round_number: int) -> float:
 
 
 def server_rate(federation: FederationSettings, round_number: int, turns: int = 0) -> float:
-    """`turns` is how many the cohort's median robot has had.
+    """Returns the coordinator's rate in a round. `turns` is how many the cohort's median robot has had.
 
-    In a small fleet every round is another pass over the same data, and the model overfits long before the
-    last. The square leaves large fleets and short runs to fall by rounds.
-    Past those turns the rates have a finite sum. A continuous run keeps the final share for homes that join
-    later, and its rates have a finite sum past its schedule, however often it is woken.
+    In a small fleet every round is another pass over the same data, so the model overfits long before the
+    last round. The rate therefore also falls with the square of the turns, which leaves large fleets and
+    short runs to fall by rounds.
+
+    After `decay_turns` the rate falls with the inverse square, so the later rates have a finite sum. A
+    continuous run does that after its schedule instead, which keeps the final share for sites that join late.
     """
     final, by_turns = federation.final_server_share, turns / (federation.decay_turns or math.inf)
     share = min(_decay(federation, round_number, final), 1 - min(1, by_turns) ** 2 * (1 - final))
@@ -42,7 +47,7 @@ def name_round(settings: Settings, round_number: int) -> str:
 
 
 def _decay(federation: FederationSettings, round_number: int, final_share: float) -> float:
-    """Falls in a straight line from 1 to the final share, and stays there."""
+    """Returns a factor that falls in a straight line from 1 to the final share, and then stays there."""
     behind = max(0, round_number - 1 - federation.schedule_start)
     progress = min(1, behind / (federation.decay_rounds or federation.rounds))
     return 1 - progress * (1 - final_share)

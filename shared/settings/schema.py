@@ -19,7 +19,7 @@ Steps = Annotated[int, Meta(ge=0, le=1000)]
 Name = Annotated[str, Meta(max_length=200)]
 Clip = Annotated[float, Meta(ge=1e-9, le=1000)]
 Multiplier = Annotated[float, Meta(ge=0, le=1000)]
-Senders = Annotated[int, Meta(ge=3, le=1_000_000)]  # Of two, each would learn the other's from the sum.
+Senders = Annotated[int, Meta(ge=3, le=1_000_000)]  # Two robots could each work out the other's update.
 PublicKey = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Bits = Literal[4, 5, 6, 8, 16, 32]
 AgentSettings = Annotated[dict[Name, bool | int | float], Meta(max_length=100)]
@@ -41,7 +41,7 @@ class TrainingSettings(Struct, frozen=True, kw_only=True):
     optimizer: Literal["adam", "rmsprop"] = "adam"
     rate: Rate = 3e-3
     final_rate_share: Share = 0.3
-    central_rate_share: Rate = 0.3  # no mean over a cohort smooths a lone learner's steps
+    central_rate_share: Rate = 0.3  # the `central` method's share of the rate
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.5  # Adam's first decay
     max_gradient_norm: Rate = 40.0
     dropout: Dropout = 0.1
@@ -64,17 +64,17 @@ class PersonalSettings(Struct, frozen=True, kw_only=True):
 
 
 class FederationSettings(Struct, frozen=True, kw_only=True):
-    """Rounds, aggregation and what goes over the wire."""
+    """The rounds, the aggregation, and how models and updates are encoded."""
 
-    rounds: Count = 50  # of a continuous run: how long its schedule is
+    rounds: Count = 50  # in a continuous run, the length of its schedule
     continuous: bool = False
-    schedule_start: Annotated[int, Meta(ge=0, le=2**53)] = 0  # rounds before it; a continuous run moves this
+    schedule_start: Annotated[int, Meta(ge=0, le=2**53)] = 0  # the rounds before the schedule starts
     per_round: Count = 12
-    min_clients: Count = 1  # clients that must be present before a round opens
+    min_clients: Count = 1  # robots that must be present before a round opens
     quorum: Share = 0.5  # share of the cohort that must deliver by the deadline
     deadline_seconds: Annotated[float, Meta(gt=0, le=1e7)] = 600.0
-    decay_rounds: Count | None = None  # over which both rates fall, in place of `rounds`
-    decay_turns: Count | None = None  # of the median robot, over which the server's rate also falls
+    decay_rounds: Count | None = None  # the rounds over which both rates fall, in place of `rounds`
+    decay_turns: Count | None = None  # the median robot's turns over which the server's rate falls
     aggregation: Name = "clipped-mean"
     server_rate: Rate = 0.9
     final_server_share: Share = 0.3
@@ -90,7 +90,7 @@ class PrivacySettings(Struct, frozen=True, kw_only=True):
     """Secure aggregation, which a run has if it has key holders, and the noise that they add."""
 
     keyholders: Annotated[tuple[PublicKey, ...], Meta(max_length=8)] = ()
-    min_senders: Senders = 3  # of a layer, or it stays as it is
+    min_senders: Senders = 3  # a layer that fewer robots send stays as it is
     clip_rms: Clip = 0.005  # a whole delta is scaled down to this root mean square
     noise: Multiplier = 0.0  # for differential privacy: standard deviation over the clipped norm
     word_clip: Clip = 0.015  # the norm of one word's row in a delta, at most
@@ -102,7 +102,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     method: Name = "pfednavi"
     agent: Name = "envdrop"
     seed: Annotated[int, Meta(ge=0, le=2**53)] = 0
-    success_radius: Annotated[float, Meta(gt=0, le=1000)] = 3.0  # metres; for scores, and a planner's aim
+    success_radius: Annotated[float, Meta(gt=0, le=1000)] = 3.0  # metres from the goal
     features: FeatureSettings = field(default_factory=FeatureSettings)
     training: TrainingSettings = field(default_factory=TrainingSettings)
     personal: PersonalSettings = field(default_factory=PersonalSettings)

@@ -5,9 +5,12 @@ import msgspec
 import pytest
 
 from edge_client.agents import agent_for, choose_settings
-from edge_client.federation.store import TurnRecord
+from edge_client.federation.store import STATE_FILE, TurnRecord, is_client
 from shared.migrations import IMPLIED_SETTINGS, migrate_record, migrate_settings, migrate_state
+from shared.privacy import terms
 from shared.settings.choices import as_table, changed, flatten, unflatten
+from shared.tensor_files import read_tensors, write_tensors
+from tests.federation.secure.fleet import SecureFleet, secure_settings
 
 FIRST_RELEASE = json.loads(Path(__file__).parents[1].joinpath("samples/settings-v1.json").read_text())
 SEAL = {"robot": "YWJj", "box": "YWJj", "signature": "YWJj"}
@@ -56,3 +59,23 @@ def test_a_state_that_does_not_say_so_had_its_last_turn_after_the_last_round():
 def test_seals_over_an_earlier_releases_terms_are_no_longer_the_robots_own():
     assert stored_turn({}, seals=[SEAL]).seals[0].robot == b""
     assert stored_turn({"terms_version": 2}, seals=[SEAL]).seals[0].robot == b"abc"
+
+
+@pytest.mark.parametrize("quorum", [0.5, 1.0])
+def test_a_secure_round_that_was_open_at_the_upgrade_still_closes(tmp_path, monkeypatch, quorum):
+    fleet = SecureFleet(tmp_path, secure_settings(rounds=2, per_round=3, min_clients=3, quorum=quorum), "abc")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(terms, "_settings_sha256", lambda settings: "0" * 64)
+        fleet.training_seconds = lambda name, number: {"a": 1, "b": 5, "c": 9}[name]
+        fleet.start_all()
+        fleet.run_until(lambda: is_client(tmp_path / "c"))
+        for name in list(fleet.processes):
+            fleet.kill(name)
+    for state in (tmp_path / name / STATE_FILE for name in "abc"):
+        tensors, text = read_tensors(state, "", 2)
+        header = json.loads(text)
+        del header["terms_version"]
+        write_tensors(state, tensors, json.dumps(header), version=2)
+    fleet.start_all()
+    fleet.finish()
+    assert [record.included for record in fleet.history()] == [("a", "b", "c")] * 2

@@ -69,7 +69,7 @@ class EnvDropSettings(Settings, frozen=True, kw_only=True):
 
 
 PRESETS: dict[str, dict[str, object]] = {
-    # Small, and tuned to train on a robot's CPU.
+    # The defaults: a small model that is tuned to train on a robot's CPU.
     "edge": {},
     # EnvDrop's sizes and recipe, federated as in FedVLN.
     "paper": {
@@ -121,12 +121,15 @@ def geometry_width(model: ModelSettings) -> int:
 
 
 def is_grounded(settings: EnvDropSettings) -> bool:
-    """Words can only be looked up in views whose features are words."""
+    """Returns whether the model looks the instruction's words up in the views, which needs captions."""
     return settings.model.grounding and settings.features.kind == "captions"
 
 
 def tensor_shapes(settings: EnvDropSettings) -> dict[str, tuple[int, ...]]:
-    """A `weight` is [outputs, inputs], and an LSTM's gates are in torch's order: i, f, g, o."""
+    """Returns the shape of each tensor of the global model.
+
+    A `weight` is [outputs, inputs], and an LSTM's gates are in torch's order: input, forget, cell, output.
+    """
     model, visual = settings.model, settings.features.width
     hidden, half, grounded = model.hidden, model.hidden // 2, is_grounded(settings)
     shapes: dict[str, tuple[int, ...]] = {"word_embedding.table": (model.vocabulary, model.word_width)}
@@ -154,7 +157,7 @@ def tensor_shapes(settings: EnvDropSettings) -> dict[str, tuple[int, ...]]:
 
 
 def initial_weights(settings: EnvDropSettings) -> Weights:
-    """Uniform within 1 / sqrt(inputs), as in torch, and normal for the word embedding."""
+    """Returns the first model: uniform within 1 / sqrt(inputs) as in torch, with a normal word embedding."""
     random = np.random.default_rng(stable_hash(settings.seed, "initial weights"))
     shapes = tensor_shapes(settings)
     weights: Weights = {}

@@ -34,6 +34,8 @@ from shared.weights import Weights
 _INSTRUCTION_NAMES = tuple(f"instruction.{field}" for field in Instruction._fields)
 _STATE_NAMES = tuple(f"state.{field}" for field in State._fields)
 _WALKS = ((1, (1, 4, 0)), (12, (2, 13, 6, 3)), (60, (5, 2, 7, 4)), (2048, (20, 1)))  # words, candidates
+_WORDS = [entry[0] for entry in LANDMARKS + DIRECTIONS]
+_SHARE_SEEN = 0.1  # of a view's columns
 
 
 def export(settings: EnvDropSettings, weights: Weights) -> Exported:
@@ -74,7 +76,7 @@ def trace_graphs(model: Model) -> dict[str, bytes]:
 
 
 def _sample(model: Model, words: int, candidates: int) -> Tensors:
-    """A value for every input of both graphs."""
+    """Returns a made-up value for every input of both graphs."""
     random = np.random.default_rng(0)
     text = Text(*map(torch.tensor, example_text(model.settings, words, random)))
     percept = map(torch.tensor, next(example_walk(model.settings, [candidates], random)))
@@ -93,7 +95,10 @@ def _axes_that_differ(one: Tensors, other: Tensors, label: str) -> dict[str, dic
 
 @torch.no_grad()
 def largest_difference(model: Model, network: Network) -> float:
-    """In any action's probability, at other lengths than were traced. NaN where either is not finite."""
+    """Returns the largest difference in any action's probability between the model and its graphs.
+
+    They are compared at other lengths than were traced. The result is NaN if either is not finite.
+    """
     random = np.random.default_rng(1)
     differences = []
     for words, candidate_counts in _WALKS:
@@ -109,17 +114,16 @@ def largest_difference(model: Model, network: Network) -> float:
 
 
 def _clear_padding_weights(graph: onnx.GraphProto) -> None:
-    """An LSTM's last input flags padding, which one agent never has. Its huge weights would set the scale."""
+    """Zeroes the weights of each LSTM's last input, which flags padding and is always 0 for one agent.
+
+    Those weights are huge, so they would set the scale of the quantization.
+    """
     names = {node.input[1] for node in graph.node if node.op_type == "LSTM"}
     for tensor in graph.initializer:
         if tensor.name in names:
             weights = numpy_helper.to_array(tensor).copy()
             weights[..., -1] = 0
             tensor.CopyFrom(numpy_helper.from_array(weights, tensor.name))
-
-
-_WORDS = [entry[0] for entry in LANDMARKS + DIRECTIONS]
-_SHARE_SEEN = 0.1  # of a view's columns
 
 
 def example_text(settings: EnvDropSettings, words: int, random: np.random.Generator) -> Text[NDArray[Any]]:
@@ -129,7 +133,7 @@ def example_text(settings: EnvDropSettings, words: int, random: np.random.Genera
 def example_walk(
     settings: EnvDropSettings, candidate_counts: Sequence[int], random: np.random.Generator
 ) -> Iterator[Percept[NDArray[Any]]]:
-    """One percept for each count. A count of 0, a viewpoint without neighbours, can only come last."""
+    """Yields a made-up percept for each count of candidates. A count of 0 can only come last."""
     odometry, first = Odometry(settings.model), np.zeros(1, np.int64)
     for here, count in enumerate(candidate_counts):
         bearings = random.uniform((0, -0.6, 0.5), (math.tau, 0.6, 4), (1, max(count, 1), 3))

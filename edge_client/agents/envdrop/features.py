@@ -21,27 +21,31 @@ Array = TypeVar("Array")
 Columns = list[NDArray[Any]]
 
 _SECTORS = np.arange(8, dtype=np.float32)[:, None, None] * np.float32(np.pi / 4)
-_STRIDE = 2.5  # metres; a usual link, which brings distances near 1
+_LANE_METRES = 2.5  # the length of a usual lane, which scales distances to about 1
 _OFFERED, _VISITED = 1, 2
 
 
 class Text(NamedTuple, Generic[Array]):
+    """A batch of B instructions. Stored graphs name their inputs after these fields."""
+
     tokens: Array  # [B, words], padded on the right
     columns: Array  # [B, words]: the caption column that would show each word
 
 
 class Percept(NamedTuple, Generic[Array]):
+    """What B agents observe at one step. Stored graphs name their inputs after these fields."""
+
     pose: Array  # [B, pose_width]
     views: Array  # [B, 36, feature width]
     view_angles: Array  # [B, 36, 4], headings relative to the agent
     candidate_views: Array  # [B, K]
     candidate_geometry: Array  # [B, K, geometry_width]
     candidate_mask: Array  # [B, K], false for padding
-    places: Array  # [B, 1 + K]: a code for the viewpoint where each action ends
+    places: Array  # [B, 1 + K]: a code for the waypoint where each action ends
 
 
 def read_instruction(instruction: str, settings: EnvDropSettings) -> NDArray[np.int64]:
-    """[2, words]: tokens and their caption columns."""
+    """Returns the instruction's tokens and their caption columns, as [2, words]."""
     tokens = tokenize(instruction, settings.model.vocabulary, settings.model.max_words)
     words = split_words(instruction)[: len(tokens) - 1]
     return np.array([tokens, [caption_column(word, settings.features.width) for word in words] + [0]])
@@ -55,15 +59,15 @@ def pad_instructions(instructions: Sequence[NDArray[np.int64]]) -> Text[NDArray[
 
 
 class Odometry:
-    """What each of B agents remembers of its own walk: dead reckoning, and the viewpoints it has met.
+    """What each of B agents remembers of its own walk: dead reckoning, and the waypoints that it has met.
 
-    A good route never takes two steps to a viewpoint that was one step away, so knowing which candidates
+    A good route never takes two steps to a waypoint that was one step away, so knowing which candidates
     were already on offer rules out many wrong turns.
     """
 
     def __init__(self, model: ModelSettings, agents: int = 1) -> None:
         self._is_on = model.odometry
-        self._marks = np.zeros((agents, 64), np.uint8)  # by viewpoint number
+        self._marks = np.zeros((agents, 64), np.uint8)  # _OFFERED and _VISITED, by waypoint number
         self._offset = np.zeros((3, agents), np.float32)  # metres from the start
         self._last_move = np.zeros((4, agents), np.float32)  # sine and cosine of the turn, length, rise
         self._walked = np.zeros(agents, np.float32)
@@ -75,20 +79,20 @@ class Odometry:
         pose, geometry = _angles(around.heading, around.elevation), _angles(turn, elevation)
         if self._is_on:
             marks = self._marks_of(around).T
-            pose += [*self._progress(*pose[:2]), *_openings(turn, mask.T & (marks == 0))]
-            geometry += self._prospects(_offsets(heading, elevation, distance), turn, distance, marks)
+            pose += [*self._progress(*pose[:2]), *_new_directions(turn, mask.T & (marks == 0))]
+            geometry += self._move_features(_offsets(heading, elevation, distance), turn, distance, marks)
         return Percept(
-            pose=_table(pose),
+            pose=_stack_columns(pose),
             views=around.views,
             view_angles=_view_angles(*pose[:2]),
             candidate_views=around.candidate_views,
-            candidate_geometry=_table(geometry),
+            candidate_geometry=_stack_columns(geometry),
             candidate_mask=mask,
             places=around.places,
         )
 
     def move(self, around: ObservationBatch, agents: NDArray[np.int64], slots: NDArray[np.int64]) -> None:
-        """These agents each walk to the candidate in their slot. The others have stopped and are dropped."""
+        """Moves these agents to the candidates in their slots, and drops the others, which have stopped."""
         if not self._is_on:
             return
         rows = np.arange(len(agents))
@@ -99,10 +103,10 @@ class Odometry:
         step, turn = _offsets(heading, elevation, distance), heading - around.heading[agents]
         self._offset = self._offset.take(agents, 1) + step
         self._walked = self._walked[agents] + distance
-        self._last_move = np.array([np.sin(turn), np.cos(turn), distance / _STRIDE, step[2]])
+        self._last_move = np.array([np.sin(turn), np.cos(turn), distance / _LANE_METRES, step[2]])
 
     def _marks_of(self, around: ObservationBatch) -> NDArray[np.uint8]:
-        # One column more than the viewpoints need, which padding (-1) reads and writes.
+        # The table has one spare column at the end, which padding (-1) reads and writes.
         needed = int(max(around.candidates.max(), around.viewpoint.max())) + 2
         if needed > self._marks.shape[1]:
             grown = np.zeros((len(self._marks), 2 * needed), np.uint8)
@@ -111,13 +115,15 @@ class Odometry:
         return np.asarray(self._marks[np.arange(len(self._marks))[:, None], around.candidates])
 
     def _progress(self, sin: Floats, cos: Floats) -> Columns:
-        """The last move, and where the agent is from the start, in the frame of this heading."""
-        x, y, z = self._offset / (2 * _STRIDE)
+        """Returns the last move and the agent's offset from the start, in the frame of this heading."""
+        x, y, z = self._offset / (2 * _LANE_METRES)
         place = [x * cos - y * sin, x * sin + y * cos, 2 * z, np.hypot(x, y)]
-        return [*self._last_move, *place, self._walked / (2 * _STRIDE)]
+        return [*self._last_move, *place, self._walked / (2 * _LANE_METRES)]
 
-    def _prospects(self, step: Floats, turn: Floats, distance: Floats, marks: NDArray[np.uint8]) -> Columns:
-        """What walking to each candidate would do."""
+    def _move_features(
+        self, step: Floats, turn: Floats, distance: Floats, marks: NDArray[np.uint8]
+    ) -> Columns:
+        """Returns the columns that describe the move to each candidate."""
         outward = _length(self._offset[:, None] + step) - _length(self._offset)
         return [
             np.ones_like(turn),  # sets all candidates apart from STOP, whose feature is zero
@@ -126,13 +132,13 @@ class Odometry:
             np.log1p(distance) - 1,
             np.tanh(step[2] * 2),
             outward / np.maximum(distance, 0.1),
-            outward / _STRIDE,
+            outward / _LANE_METRES,
             marks > 0,
             marks >= _VISITED,
         ]
 
 
-def _table(columns: Columns) -> Floats:
+def _stack_columns(columns: Columns) -> Floats:
     return np.array(columns, np.float32).T.copy()
 
 
@@ -141,17 +147,17 @@ def _angles(heading: NDArray[np.floating], elevation: NDArray[np.floating]) -> C
 
 
 def _view_angles(sin: Floats, cos: Floats) -> Floats:
-    """[B, 36, 4] for agents with this heading."""
+    """Returns each view's angles, [B, 36, 4], relative to agents with these headings."""
     return (np.array([sin, cos, np.ones_like(sin)]).T @ _view_rotation()).reshape(-1, VIEWS, ANGLES)
 
 
 @cache
 def _view_rotation() -> Floats:
-    """The views' angles are linear in (sine, cosine, 1) of the agent's heading."""
+    """Returns the matrix from (sine, cosine, 1) of an agent's heading to its views' angles."""
     sin, cos, *elevations = _angles(VIEW_HEADINGS, VIEW_ELEVATIONS)
     zero = np.zeros(VIEWS)
     terms = [[-cos, sin, zero, zero], [sin, cos, zero, zero], [zero, zero, *elevations]]
-    return np.array([_table(columns).ravel() for columns in terms])
+    return np.array([_stack_columns(columns).ravel() for columns in terms])
 
 
 def _offsets(heading: Floats, elevation: Floats, distance: Floats) -> Floats:
@@ -163,7 +169,7 @@ def _length(vectors: Floats) -> Floats:
     return np.asarray(np.sqrt((vectors * vectors).sum(0)))
 
 
-def _openings(turn: Floats, new: NDArray[np.bool_]) -> Floats:
-    """[8, B]: how nearly a new candidate lies in each of eight directions around the agent."""
+def _new_directions(turn: Floats, new: NDArray[np.bool_]) -> Floats:
+    """Returns, as [8, B], how nearly a new candidate lies in each of eight directions around the agent."""
     nearest = (np.cos(turn - _SECTORS) * new).max(1)
     return np.asarray(np.maximum(3 * nearest - 2, 0))

@@ -2,6 +2,11 @@
 
 Weights are a plain mapping, so that a mix of two models is a model. EnvDrop repeats a view's four angle
 numbers 32 times; `angle_gain` scales one copy instead, which spans the same functions for less work.
+
+A robot's own model also has a place memory: a table of how strongly each word points to each waypoint of its
+site. People who send a robot past "the fish painting" teach it where that is, whatever its camera shows. That
+means nothing at another site, so the global model has no such table and no upload can hold one. Pairs of a
+word and a waypoint are hashed into the table, so the table keeps its size when the map grows.
 """
 
 from collections.abc import Mapping
@@ -17,13 +22,25 @@ from shared.navigation.words import DIRECTION_TOKENS, END, PADDING
 
 IMPOSSIBLE = -1e9  # a logit whose probability is exactly zero
 _HOLD_GATES = (-50.0, 50.0, 0.0, 0.0)  # input gate shut, forget gate open
-_GROUNDING_GAIN = 4.0  # one number among hundreds would otherwise take long to be heard
+_GROUNDING_GAIN = 4.0  # one number among hundreds would otherwise be learnt slowly
+
+# Stored place memories depend on these three.
+MEMORY_TABLE = f"{MEMORY_LAYER}.table"
+_SLOT_STRIDE = 40_503  # scatters a waypoint's words over the table
+_MEMORY_GAIN = 20.0  # a pair occurs only a few times in an epoch, and must be learnt from those
+
+
+class Cues(NamedTuple):
+    """The words of B instructions as keys to the place memory."""
+
+    offsets: Tensor  # [B, words]: from a waypoint's code to each word's slot
+    weights: Tensor  # [B, words]: equal for all words that can name a place, and 0 for the rest
 
 
 class Instruction(NamedTuple):
     context: Tensor  # [B, words, hidden]
     padding: Tensor  # [B, words]: 0 at a word, IMPOSSIBLE after the last
-    columns: Tensor  # [B, words]
+    columns: Tensor  # [B, words]: the caption column that would show each word
     sources: Tensor  # [B]: each row's place in the batch that was encoded
     cue_offsets: Tensor  # [B, words]
     cue_weights: Tensor  # [B, words]
@@ -37,11 +54,11 @@ class State(NamedTuple):
 class Decision(NamedTuple):
     logits: Tensor  # [B, 1 + K]: STOP, then the candidates
     state: State
-    lstm_output: Tensor  # [B, hidden]: which the critic reads
+    lstm_output: Tensor  # [B, hidden], the critic's input
 
 
 class Packing(NamedTuple):
-    """Says which columns of a feature a percept holds, where its views omit some that are zero."""
+    """The feature columns that a percept holds, when its views omit columns that are zero."""
 
     omitted: int = 0
     columns: Tensor | None = None  # [B, at least as many as any feature keeps]
@@ -58,7 +75,7 @@ class Packing(NamedTuple):
         return packed.new_zeros(rows, kept + self.omitted).scatter_(1, self.columns[:, :kept], packed)
 
 
-_WHOLE = Packing()
+_UNPACKED = Packing()
 
 
 class Model:
@@ -72,10 +89,10 @@ class Model:
         words = torch.cat([words, (~real).to(words.dtype)[..., None]], 2)
         # Each instruction is reversed within its own length, so padding comes last in both directions.
         place = real.long().cumsum(1)
-        mirror = torch.where(real, place[:, -1:] - place, torch.ones_like(place).cumsum(1) - 1)
+        reverse = torch.where(real, place[:, -1:] - place, torch.ones_like(place).cumsum(1) - 1)
         forward, forward_cell = self.read("forward", words)
-        backward, backward_cell = self.read("backward", _pick(words, mirror))
-        context = torch.cat([forward, _pick(backward, mirror)], 2)
+        backward, backward_cell = self.read("backward", _gather_rows(words, reverse))
+        context = torch.cat([forward, _gather_rows(backward, reverse)], 2)
         padding = torch.where(real, 0.0, IMPOSSIBLE)
         hidden = torch.tanh(self.linear("projection", (context + padding[..., None]).max(1).values))
         cell = torch.cat([backward_cell, forward_cell], 1)
@@ -85,7 +102,7 @@ class Model:
         return instruction, State(hidden, cell)
 
     def step(
-        self, instruction: Instruction, state: State, percept: Percept[Tensor], packing: Packing = _WHOLE
+        self, instruction: Instruction, state: State, percept: Percept[Tensor], packing: Packing = _UNPACKED
     ) -> Decision:
         decision = self.decode(instruction, state, percept, packing)
         if MEMORY_TABLE not in self.weights:
@@ -97,13 +114,13 @@ class Model:
     def decode(
         self, instruction: Instruction, state: State, percept: Percept[Tensor], packing: Packing
     ) -> Decision:
-        """A step without the place memory, as in a house that the agent has never been in."""
-        action = self.drop(torch.tanh(self.linear("action_embedding", self._amplify(percept.pose))))
-        seen = self._attend_to_views(state.hidden, percept, packing)
-        gates = self.linear("decoder_lstm", torch.cat([action, seen, state.hidden], 1))
-        remember, forget, news, show = gates.chunk(4, 1)
-        cell = forget.sigmoid() * state.cell + remember.sigmoid() * news.tanh()
-        lstm_output = show.sigmoid() * cell.tanh()
+        """Takes a step without the place memory, as at a site that the agent has never been to."""
+        action = self.drop(torch.tanh(self.linear("action_embedding", self._scale_geometry(percept.pose))))
+        attended_views = self._attend_to_views(state.hidden, percept, packing)
+        gates = self.linear("decoder_lstm", torch.cat([action, attended_views, state.hidden], 1))
+        input_gate, forget_gate, cell_gate, output_gate = gates.chunk(4, 1)
+        cell = forget_gate.sigmoid() * state.cell + input_gate.sigmoid() * cell_gate.tanh()
+        lstm_output = output_gate.sigmoid() * cell.tanh()
         hidden = self._attend_to_words(self.drop(lstm_output), instruction, percept, packing)
         logits = self._score(self.drop(hidden), instruction, percept, packing)
         return Decision(logits, State(hidden, cell), lstm_output)
@@ -111,7 +128,7 @@ class Model:
     def value(self, lstm_output: Tensor) -> Tensor:
         return self.linear("critic.value", self.drop(self.linear("critic.hidden", lstm_output).relu()))[:, 0]
 
-    # Training overrides the next six, to add noise and to save work.
+    # The subclasses in `gradients.py` override the next six methods, to add dropout and to save work.
 
     def linear(self, name: str, inputs: Tensor) -> Tensor:
         return functional.linear(inputs, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
@@ -129,11 +146,12 @@ class Model:
         return torch.cat([views, geometry], 2)
 
     def read(self, direction: str, words: Tensor) -> tuple[Tensor, Tensor]:
-        """One direction's outputs and last cell. The last input flags padding, at which the cell holds still.
+        """Returns the outputs and the last cell of one direction of the instruction's LSTM.
 
-        That does what a packed sequence would, but it exports to ONNX and runs on the fused CPU kernel.
+        The last input flags padding, at which the cell keeps its value. That does what a packed sequence
+        would, but it exports to ONNX and runs on the fused CPU kernel.
         """
-        weights = self._reader(direction)
+        weights = self._lstm_weights(direction)
         half = self.settings.model.hidden // 2
         hold = torch.tensor([gate for gate in _HOLD_GATES for _ in range(half)]).to(words)[:, None]
         weights[0] = torch.cat([weights[0], hold], 1)
@@ -144,15 +162,15 @@ class Model:
         outputs, _, cell = torch.lstm(words, (start, start), weights, True, 1, 0.0, training, False, True)
         return outputs, cell[0]
 
-    def _reader(self, direction: str) -> list[Tensor]:
+    def _lstm_weights(self, direction: str) -> list[Tensor]:
         names = ("word.weight", "state.weight", "word.bias", "state.bias")
         return [self.weights[f"instruction_lstm.{direction}.{name}"] for name in names]
 
-    def _amplify(self, geometry: Tensor) -> Tensor:
+    def _scale_geometry(self, geometry: Tensor) -> Tensor:
         return geometry * self.settings.model.angle_gain
 
     def _features(self, views: Tensor, geometry: Tensor) -> Tensor:
-        return self.join_features(views, self._amplify(geometry))
+        return self.join_features(views, self._scale_geometry(geometry))
 
     def _attend_to_views(self, hidden: Tensor, percept: Percept[Tensor], packing: Packing) -> Tensor:
         views = self._features(percept.views, percept.view_angles)
@@ -166,29 +184,31 @@ class Model:
         query = self.linear("instruction_attention.query", lstm_output)
         if not is_grounded(self.settings):
             attention = (self.match_words(query, instruction) + instruction.padding).softmax(1)
-            heard = [self.blend_words(attention, instruction)]
+            attended = [self.blend_words(attention, instruction)]
         else:
-            # Each word's context gains one number: how much of that word is in sight right now.
+            # Each word's context gains one number: how much of that word the current views show.
             shown = packing.unpack(percept.views.mean(1))
-            in_sight = _GROUNDING_GAIN * shown.gather(1, instruction.columns).sqrt()
-            query, for_sight = query.split_with_sizes([self.settings.model.hidden, 1], 1)
-            scores = self.match_words(query, instruction) + for_sight * in_sight
+            visible = _GROUNDING_GAIN * shown.gather(1, instruction.columns).sqrt()
+            query, visible_weight = query.split_with_sizes([self.settings.model.hidden, 1], 1)
+            scores = self.match_words(query, instruction) + visible_weight * visible
             attention = (scores + instruction.padding).softmax(1)
-            heard = [self.blend_words(attention, instruction), (attention * in_sight).sum(1, keepdim=True)]
-        return torch.tanh(self.linear("instruction_attention.output", torch.cat([*heard, lstm_output], 1)))
+            attended = [self.blend_words(attention, instruction), (attention * visible).sum(1, keepdim=True)]
+        return torch.tanh(self.linear("instruction_attention.output", torch.cat([*attended, lstm_output], 1)))
 
     def _score(
         self, hidden: Tensor, instruction: Instruction, percept: Percept[Tensor], packing: Packing
     ) -> Tensor:
         query = self.linear("candidate_scorer.query", hidden)
         if is_grounded(self.settings):
-            query = query.scatter_add(1, instruction.columns, self._sought(hidden, instruction))
-        candidates = self._features(_pick(percept.views, percept.candidate_views), percept.candidate_geometry)
+            query = query.scatter_add(1, instruction.columns, self._landmark_gains(hidden, instruction))
+        candidates = self._features(
+            _gather_rows(percept.views, percept.candidate_views), percept.candidate_geometry
+        )
         logits = dot_each(packing.pack(query), candidates)
         return functional.pad(torch.where(percept.candidate_mask, logits, IMPOSSIBLE), (1, 0))
 
-    def _sought(self, hidden: Tensor, instruction: Instruction) -> Tensor:
-        """[B, words]: how much a candidate gains by showing each word."""
+    def _landmark_gains(self, hidden: Tensor, instruction: Instruction) -> Tensor:
+        """Returns how much a candidate gains by showing each word, as [B, words]."""
         query = self.linear("candidate_scorer.landmark", hidden)
         query, gain = query.split_with_sizes([self.settings.model.hidden, 1], 1)
         attention = (self.match_words(query, instruction) + instruction.padding).softmax(1)
@@ -196,26 +216,26 @@ class Model:
 
 
 def in_one_buffer(weights: list[Tensor]) -> list[Tensor]:
-    """cuDNN wants an LSTM's tensors end to end in one storage, and otherwise warns at each call."""
+    """Returns an LSTM's tensors laid end to end in one storage. Otherwise cuDNN warns at each call."""
     parts = torch.cat([weight.flatten() for weight in weights]).split([weight.numel() for weight in weights])
     return [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
 
 
-# Both products take a row vector on the left. With a column vector, bmm is seven times slower on a CPU.
+# Both products take a row vector on the left. With a column vector, bmm is much slower on a CPU.
 
 
 def dot_each(query: Tensor, items: Tensor) -> Tensor:
-    """[B, D] and [B, N, D] to [B, N]."""
+    """Returns the dot products [B, N] of a query [B, D] with its items [B, N, D]."""
     return torch.bmm(query.unsqueeze(1), items.transpose(1, 2)).squeeze(1)
 
 
 def weighted_sum(weights: Tensor, items: Tensor) -> Tensor:
-    """[B, N] and [B, N, D] to [B, D]."""
+    """Returns the sum [B, D] of items [B, N, D] under weights [B, N]."""
     return torch.bmm(weights.unsqueeze(1), items).squeeze(1)
 
 
-def _pick(items: Tensor, places: Tensor) -> Tensor:
-    """[B, N, D] and [B, K] to [B, K, D]. Whole rows are copied, which `gather` would do number by number."""
+def _gather_rows(items: Tensor, places: Tensor) -> Tensor:
+    """Returns the items [B, N, D] at places [B, K], as [B, K, D]. Copying whole rows beats `gather`."""
     return functional.embedding(places + _rows(places)[:, None] * items.shape[1], items.flatten(0, 1))
 
 
@@ -223,24 +243,16 @@ def _rows(batch: Tensor) -> Tensor:
     return torch.arange(batch.shape[0], device=batch.device)
 
 
-MEMORY_TABLE = f"{MEMORY_LAYER}.table"
-_STRIDE = 40_503  # scatters a viewpoint's words over the table
-_GAIN = 20.0  # a pair is met a few times an epoch, and must learn from those
-
-
-class Cues(NamedTuple):
-    offsets: Tensor  # [B, words]: from a viewpoint's code to each word's slot
-    weights: Tensor  # [B, words]: alike for all words that can name a place, and 0 for the rest
-
-
 def cues_of(tokens: Tensor) -> Cues:
-    """Words such as "left" are no cues: they depend on where the walker came from."""
+    """Returns the tokens as cues. Words such as "left" get no weight, since they name no place."""
     is_direction = (tokens >= DIRECTION_TOKENS.start) & (tokens < DIRECTION_TOKENS.stop)
     is_cue = ((tokens > END) & ~is_direction).float()
-    return Cues(tokens * _STRIDE, is_cue * (_GAIN / is_cue.sum(1, keepdim=True).clamp(min=1).sqrt()))
+    return Cues(
+        tokens * _SLOT_STRIDE, is_cue * (_MEMORY_GAIN / is_cue.sum(1, keepdim=True).clamp(min=1).sqrt())
+    )
 
 
 def recall(table: Tensor, cues: Cues, places: Tensor) -> Tensor:
-    """[B, actions]: what an action's logit gains from the viewpoint that it would leave the agent at."""
+    """Returns what each action's logit gains from the waypoint where the action ends, as [B, actions]."""
     slots = (cues.offsets.unsqueeze(2) + places.unsqueeze(1)) % len(table)
     return cues.weights.unsqueeze(1).bmm(table[slots]).squeeze(1)

@@ -32,7 +32,7 @@ Memory = Mapping[str, NDArray[Any]]  # by name: the encoded instruction, the rec
 
 
 class Network:
-    """It holds no state of its own, so threads may share one."""
+    """The two loaded graphs. They hold no state, so threads may share them."""
 
     def __init__(self, graphs: Mapping[str, bytes]) -> None:
         self._encode, self._step = OnnxGraph(graphs[ENCODE]), OnnxGraph(graphs[STEP])
@@ -49,7 +49,7 @@ class Network:
         return dict(zip(self._encode.outputs, outputs, strict=True))
 
     def step(self, memory: Memory, percept: Percept[NDArray[Any]]) -> tuple[Floats, Memory]:
-        """The logits of STOP and of each candidate, and the memory for the next step."""
+        """Returns the logits of STOP and of each candidate, and the memory for the next step."""
         values = dict(memory)
         values.update(zip(PERCEPT_NAMES, percept, strict=True))
         logits, *state = self._step.run(values)
@@ -75,6 +75,8 @@ class _Visit(NamedTuple):
 
 
 class _Follower:
+    """The agent's state while it follows one instruction."""
+
     def __init__(self, settings: EnvDropSettings, network: Network, instruction: str, heading: float) -> None:
         self._network = network
         self._moves_left = settings.model.max_steps
@@ -88,7 +90,7 @@ class _Follower:
         offered, panorama = [each.viewpoint for each in candidates], views()
         if self._visit and viewpoint != self._visit.viewpoint:
             self._arrive(self._visit, viewpoint)
-        around = self._surroundings(viewpoint, candidates, panorama)
+        around = self._observation(viewpoint, candidates, panorama)
         logits, memory = self._network.step(self._memory, self._odometry.perceive(around))
         decision = decide(logits.tolist(), offered, out_of_steps=self._moves_left <= 0)
         self._visit = _Visit(viewpoint, offered, around, memory)
@@ -108,7 +110,7 @@ class _Follower:
         self._moves_left -= 1
         self._visit = last._replace(viewpoint=viewpoint, candidates=[])  # in case this step fails
 
-    def _surroundings(
+    def _observation(
         self, viewpoint: str, candidates: Sequence[Candidate], views: Floats
     ) -> ObservationBatch:
         numbers, facing = self._numbers, slice(self._facing, self._facing + 1)

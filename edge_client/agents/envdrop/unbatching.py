@@ -1,4 +1,4 @@
-"""Takes the bookkeeping for a batch out of a graph that serves one agent.
+"""Removes the operations on the batch axis from an ONNX graph that serves one agent.
 
 At this size a node costs more to dispatch than to compute. Each rule keeps the result as it is, and leaves
 alone what it does not recognize, so a change to the model can cost speed here but not correctness.
@@ -24,7 +24,7 @@ def unbatch(graph: bytes) -> bytes:
 class _Rewriter:
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._traced = list(graph.node)
-        self._makers = {name: node for node in graph.node for name in node.output}
+        self._producers = {name: node for node in graph.node for name in node.output}
         self._shapes = {  # 0 for a free axis
             value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim]
             for value in (*graph.input, *graph.value_info)
@@ -44,8 +44,8 @@ class _Rewriter:
         return kept[::-1]
 
     def _known_size(self, node: NodeProto) -> str | None:
-        """`x.shape[axis]` is a constant where that axis is not free."""
-        if node.op_type != "Gather" or not (shape := self._maker(node.input[0], "Shape")):
+        """Replaces `x.shape[axis]` with a constant if that axis has a fixed size."""
+        if node.op_type != "Gather" or not (shape := self._producer(node.input[0], "Shape")):
             return None
         sizes, axis = self._shapes.get(shape.input[0]), self._value(node.input[1])
         if not sizes or shape.attribute or not isinstance(axis, int) or not sizes[axis]:
@@ -53,13 +53,13 @@ class _Rewriter:
         return self._constant(np.array(sizes[axis]))
 
     def _row_product(self, node: NodeProto) -> str | None:
-        """`bmm(row.unsqueeze(1), items).squeeze(1)` is `row @ items[0]`."""
-        if node.op_type != "Squeeze" or not (product := self._maker(node.input[0], "MatMul")):
+        """Replaces `bmm(row.unsqueeze(1), items).squeeze(1)` with `row @ items[0]`."""
+        if node.op_type != "Squeeze" or not (product := self._producer(node.input[0], "MatMul")):
             return None
-        row = self._maker(product.input[0], "Unsqueeze")
+        row = self._producer(product.input[0], "Unsqueeze")
         if not row or any(self._value(each.input[-1]) != [1] for each in (node, row)):
             return None
-        items, swap = product.input[1], self._maker(product.input[1], "Transpose")
+        items, swap = product.input[1], self._producer(product.input[1], "Transpose")
         if swap and _attributes(swap) == {"perm": [0, 2, 1]}:
             matrix = self._add("Transpose", self._matrix(swap.input[0]), perm=[1, 0])
         else:
@@ -67,7 +67,7 @@ class _Rewriter:
         return self._add("MatMul", row.input[0], matrix)
 
     def _mean_of_rows(self, node: NodeProto) -> str | None:
-        """`items.mean(1)` is several times faster as a product."""
+        """Replaces `items.mean(1)` with a matrix product, which is faster."""
         if node.op_type != "ReduceMean" or _attributes(node) != {"axes": [1], "keepdims": 0}:
             return None
         shape = self._shapes.get(node.input[0], [])
@@ -79,12 +79,12 @@ class _Rewriter:
     def _matrix(self, items: str) -> str:
         return self._add("Squeeze", items, self._constant(np.array([0])))
 
-    def _maker(self, name: str, operator: str) -> NodeProto | None:
-        node = self._makers.get(name)
+    def _producer(self, name: str, operator: str) -> NodeProto | None:
+        node = self._producers.get(name)
         return node if node and node.op_type == operator else None
 
     def _value(self, name: str) -> object:
-        constant = self._maker(name, "Constant")
+        constant = self._producer(name, "Constant")
         return numpy_helper.to_array(constant.attribute[0].t).tolist() if constant else None
 
     def _constant(self, value: NDArray[Any]) -> str:

@@ -11,22 +11,22 @@ from pathlib import Path
 
 import torch
 
-from scripts.benchmarks.peers.contest import BATCH, Contest, serve
+from scripts.benchmarks.peers.workload import BATCH, Workload, serve
 
 
 def adapt_to_cpu() -> None:
-    """FedVLN moves everything to a GPU, and changes in place what it has brought back."""
+    """Patches torch, since FedVLN moves everything to a GPU and changes the CPU's copies in place."""
     torch.Tensor.cuda = torch.nn.Module.cuda = lambda self, *_, **__: self
     torch.Tensor.cpu = torch.Tensor.clone
     torch.set_num_threads(1)
 
 
-def flags(contest: Contest) -> list[str]:
-    """Those of its federated R2R run, at the contest's size."""
+def flags(workload: Workload) -> list[str]:
+    """Returns the flags of FedVLN's federated R2R run, at the workload's size."""
     chosen = {
-        "rnnDim": contest.hidden,
-        "wemb": contest.word_width,
-        "feature_size": contest.feature_width,
+        "rnnDim": workload.hidden,
+        "wemb": workload.word_width,
+        "feature_size": workload.feature_width,
         "batchSize": BATCH,
         "angleFeatSize": 128,
         "subout": "max",
@@ -37,18 +37,18 @@ def flags(contest: Contest) -> list[str]:
     return [f"--{name}={value}" for name, value in chosen.items()]
 
 
-def open_agent(contest: Contest):
-    sys.argv[1:] = flags(contest)  # it parses them on import
+def open_agent(workload: Workload):
+    sys.argv[1:] = flags(workload)  # it parses them on import
     import agent
     import env
     import param
     import utils
 
     param.args.views = 36
-    split, scan = "./episodes.json", contest.scan
+    split, scan = "./episodes.json", workload.scan
     tokenizer = utils.Tokenizer(vocab=vocabulary(utils, split), encoding_length=param.args.maxInput)
     viewpoints = list(utils.load_nav_graphs([scan])[scan])
-    features = {f"{scan}_{viewpoint}": contest.views(viewpoint) for viewpoint in viewpoints}
+    features = {f"{scan}_{viewpoint}": workload.views(viewpoint) for viewpoint in viewpoints}
     house = env.R2RBatchScan(features, batch_size=BATCH, splits=[split], tokenizer=tokenizer)
     house.set_current_scan(scan)
     for viewpoint in viewpoints:  # fills a cache that a long run would have filled
@@ -64,16 +64,16 @@ def vocabulary(utils, split: str) -> list[str]:
 
 
 def main() -> None:
-    contest = Contest.from_arguments()
+    workload = Workload.from_arguments()
     sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
     warnings.simplefilter("ignore")
     adapt_to_cpu()
     torch.manual_seed(0)
-    follower = open_agent(contest)
+    follower = open_agent(workload)
 
     def train_batch() -> tuple[float, float]:
-        follower.train(1, feedback="sample" if contest.a2c else "teacher")
-        return float(follower.logs["total"][-1]) if contest.a2c else 0, 0
+        follower.train(1, feedback="sample" if workload.a2c else "teacher")
+        return float(follower.logs["total"][-1]) if workload.a2c else 0, 0
 
     serve(train_batch)
 

@@ -1,4 +1,4 @@
-"""Our side of the training benchmark: the `paper` preset, at the contest's size."""
+"""Our side of the training benchmark: the `paper` preset, at the workload's size."""
 
 from collections import Counter
 from itertools import cycle
@@ -14,24 +14,24 @@ from edge_client.learning.device import open_device
 from edge_client.learning.optimizer import Optimizer
 from edge_client.learning.tensors import as_tensors
 from edge_client.learning.training import train_epochs
-from scripts.benchmarks.peers.contest import BATCH, Contest, serve
+from scripts.benchmarks.peers.workload import BATCH, Workload, serve
 from shared.settings.choices import Choice
 from shared.weights import layer_of
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.house import House
 
 
-def settings_for(contest: Contest) -> EnvDropSettings:
+def settings_for(workload: Workload) -> EnvDropSettings:
     chosen = {
         "preset": "paper",
         "features.kind": "image",
-        "features.width": contest.feature_width,
-        "model.hidden": contest.hidden,
-        "model.word_width": contest.word_width,
+        "features.width": workload.feature_width,
+        "model.hidden": workload.hidden,
+        "model.word_width": workload.word_width,
         "training.batch": BATCH,
         "training.epochs": 1,
     }
-    if not contest.a2c:
+    if not workload.a2c:
         chosen |= {"training.teacher_weight": 1.0, "training.a2c_weight": 0.0}
     return agent_for(
         choose_settings(Choice(key, value, "benchmark") for key, value in chosen.items())
@@ -39,18 +39,18 @@ def settings_for(contest: Contest) -> EnvDropSettings:
 
 
 def count_steps(counts: Counter) -> None:
-    """From now on, count the decoder's rows and the sampled agents' steps."""
+    """Patches `Rollout` to count the decoder's rows and the sampled agents' steps."""
     decide = Rollout.decide
 
     def counted(rollout: Rollout, recalling: bool):
-        counts.update(rows=len(rollout.around.viewpoint), free=int((rollout.walking >= BATCH).sum()))
+        counts.update(rows=len(rollout.around.viewpoint), sampled=int((rollout.walking >= BATCH).sum()))
         return decide(rollout, recalling=recalling)
 
     Rollout.decide = counted
 
 
 def flops(settings: EnvDropSettings, words: int, rows: int) -> float:
-    """Of the products with weights, forward and backward. Padding, attention and the critic do not count."""
+    """Returns the flops of the products with weights, both ways, without padding, attention or the critic."""
     uses = {"word_embedding": 0, "instruction_lstm": words, "projection": BATCH, "critic": 0}
     matrices = {name: shape for name, shape in tensor_shapes(settings).items() if len(shape) == 2}
     return sum(6 * a * b * uses.get(layer_of(name), rows) for name, (a, b) in matrices.items())
@@ -58,11 +58,15 @@ def flops(settings: EnvDropSettings, words: int, rows: int) -> float:
 
 def main() -> None:
     keep_freed_memory()
-    contest = Contest.from_arguments()
-    settings, folder, random = settings_for(contest), DataFolder(Path(contest.data)), np.random.default_rng(0)
-    graph = folder.graph(contest.scan)
-    houses = {contest.scan: House(graph, [contest.views(viewpoint) for viewpoint in graph.viewpoints])}
-    episodes = folder.episodes("train", [contest.scan])[: contest.batches * BATCH]
+    workload = Workload.from_arguments()
+    settings, folder, random = (
+        settings_for(workload),
+        DataFolder(Path(workload.data)),
+        np.random.default_rng(0),
+    )
+    graph = folder.graph(workload.scan)
+    houses = {workload.scan: House(graph, [workload.views(viewpoint) for viewpoint in graph.viewpoints])}
+    episodes = folder.episodes("train", [workload.scan])[: workload.batches * BATCH]
     dataset = EnvDropDataset(settings, houses, episodes)
     batches = cycle(dataset.batches(dataset.examples, random))
     optimizer = Optimizer(as_tensors(initial_weights(settings), open_device("cpu")), {}, settings.training, 0)
@@ -73,7 +77,7 @@ def main() -> None:
         batch = next(batches)
         counts.clear()
         train_epochs(dataset, batch, optimizer, random)
-        return counts["free"], flops(settings, sum(each.text.shape[1] for each in batch), counts["rows"])
+        return counts["sampled"], flops(settings, sum(each.text.shape[1] for each in batch), counts["rows"])
 
     serve(train_batch)
 

@@ -27,7 +27,7 @@ def test_the_server_rate_falls_by_turns_only_where_they_are_ahead_of_the_rounds(
         assert server_rate(federation, n + 1, n // 4) == server_rate(federation, n + 1)
 
 
-def test_the_server_rate_rounds_to_the_same_float32_as_in_version_1():
+def test_the_server_rate_rounds_to_the_float32_that_stored_runs_were_trained_with():
     shares = [share / 20 for share in range(21)]
     for rounds, share, rate in itertools.product((3, 7, 15, 50, 365), shares, (0.5, 0.9, 1, 1.3, 2)):
         federation = FederationSettings(rounds=rounds, final_server_share=share, server_rate=rate)

@@ -41,7 +41,7 @@ class PlainEnvDrop(nn.Module):
         return context, (self.projection(strongest).tanh(), torch.cat([cells[1], cells[0]], 1))
 
     def step(self, context, is_word, columns, state, pose, views, candidates, is_candidate):
-        """The logits, the next state and the LSTM's output. Candidate 0 is STOP, whose feature is zero."""
+        """Returns the logits, next state and the LSTM's output. Candidate 0 is STOP, with a zero feature."""
         hidden, cell = state
         seen = attend(self.view_query(hidden), views)
         lstm_output, cell = self.cell(torch.cat([self.action(pose).tanh(), seen], 1), (hidden, cell))
@@ -49,8 +49,8 @@ class PlainEnvDrop(nn.Module):
         if self.grounded:
             in_sight = words_shown(views, columns).mean(1).sqrt()
             words = torch.cat([context, GROUNDING_GAIN * in_sight[..., None]], 2)
-        heard = attend(self.word_query(lstm_output), words, is_word)
-        hidden = self.word_output(torch.cat([heard, lstm_output], 1)).tanh()
+        attended = attend(self.word_query(lstm_output), words, is_word)
+        hidden = self.word_output(torch.cat([attended, lstm_output], 1)).tanh()
         logits = torch.einsum("bd,bkd->bk", self.candidate_query(hidden), candidates)
         if self.grounded:
             landmark = self.landmark(hidden)
@@ -60,7 +60,7 @@ class PlainEnvDrop(nn.Module):
         return logits.masked_fill(~is_candidate, -torch.inf), (hidden, cell), lstm_output
 
     def gradients(self, loss):
-        """By the names of our tensors. Those that the loss does not use have none."""
+        """Returns the gradients by the names of our tensors. Those that the loss does not use have none."""
         self.zero_grad()
         loss.backward()
         used = {name: p.grad for name, p in self.named_parameters() if p.grad is not None}
@@ -78,7 +78,7 @@ def attend(query, items, is_item=None):
 
 
 def words_shown(views, columns):
-    """[B, views, words]."""
+    """Returns how much each view shows of each word, as [B, views, words]."""
     return torch.stack([each[:, wanted] for each, wanted in zip(views, columns, strict=True)])
 
 

@@ -1,4 +1,4 @@
-"""Training's short cuts give the outputs and gradients of a plain EnvDrop."""
+"""Training's fast paths give the outputs and gradients of a plain EnvDrop."""
 
 import math
 from itertools import combinations
@@ -59,7 +59,7 @@ def small_settings(model="edge", **recipe):
 
 
 def random_house(scan, size, density, random):
-    """A crooked corridor with short cuts."""
+    """Returns a crooked corridor with short cuts."""
     positions = np.cumsum(random.normal((0.8, 0, 0), (1, 1.5, 0.5), (size, 3)), 0)
     links = [
         (a, b) for a, b in combinations(range(size), 2) if b == a + 1 or (b < a + 4 and random.random() < 0.3)
@@ -69,7 +69,7 @@ def random_house(scan, size, density, random):
 
 
 def random_episode(number, graph, random):
-    """A random walk, so that some paths are shortest ones, and some double back or outlast the limit."""
+    """Returns a random walk, so some paths are shortest ones, and some double back or outlast the limit."""
     path = [int(random.integers(len(graph.viewpoints)))]
     for _ in range(1 + number % (LIMIT + 1)):
         path.append(int(random.choice(graph.neighbours[path[-1]])))
@@ -91,8 +91,8 @@ def two_houses(views="sparse"):
     return houses, [random_episode(n, houses["ab"[n % 5 % 2]].graph, random) for n in range(14)]
 
 
-def taped_loss(settings, weights, houses, episodes):
-    """The loss and the gradients, with the same dropout and draws at each call."""
+def fast_loss(settings, weights, houses, episodes):
+    """Returns the loss and the gradients, with the same dropout and draws at each call."""
     dataset = EnvDropDataset(settings, houses, episodes)
     loss, gradients = dataset.gradients(as_tensors(weights), dataset.examples, np.random.default_rng(1))
     return loss.item(), gradients
@@ -100,7 +100,7 @@ def taped_loss(settings, weights, houses, episodes):
 
 @pytest.fixture
 def walks(monkeypatch):
-    """The steps of each rollout, which the loss keeps to itself."""
+    """Collects the steps of each rollout, which the loss does not return."""
     seen, walk = [], training._walk
     monkeypatch.setattr(training, "_walk", lambda *arguments: seen.append(walk(*arguments)) or seen[-1])
     return seen
@@ -122,7 +122,7 @@ def test_logits_loss_and_gradients_are_those_of_a_plain_envdrop(recipe, model, v
         monkeypatch.setattr(fast_gradients, "_PACKED_FROM", 0)
     settings, (houses, episodes) = small_settings(model, **RECIPES[recipe]), two_houses(views)
     weights = initial_weights(settings)
-    loss, gradients = taped_loss(settings, weights, houses, episodes)
+    loss, gradients = fast_loss(settings, weights, houses, episodes)
     [steps] = walks
     rows = [np.flatnonzero(steps.agents == agent) for agent in range(steps.agents.max() + 1)]
     drawn = [steps.taken[each] for each in rows[-len(episodes) :]]
@@ -140,9 +140,9 @@ def test_logits_loss_and_gradients_are_those_of_a_plain_envdrop(recipe, model, v
     assert_same_gradients(gradients, plain.gradients(plain_loss))
 
 
-def test_the_fixtures_reach_every_short_cut(walks):
+def test_the_fixtures_reach_every_fast_path(walks):
     settings, (houses, episodes) = small_settings(**RECIPES["all three"]), two_houses()
-    taped_loss(settings, initial_weights(settings), houses, episodes)
+    fast_loss(settings, initial_weights(settings), houses, episodes)
     [steps] = walks
     sampled = steps.agents >= len(episodes)
     later_lstm_outputs = steps.lstm_outputs[steps.times > 0]
@@ -160,40 +160,40 @@ def test_the_fixtures_reach_every_short_cut(walks):
 
 
 @pytest.mark.parametrize("views", ["sparse", "dense"])
-def test_the_tape_gives_autograds_gradients_under_dropout(views):
+def test_the_fast_gradients_are_autograds_under_dropout(views):
     settings = small_settings(**RECIPES["all three"], dropout=0.3, feature_dropout=0.2)
     weights, (houses, episodes) = initial_weights(settings), two_houses(views)
-    loss, gradients = taped_loss(settings, weights, houses, episodes)
+    loss, gradients = fast_loss(settings, weights, houses, episodes)
 
     random = np.random.default_rng(1)
-    untaped = Model(settings, {name: w.requires_grad_() for name, w in as_tensors(weights).items()})
-    untaped.drop = lambda values: dropout(values, 0.3, random)
-    untaped.join_features = lambda views, geometry: torch.cat([dropout(views, 0.2, random), geometry], 2)
+    plain = Model(settings, {name: w.requires_grad_() for name, w in as_tensors(weights).items()})
+    plain.drop = lambda values: dropout(values, 0.3, random)
+    plain.join_features = lambda views, geometry: torch.cat([dropout(views, 0.2, random), geometry], 2)
     examples = EnvDropDataset(settings, houses, episodes).examples
-    untaped_loss = training.rollout_loss(untaped, World(houses), examples, settings.training, random)
-    untaped_loss.backward()
+    plain_loss = training.rollout_loss(plain, World(houses), examples, settings.training, random)
+    plain_loss.backward()
 
-    assert loss == pytest.approx(untaped_loss.item())
-    assert_same_gradients(gradients, {name: weight.grad for name, weight in untaped.weights.items()})
+    assert loss == pytest.approx(plain_loss.item())
+    assert_same_gradients(gradients, {name: weight.grad for name, weight in plain.weights.items()})
 
 
-def test_the_tape_gives_what_a_dataset_gets_from_autograd_by_default():
+def test_the_fast_gradients_are_what_a_dataset_gets_from_autograd_by_default():
     settings = small_settings(dropout=0.3)
     dataset, weights = EnvDropDataset(settings, *two_houses()), as_tensors(initial_weights(settings))
-    taped, plain = (
+    fast, plain = (
         kind.gradients(dataset, weights, dataset.examples, np.random.default_rng(1))[1]
         for kind in (EnvDropDataset, Dataset)
     )
-    assert_same_gradients(taped, plain)
+    assert_same_gradients(fast, plain)
 
 
 @pytest.mark.parametrize("name", ["added.gain", "projection.bias", "decoder_lstm.bias"])
-def test_a_weight_that_a_step_uses_behind_the_tapes_back_is_named(name, monkeypatch):
+def test_a_weight_that_a_step_uses_without_linear_is_named(name, monkeypatch):
     score = Model._score
     monkeypatch.setattr(Model, "_score", lambda model, *rest: score(model, *rest) + model.weights[name][0])
     weights = initial_weights(small_settings()) | {"added.gain": np.ones(1, np.float32)}
-    with pytest.raises(RuntimeError, match=f"the tape misses a use of {name}:"):
-        taped_loss(small_settings(), weights, *two_houses())
+    with pytest.raises(RuntimeError, match=f"the fast gradients miss a use of {name}:"):
+        fast_loss(small_settings(), weights, *two_houses())
 
 
 def test_a_layer_that_is_added_to_the_encoder_is_trained(monkeypatch):
@@ -202,7 +202,7 @@ def test_a_layer_that_is_added_to_the_encoder_is_trained(monkeypatch):
         Model, "read", lambda model, way, words: read(model, way, model.linear("added", words))
     )
     weights = initial_weights(small_settings()) | {"added.weight": np.eye(7, dtype=np.float32)}
-    assert taped_loss(small_settings(), weights, *two_houses())[1]["added.weight"].any()
+    assert fast_loss(small_settings(), weights, *two_houses())[1]["added.weight"].any()
 
 
 def test_an_lstms_tensors_are_laid_out_as_cudnn_wants_them():

@@ -29,13 +29,13 @@ from tests.edge_client.agents.envdrop.test_fast_paths import (
     LIMIT,
     WIDTH,
     assert_same_gradients,
+    fast_loss,
     small_settings,
-    taped_loss,
     two_houses,
 )
 
 SLOTS = 97
-SIGHTS = {"sofa", "stairs", "kitchen", "bed", "door", "lamp", "table"}
+LANDMARKS = {"sofa", "stairs", "kitchen", "bed", "door", "lamp", "table"}
 ROOMS = {"north": "piano", "east": "aquarium", "south": "पूजा", "west": "bathtub"}
 
 
@@ -45,8 +45,8 @@ def filled(settings):
 
 
 def plain_recall(table, episode, graph, here):
-    """For STOP and each candidate, a word at a time."""
-    tokens = [tokenize(word, 1024, 1)[0] for word in split_words(episode.instruction) if word in SIGHTS]
+    """Returns the memory's gain for STOP and for each candidate, computed one word at a time."""
+    tokens = [tokenize(word, 1024, 1)[0] for word in split_words(episode.instruction) if word in LANDMARKS]
     gains = []
     for viewpoint in (here, *(candidate.viewpoint for candidate in graph.candidates(here))):
         slots = [(zlib.crc32(viewpoint.encode()) + 40_503 * token) % SLOTS for token in tokens]
@@ -70,7 +70,7 @@ def test_its_gradient_is_that_of_correcting_a_plain_envdrop():
             loss -= logits.log_softmax(0)[step.advised] / len(episodes)
             here = after(graph, here, step.taken)
     loss.backward()
-    ours = taped_loss(settings, weights, houses, episodes)[1]
+    ours = fast_loss(settings, weights, houses, episodes)[1]
     assert_same_gradients({MEMORY_TABLE: ours[MEMORY_TABLE]}, {MEMORY_TABLE: table.grad})
 
 

@@ -1,4 +1,4 @@
-"""What both sides of the training benchmark are given, and how each reports."""
+"""The task that both sides of the training benchmark are given, and how each side reports its cost."""
 
 import json
 import sys
@@ -12,7 +12,7 @@ import numpy as np
 BATCH = 64
 
 
-class Contest(NamedTuple):
+class Workload(NamedTuple):
     data: str
     scan: str
     batches: int  # the house's first episodes fill this many
@@ -22,28 +22,28 @@ class Contest(NamedTuple):
     a2c: bool
 
     @classmethod
-    def from_arguments(cls) -> "Contest":
+    def from_arguments(cls) -> "Workload":
         return cls(*json.loads(sys.argv[1]))
 
     def views(self, viewpoint: str) -> np.ndarray:
-        """Generated, and dense like an image encoder's."""
+        """Returns random features that are dense, like an image encoder's."""
         return np.random.default_rng(list(viewpoint.encode())).random((36, self.feature_width), np.float32)
 
 
-class Effort(NamedTuple):
-    """Of one batch."""
+class BatchCost(NamedTuple):
+    """What it cost to train one batch."""
 
     seconds: float  # CPU time
     peak_mb: float  # of the process so far
-    free_steps: float  # taken by agents that sample their actions, which chance can make many or few
+    sampled_steps: float  # taken by agents that sample their actions, which chance can make many or few
     flops: float
 
 
 def serve(train_batch: Callable[[], tuple[float, float]]) -> None:
-    """Train one batch for each line of input. `train_batch` returns its free steps and its flops."""
+    """Trains one batch for each line of input. `train_batch` returns its sampled steps and its flops."""
     for _ in sys.stdin:
         began = time.process_time()
         work = train_batch()
         seconds = time.process_time() - began
         peak_kb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
-        print(json.dumps(Effort(seconds, peak_kb * 1024 / 1e6, *work)), file=sys.__stdout__, flush=True)
+        print(json.dumps(BatchCost(seconds, peak_kb * 1024 / 1e6, *work)), file=sys.__stdout__, flush=True)
