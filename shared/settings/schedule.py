@@ -37,7 +37,7 @@ def server_rate(federation: FederationSettings, round_number: int, turns: int = 
 
 
 def is_last_turn(settings: Settings, round_number: int, as_told: bool | None) -> bool:
-    """The coordinator says which turn is the last, but one of version 1 leaves it to be worked out."""
+    """Returns `as_told`, or if that is None, whether the round comes after the last one."""
     return round_number > settings.federation.rounds if as_told is None else as_told
 
 
