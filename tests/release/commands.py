@@ -11,7 +11,7 @@ from tests.release import forking
 
 FIRST, SECOND = RELEASES = ("16f4fa5", "b26819e")
 SCANS = ("house01", "house02")
-TINY = ["--set=model.hidden=16", "--set=model.word_width=8"]
+TINY = ["--set=model.hidden=16", "--set=model.word_width=8", "--set=features.width=32"]
 TIMEOUT_SECONDS = 280
 
 

@@ -3,14 +3,16 @@
 Importing torch takes far longer than anything that these tests ask a process to do.
 """
 
+import gc
 import multiprocessing
 import os
 import runpy
 import sys
 from pathlib import Path
 
+_LIBRARIES = "torch torch.onnx onnx scipy.sparse.csgraph scipy.spatial paho.mqtt.client typer"
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["torch", "torch.onnx", "onnx", "cryptography.x509", "msgspec", "typer"])
+_CONTEXT.set_forkserver_preload(_LIBRARIES.split())
 
 
 def start(source, arguments, stdout, stderr):
@@ -22,6 +24,7 @@ def start(source, arguments, stdout, stderr):
 
 
 def _run(source, arguments, stdout, stderr):
+    gc.freeze()  # The collector need never look at torch's objects.
     for descriptor, file in ((1, stdout), (2, stderr)):
         os.dup2(os.open(file, os.O_WRONLY | os.O_APPEND), descriptor)
     os.environ["PYTHONPATH"] = str(source)  # A simulation's workers must be of the same version.

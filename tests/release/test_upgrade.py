@@ -23,7 +23,7 @@ pytestmark = pytest.mark.timeout(900)
 
 # One round of warm-up is followed by plain turns, and by turns that select and fuse. No round may close
 # without both robots, so the final model does not depend on when each of them is upgraded.
-EDGE = ["features.width=32", "personal.place_memory=512", "federation.quorum=1"]
+EDGE = ["personal.place_memory=512", "federation.quorum=1"]
 EDGE += ["personal.warmup_share=0.25", "personal.threshold=0", "personal.plain_share=0.3"]
 EDGE = ["--rounds", 4, "--min-clients", 2, *TINY, *(f"--set={setting}" for setting in EDGE)]
 PLANNER = ["--preset", "planner", "--rounds", 2, "--set=model.hidden=24"]
@@ -193,9 +193,10 @@ def test_an_interrupted_secure_run_goes_on_with_its_key_holder_and_privacy_files
             release("keyholder", "admit", holder, name)
         robots = [join(release, name, "--keyholder", holder / f"robots/{name}.json") for name in names]
         fleet.interrupt(release, [*robots, fleet.start(release, "keyholder", "serve", holder)], 2)
+        before = release.json("coordinator", "status", fleet.run)["model_sha256"]
         fleet.start(today, "keyholder", "serve", holder)
         # The robots get no --keyholder now, so they can mask only with what their privacy files remember.
-        fleet.finish(today, fleet.serve(today), *[join(today, name) for name in names])
+        assert fleet.finish(today, fleet.serve(today), *[join(today, name) for name in names]) != before
     for name in names:
         sent = map(json.loads, (tmp_path / name / "sent.jsonl").read_text().splitlines())
         offers = {(entry["round"], entry["masked"]) for entry in sent if entry["event"] == "offered"}
