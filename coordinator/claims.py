@@ -1,7 +1,7 @@
 """Keeps a second coordinator off a fleet. It does no I/O.
 
-Coordinators talk on their account's echo topic. One that serves leaves its claim there, retained. That may be
-a dead one's, so nobody yields to it, but only to an answer to their own claim.
+Coordinators talk on their account's echo topic. One that serves leaves its claim there, retained. The broker
+keeps that claim even if its coordinator dies, so a newcomer yields only to a live answer to its own claim.
 """
 
 import secrets
@@ -22,6 +22,8 @@ _ANSWER_SECONDS = 3.0
 
 
 class Claim(Struct, frozen=True, kw_only=True):
+    """A coordinator's message that it serves the fleet, or is about to."""
+
     coordinator: str  # its host and folder
     process: str
     since: float  # seconds since 1970
@@ -30,11 +32,11 @@ class Claim(Struct, frozen=True, kw_only=True):
 
     @property
     def rank(self) -> tuple[bool, float, str]:
-        """The lower stays. Clocks count only between two that both serve."""
+        """Of two coordinators, the one of lower rank stays. Clocks count only if both serve."""
         return not self.is_serving, self.since, self.process
 
 
-class Statement(NamedTuple):
+class Publication(NamedTuple):
     payload: bytes
     retain: bool = False
 
@@ -42,19 +44,19 @@ class Statement(NamedTuple):
 class Claims:
     def __init__(self, topics: Topics, coordinator: str, since: float) -> None:
         self.topic = topics.echo(coordinator_username(topics.fleet))
-        self.outbox: deque[Statement] = deque()
+        self.outbox: deque[Publication] = deque()
         self._own = Claim(coordinator=coordinator, process=secrets.token_hex(8), since=since)
         self._serve_at: float | None = None  # None while there is nothing to wait for
-        self._has_rival = False
+        self._has_heard_another = False
 
     @property
     def is_serving(self) -> bool:
         return self._own.is_serving
 
     def connect(self, now: float) -> None:
-        self._serve_at, self._has_rival = now + (0 if self._own.is_serving else _ECHO_SECONDS), False
+        self._serve_at, self._has_heard_another = now + (0 if self._own.is_serving else _ECHO_SECONDS), False
         if not self._own.is_serving:
-            self._state(self._own)
+            self._publish(self._own)
 
     def disconnect(self) -> None:
         self._serve_at = None
@@ -64,7 +66,7 @@ class Claims:
             other = msgspec.json.decode(payload, type=Claim)
         except (msgspec.DecodeError, UnicodeDecodeError):
             if not payload and self._own.is_serving:  # `doctor` uses the topic too, and clears it.
-                self._state(self._own, retain=True)
+                self._publish(self._own, retain=True)
             return
         own = self._own
         if other.answers == own.process:
@@ -73,30 +75,33 @@ class Claims:
                 "stop that one, or give this run its own --fleet"
             )
         if other.process == own.process:
-            if not own.is_serving and not self._has_rival:  # A retained claim would have come before this.
+            if (
+                not own.is_serving and not self._has_heard_another
+            ):  # A retained claim would have come before this.
                 self._serve_at = now
         elif other.answers:
             return
         elif own.is_serving and own.rank < other.rank:
-            self._state(replace(own, answers=other.process))
+            self._publish(replace(own, answers=other.process))
             if other.is_serving:  # It has replaced our retained messages.
                 self._serve_at = now
         elif own.is_serving:
-            self._state(own)
-        elif other.is_serving and other.coordinator != own.coordinator:  # Our folder's lock is ours.
-            self._serve_at, self._has_rival = now + _ANSWER_SECONDS, True
+            self._publish(own)
+        elif other.is_serving and other.coordinator != own.coordinator:
+            # A claim from our own folder would be a dead process's, since we hold the folder's lock.
+            self._serve_at, self._has_heard_another = now + _ANSWER_SECONDS, True
 
     def tick(self, now: float) -> bool:
-        """Whether to announce the run now, and serve it."""
+        """Returns whether to announce the run now, and serve it."""
         if self._serve_at is None or now < self._serve_at:
             return False
         self._own, self._serve_at = replace(self._own, is_serving=True), None
-        self._state(self._own, retain=True)
+        self._publish(self._own, retain=True)
         return True
 
     def close(self) -> None:
         if self._own.is_serving:
-            self.outbox.append(Statement(b"", retain=True))
+            self.outbox.append(Publication(b"", retain=True))
 
-    def _state(self, claim: Claim, *, retain: bool = False) -> None:
-        self.outbox.append(Statement(msgspec.json.encode(claim), retain))
+    def _publish(self, claim: Claim, *, retain: bool = False) -> None:
+        self.outbox.append(Publication(msgspec.json.encode(claim), retain))

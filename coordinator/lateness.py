@@ -12,7 +12,10 @@ _MOST_LATENESS = 2
 
 
 def discount(rounds_late: int) -> float:
-    """FedBuff's (Nguyen et al., 2022), but milder, or the homes of slow robots would be half learnt."""
+    """Returns the weight of a late update, relative to a punctual one.
+
+    It is FedBuff's (Nguyen et al., 2022) but milder, or the sites of slow robots would be half learnt.
+    """
     return 1 / math.sqrt(1 + rounds_late / _DISCOUNT_ROUNDS)
 
 
@@ -21,10 +24,16 @@ def mean_lateness(history: Sequence[RoundRecord]) -> float:
 
 
 def lowered_momentum(momentum: float, lateness: float) -> float:
-    """Lateness acts as momentum of its own (Mitliagkas et al., 2016), and both together overshoot."""
+    """Returns the server's momentum for updates that are this many rounds late on average.
+
+    Lateness acts as momentum of its own (Mitliagkas et al., 2016), and both together overshoot.
+    """
     return math.pow(momentum, 1 + min(lateness, _MOST_LATENESS))
 
 
 def lost_share(record: RoundRecord) -> float:
-    """Of a round's progress. A late update's step is both shorter and less well aimed, hence the square."""
+    """Returns the share of a round's progress that its late updates lost.
+
+    A late update's step is both shorter and less well aimed, hence the square.
+    """
     return sum(1 - discount(rounds) ** 2 for rounds in record.late.values()) / max(1, len(record.included))

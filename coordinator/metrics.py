@@ -24,14 +24,14 @@ _METRICS = {
     "transferred_bytes_total": "Bytes from robots (up) and to them (down).",
     "privacy_epsilon": "The most that any robot has spent in this run, under differential privacy.",
     "success_ratio": "Success rate over all held-out episodes of the robots that share theirs.",
-    "robot_success_ratio": "Success rate of the robot's bundle at home, if it shares that.",
+    "robot_success_ratio": "Success rate of the robot's bundle at its own site, if it shares that.",
     "robot_held_out_episodes": "Episodes behind the robot's success rate.",
     "robot_bundle_timestamp_seconds": "When the model in the robot's bundle was exported.",
     "robot_last_heard_timestamp_seconds": "When the coordinator last heard the robot.",
     "robot_concern": "1 if the robot's updates often stand out.",
 }
 
-_Sample = tuple[str, dict[str, str], float | None]  # None is left out
+_Sample = tuple[str, dict[str, str], float | None]  # a name, labels and a value; None is left out
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class _RunCollector:
     """Reads the folder at each scrape, so it needs no coordinator."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._complaint = folder, ""
+        self._folder, self._logged_error = folder, ""
         # The folder's name tells runs apart in one node_exporter, and is known even if the run is damaged.
         self._run = os.fsencode(folder.absolute().name).decode(errors="replace")
 
@@ -61,11 +61,11 @@ class _RunCollector:
             with open_database(self._folder) as database:
                 heartbeat = database.heartbeat()
         except (EdgenaviError, OSError) as error:
-            if str(error) != self._complaint:  # A repeat would only flood the log.
+            if str(error) != self._logged_error:  # A repeat would only flood the log.
                 _log.warning("%s", error)
-            self._complaint = str(error)
+            self._logged_error = str(error)
             return [("run_readable", {}, False)]
-        self._complaint = ""
+        self._logged_error = ""
         is_connected = heartbeat.broker_lost_at is None if heartbeat and status.serving else None
         return [
             ("run_readable", {}, True),
@@ -99,13 +99,13 @@ def _ratio(percent: float | None) -> float | None:
 
 
 def format_metrics(folder: Path) -> bytes:
-    """In Prometheus's text format, which is UTF-8 whatever the locale."""
+    """Returns the metrics in Prometheus's text format, which is UTF-8 whatever the locale."""
     return generate_latest(_registry(folder))
 
 
 @contextmanager
 def serve_metrics(folder: Path, listen: str) -> Iterator[int]:
-    """`listen` is [HOST:]PORT. Yields the port, which is a free one if 0 is asked for."""
+    """Serves the metrics at `listen`, which is [HOST:]PORT. Yields the port, a free one if 0 is given."""
     host, _, port = listen.rpartition(":")
     if not port.isdecimal() or len(port) > 5 or int(port) > 65535 or "/" in host:
         raise InputError(f"--listen takes [HOST:]PORT, such as 9464 or 0.0.0.0:9464, not {listen!r}")

@@ -1,4 +1,4 @@
-"""What a run remembers."""
+"""The records that a run stores. Their field names are a stored format, and must not change."""
 
 from typing import NamedTuple
 
@@ -8,12 +8,15 @@ from shared.protocol.messages import Blob, Offer
 from shared.settings.schema import Settings
 
 DEPARTED = ("lost", "left", "finished", "revoked", "incompatible", "unavailable")
+BUSY = ("training", "uploading")
 
 
 class Progress(Struct, frozen=True, kw_only=True):
+    """Where a run stands."""
+
     run: str
     settings: Settings
-    model: Blob  # the snapshot that decodes to G
+    model: Blob  # the snapshot: the bytes that robots decode to the global model
     closed: int = 0  # rounds so far
     cohort: tuple[str, ...] = ()  # of the open round; empty between rounds
     lacks_quorum: bool = False  # the open round has been due without one
@@ -29,12 +32,12 @@ class Progress(Struct, frozen=True, kw_only=True):
 
     @property
     def takes_late_updates(self) -> bool:
-        """A masked update fits only the sum of its own round."""
+        """A continuous run takes late updates, unless they are masked for the sum of their own round."""
         return self.settings.federation.continuous and not self.settings.privacy.keyholders
 
     @property
     def current_round(self) -> int:
-        """The round that is open or next; once the run is done, the number of the clients' last turn."""
+        """The round that is open or next. Once the run is done, it is the number of the last turn."""
         return max(self.closed, self.settings.federation.rounds if self.is_done else 0) + 1
 
     @property
@@ -43,7 +46,7 @@ class Progress(Struct, frozen=True, kw_only=True):
 
 
 class Verdict(Struct, frozen=True):
-    """How a client's part in the open round ended: with an update on disk, or with a reason."""
+    """How a robot's part in the open round ended: with an update on disk, or with a reason."""
 
     offer: Offer | None = None
     refusal: str = ""
@@ -51,6 +54,8 @@ class Verdict(Struct, frozen=True):
 
 
 class Client(Struct, kw_only=True):
+    """The coordinator's record of one robot. Only `rounds.machine` changes it."""
+
     name: str
     activity: str = "lost"  # as last reported, "reconnecting", or one of `DEPARTED`
     reason: str = ""  # why its latest turn did not count
@@ -62,17 +67,19 @@ class Client(Struct, kw_only=True):
     included_sha256: str = ""  # of that update
     bundle_at: float | None = None  # when the model in its bundle was exported, in seconds since 1970
     successes: int = 0  # of that bundle, if it shares them
-    held_out: int = 0  # episodes
-    # The rest serves continuous runs; see `rounds.demand`.
-    revision: str = ""
-    turns_due: int = 0
-    own_round: int = 0  # of its own turn, unless it has had news or an update included since
-    drawn_round: int = 0  # the earliest since its latest verdict
+    held_out: int = 0  # the demonstrations that it was scored on
+    # The rest serves continuous runs; see `rounds.cohort`.
+    revision: str = ""  # changes when its data does
+    turns_due: int = 0  # for its new data
+    own_round: int = 0  # of its latest own turn; 0 after new data or an included update
+    drawn_round: int = 0  # the earliest that it was drawn for since its latest verdict
     was_late: bool = False
     episodes: int = 0  # the most that an included update has claimed
 
 
 class RoundRecord(Struct, frozen=True, kw_only=True):
+    """What happened in a round that has closed."""
+
     round: int
     cohort: tuple[str, ...]
     included: tuple[str, ...]
@@ -88,6 +95,8 @@ class RoundRecord(Struct, frozen=True, kw_only=True):
 
 
 class Schedule(NamedTuple):
+    """Where a continuous run's schedule of rates stands. See `Progress` for the last two fields."""
+
     start: int  # `federation.schedule_start`
     episodes: int
     lost_share: float
@@ -101,7 +110,7 @@ class Heartbeat(Struct, frozen=True):
 
 
 class RunState(NamedTuple):
-    """All that serving starts from."""
+    """Everything that a coordinator reads from the run's folder when it starts."""
 
     progress: Progress
     snapshot: bytes

@@ -62,12 +62,12 @@ def read_history(folder: Path) -> list[RoundRecord]:
 
 
 def read_global(folder: Path) -> Weights:
-    """G: what a client would get now."""
+    """Returns the global model, as a robot would get it now."""
     return _read_current(folder, lambda models, progress: decode(models.snapshot(progress)))
 
 
 def read_weights(source: Path) -> Weights:
-    """The full-precision model of a run, or the tensors in a safetensors file."""
+    """Returns the full-precision model of a run, or the tensors in a safetensors file."""
     if source.is_dir():
         return _read_current(source, lambda models, progress: models.master(progress.closed))
     try:
@@ -77,7 +77,7 @@ def read_weights(source: Path) -> Weights:
 
 
 def pause_run(folder: Path) -> None:
-    """Updates are still taken, but no round opens or closes."""
+    """Pauses the run. Updates are still taken, but no round opens or closes."""
     _steer(folder, lambda progress: replace(_unfinished(folder, progress), paused=True))
 
 
@@ -86,12 +86,12 @@ def resume_run(folder: Path) -> None:
 
 
 def stop_run(folder: Path) -> None:
-    """The current model becomes the final one."""
+    """Ends the run, with the current model as the final one."""
     _steer(folder, lambda progress: replace(progress, stopped=True, paused=False))
 
 
 def extend_run(folder: Path, rounds: int) -> None:
-    """Add rounds to those planned, or to those closed if the run is done. A continuous one just goes on."""
+    """Adds rounds to those planned, or to those closed if the run is done. A continuous run just goes on."""
 
     def extend(progress: Progress) -> Progress:
         if progress.settings.federation.continuous:
@@ -108,7 +108,7 @@ def extend_run(folder: Path, rounds: int) -> None:
 
 
 def roll_back_run(folder: Path, restored: int) -> None:
-    """Bring back the model of an earlier round. If the run is being served, its coordinator does it."""
+    """Brings back the model of an earlier round. If the run is being served, its coordinator does it."""
     with open_database(folder) as database:
         with database.transaction():
             closed = database.progress().closed
@@ -146,5 +146,5 @@ def _read_current(folder: Path, read: Callable[[Models, Progress], Weights]) -> 
             try:
                 return read(Models(folder), progress)
             except (StorageError, FileNotFoundError):
-                if database.progress().closed == progress.closed:  # or else it was pruned under us
+                if database.progress().closed == progress.closed:  # Otherwise a new round pruned the file.
                     raise

@@ -1,4 +1,4 @@
-"""How a run and each of its clients are doing, in an operator's terms."""
+"""How a run and each of its robots are doing, in an operator's terms."""
 
 import time
 from collections.abc import Iterable
@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from coordinator.aggregation.concerns import RECENT_ROUNDS, concerns
-from coordinator.records import Client, Heartbeat, Progress, Verdict
-from coordinator.rounds import demand
+from coordinator.records import BUSY, Client, Heartbeat, Progress, Verdict
+from coordinator.rounds.cohort import is_on_schedule, needs_own_turn
 from coordinator.store.database import open_database
 from coordinator.store.models import Models
 from shared.privacy.accounting import epsilon_after
@@ -38,8 +38,8 @@ class ClientStatus(Struct, frozen=True, kw_only=True):
     reason: str  # why it is not contributing; empty if it is
     concern: str  # how its updates often stand out; empty if they do not
     epsilon: float | None  # that its included updates have cost; none without differential privacy
-    sr: float | None  # of its bundle at home, if it shares that
-    held_out: int  # episodes behind `sr`
+    sr: float | None  # of its bundle at its own site, if it shares that
+    held_out: int  # the demonstrations behind `sr`
     bundle_at: float | None  # when its bundle's model was exported, in seconds since 1970
 
 
@@ -54,19 +54,16 @@ class Status(Struct, frozen=True, kw_only=True):
     serving: bool
     bytes_up: int
     bytes_down: int
-    epsilon: float | None  # the largest of any client
-    sr: float | None  # over all episodes of the robots that share theirs
+    epsilon: float | None  # the largest of any robot
+    sr: float | None  # over all held-out demonstrations of the robots that share theirs
     clients: list[ClientStatus]
 
 
 def read_status(folder: Path) -> Status:
     with open_database(folder) as database, database.snapshot():
         progress, verdicts, clients = database.progress(), database.verdicts(), database.clients()
-        heartbeat, named, stall = (
-            database.heartbeat(),
-            concerns(database.rounds(RECENT_ROUNDS)),
-            database.stall(),
-        )
+        heartbeat, stall, recent = database.heartbeat(), database.stall(), database.rounds(RECENT_ROUNDS)
+    named = concerns(recent)
     is_stuck = heartbeat is not None and time.monotonic() - heartbeat.at > SERVED_WITHIN_SECONDS
     serving, federation = is_locked(folder) and not is_stuck, progress.settings.federation
     state, reason = progress.state, _outage(serving, heartbeat)
@@ -108,22 +105,21 @@ def _outage(serving: bool, heartbeat: Heartbeat | None) -> str:
 
 
 def _is_idle(progress: Progress, verdicts: dict[str, Verdict], clients: list[Client]) -> bool:
-    """Robots that are gone do not count, but one at least must be there to say that it has no news."""
-    if not progress.settings.federation.continuous or progress.cohort or demand.is_on_schedule(progress):
+    """Returns whether a continuous run has no work. One robot at least must be there to say so."""
+    if not progress.settings.federation.continuous or progress.cohort or is_on_schedule(progress):
         return False
-    there = [
-        client for client in clients if client.activity in ("idle", "unavailable", "fetching", *demand.BUSY)
-    ]
+    there = [client for client in clients if client.activity in ("idle", "unavailable", "fetching", *BUSY)]
     has_work = (
         client.turns_due
-        or client.activity in ("fetching", *demand.BUSY)
-        or (client.activity == "idle" and (not client.revision or demand.needs_own_turn(client, progress)))
+        or client.activity in ("fetching", *BUSY)
+        or (client.activity == "idle" and (not client.revision or needs_own_turn(client, progress)))
         for client in there
     )
     return bool(there) and not any(has_work) and not any(verdict.offer for verdict in verdicts.values())
 
 
 def _obstacle(progress: Progress, verdicts: dict[str, Verdict], clients: list[Client]) -> str:
+    """Returns why no round can open or close, or nothing if one can."""
     present = [client for client in clients if client.activity not in _ABSENCES]
     needed = progress.settings.federation.min_clients
     too_few = f"{len(present)} of the {needed} clients needed are present" if len(present) < needed else ""
@@ -135,10 +131,9 @@ def _obstacle(progress: Progress, verdicts: dict[str, Verdict], clients: list[Cl
         return f"{lack}, and {too_few}" if too_few else lack
     if progress.cohort:
         return ""
-    with_news = {client.activity for client in clients if client.turns_due} - (
-        _ABSENCES.keys() - {"unavailable"}
-    )
-    is_held_up = with_news == {"unavailable"} and not demand.is_on_schedule(progress)
+    gone = _ABSENCES.keys() - {"unavailable"}
+    with_new_data = {client.activity for client in clients if client.turns_due} - gone
+    is_held_up = with_new_data == {"unavailable"} and not is_on_schedule(progress)
     return too_few or ("the robots that have something new may not train now" if is_held_up else "")
 
 

@@ -1,20 +1,51 @@
-"""Serves a key holder on a broker. It uses a robot's topics, and so a robot's kind of account."""
+"""Serves a key holder on a broker. It uses a robot's topics, and so a robot's kind of account.
+
+    Ask --fetch the request--> judge, and commit a sum to the history --Reply--> the response is fetched
+
+The coordinator repeats its `Ask` until it has the response, so a restart loses nothing.
+"""
 
 import logging
 import threading
 import time
+from collections.abc import Callable, Iterable
 from functools import partial
 
+from msgspec.structs import replace
+
 from coordinator.keyholder.folder import KeyHolderFolder
-from coordinator.keyholder.service import Service
 from coordinator.keyholder.sum_history import SumHistory
+from coordinator.keyholder.summing import examine, sum_masks
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import Credentials
 from shared.mqtt.link import Link, Received
 from shared.mqtt.topics import DEFAULT_FLEET, Topics
+from shared.privacy.requests import (
+    MAX_REQUEST_BYTES,
+    Response,
+    encode_request,
+    encode_response,
+    parse_request,
+)
+from shared.protocol.framing import MalformedError
+from shared.protocol.messages import (
+    Ask,
+    Chunk,
+    Message,
+    OtherProtocolError,
+    Reply,
+    ToKeyHolder,
+    Want,
+    encode_message,
+    parse_to_keyholder,
+)
+from shared.protocol.transfer.chunks import chunks_for, describe
+from shared.protocol.transfer.downloads import Download
+from shared.protocol.transfer.windows import Peer
 from shared.storage import lock_folder
 
 _WAKE_SECONDS = 0.5
+
 
 _log = logging.getLogger(__name__)
 
@@ -28,7 +59,7 @@ def serve(
     stop: threading.Event,
     was_moved: bool = False,
 ) -> int:
-    """Until `stop` is set. Returns how many sums it gave."""
+    """Serves until `stop` is set, and returns how many sums it gave."""
     topics = Topics(fleet)
     link = Link(address, credentials, name=folder.name, subscriptions=[topics.to_client(folder.name)])
     publish = partial(link.publish, topics.from_client(folder.name))
@@ -42,3 +73,79 @@ def serve(
                     service.receive(event.payload)
                 service.tick()
     return service.sums
+
+
+class Service:
+    """A key holder's side of the protocol, which knows its folder but no broker."""
+
+    def __init__(
+        self,
+        folder: KeyHolderFolder,
+        history: SumHistory,
+        *,
+        clock: Callable[[], float],
+        publish: Callable[[bytes], None],
+    ) -> None:
+        self.sums = 0
+        self._folder, self._history, self._clock, self._publish = folder, history, clock, publish
+        self._coordinator = Peer()
+        self._ask: Ask | None = None
+        self._download: Download | None = None
+        self._reply: Reply | None = None
+        self._response = b""
+        self._advice = ""  # the latest that was logged about a coordinator of another protocol
+
+    def receive(self, payload: bytes) -> None:
+        try:
+            self._on_message(parse_to_keyholder(payload))
+            self._advice = ""
+        except OtherProtocolError as error:
+            if (advice := error.advice("the coordinator", "this key holder")) != self._advice:
+                _log.warning("%s; until then it gives no sum", advice)
+            self._advice = advice
+        except MalformedError as error:
+            _log.warning("a message from the coordinator was refused: %s", error)
+
+    def tick(self) -> None:
+        self._send(self._download.wants(self._clock()) if self._download else [])
+
+    def respond(self, blob: bytes) -> bytes:
+        request, folder = parse_request(blob), self._folder
+        terms, sha256 = request.terms, describe(encode_request(replace(request, is_trial=False))).sha256
+        response = self._history.response_to(sha256)
+        if response is None:
+            if self._history.is_spent(terms):
+                _log.warning("round %d of run %s has had its sum, and gets no other", terms.round, terms.run)
+                return encode_response(Response(refusal="this round has had its sum", is_spent=True))
+            robots = examine(request, folder.private_key, {*folder.admitted().values()}, folder.public.floor)
+            if isinstance(robots, Response):
+                reason = robots.refusal or "; ".join(sorted({*robots.rejected.values()}))
+                _log.warning("round %d: a request was turned down: %s", terms.round, reason)
+                return encode_response(robots)
+            if not request.is_trial:
+                self._history.spend(terms, sha256, response := sum_masks(robots, terms))
+                _log.info("round %d: summed the masks of %d robots", terms.round, len(robots))
+                self.sums += 1
+        return encode_response(Response()) if request.is_trial or response is None else response
+
+    def _on_message(self, message: ToKeyHolder) -> None:
+        if isinstance(message, Want):
+            if self._reply and message.sha256 == self._reply.response.sha256:
+                self._send(chunks_for(message, self._response))
+        elif isinstance(message, Chunk):
+            if self._ask and self._download and (blob := self._download.accept(message, self._clock())):
+                self._download = None
+                self._response = self.respond(blob)
+                self._reply = Reply(ticket=self._ask.ticket, response=describe(self._response))
+                self._send([self._reply])
+        elif message.request.size > MAX_REQUEST_BYTES:
+            raise MalformedError(f"its request is over {MAX_REQUEST_BYTES} bytes")
+        elif message != self._ask:
+            self._ask, self._reply = message, None
+            self._download = Download(message.request, self._coordinator)
+        elif self._reply:
+            self._send([self._reply])
+
+    def _send(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self._publish(encode_message(message))

@@ -1,1 +1,1 @@
-"""The logic of rounds. It logs, but touches no network, disk or clock: events come in, actions go out."""
+"""A run's rounds. Start reading at `machine`, which has every transition."""

@@ -1,82 +1,98 @@
-"""Who takes part in a round, and when the round may close."""
+"""Who is drawn for a round, and how many updates it needs. These functions change nothing.
+
+A finite run draws a uniform sample of the robots that are present. A continuous run first goes through its
+schedule, as a finite one does. After that it has rounds only on demand: a robot that is new, or whose data
+has changed, is due a few turns. Other robots fill the cohort, or the model would drift towards one site.
+When no round can be had, each robot whose model is out of date takes its *own turn*, which uploads nothing,
+like the last turn of a finite run.
+"""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 
-from coordinator.records import Progress, Verdict
-from coordinator.rounds.presence import Presence
+from coordinator.records import BUSY, Client, Progress, Schedule
 from shared.seeds import stable_hash
 from shared.settings.schema import Settings
 
-
-def draw(settings: Settings, round: int, clients: Iterable[str]) -> tuple[str, ...]:
-    """A uniform sample, sorted by name. Whether one client is there changes at most one other's lot."""
-    return tuple(sorted(shuffled(settings, round, clients)[: settings.federation.per_round]))
+TURNS_FOR_NEW_DATA = 3
 
 
-def shuffled(settings: Settings, round: int, clients: Iterable[str]) -> list[str]:
-    return sorted(clients, key=lambda name: (stable_hash("cohort", settings.seed, round, name), name))
+def draw(settings: Settings, round: int, names: Iterable[str]) -> tuple[str, ...]:
+    """Returns a uniform sample, sorted by name. One robot's absence changes at most one other's place."""
+    return tuple(sorted(_shuffled(settings, round, names)[: settings.federation.per_round]))
 
 
-class OpenRound:
-    def __init__(
-        self, number: int, cohort: Iterable[str], verdicts: dict[str, Verdict], now: float, seconds: float
-    ) -> None:
-        self.number, self.cohort, self.verdicts = number, frozenset(cohort), verdicts
-        self.awaited = set(self.cohort - verdicts.keys())
-        self.started: set[str] = set()  # members that have the model, if they can still count late
-        self.opened_at, self.deadline, self._seconds = now, now + seconds, seconds
-        self.redraw_at: float | None = None  # set while the quorum is missed
-        self._misses = 0
+def draw_on_demand(progress: Progress, clients: Iterable[Client], late: Collection[str]) -> tuple[str, ...]:
+    """Returns a continuous run's next cohort, which is empty if no round is wanted.
 
-    @property
-    def delivered(self) -> list[str]:
-        return [name for name, verdict in self.verdicts.items() if verdict.offer]
+    `late` names the robots whose late updates are waiting for a round. They are always in it.
+    """
+    free = {c.name: c for c in clients if c.activity not in BUSY and c.name not in late}
+    if not is_on_schedule(progress):
+        if not late and not any(client.turns_due for client in free.values()):
+            return ()
+        # Two slow robots would otherwise start rounds for each other without end.
+        free = {name: client for name, client in free.items() if client.turns_due or not client.was_late}
+    # Slow robots go next, as they are seldom free, and the model would learn mostly from the quick ones.
+    names = _shuffled(progress.settings, progress.current_round, free)
+    names.sort(key=lambda name: (not free[name].turns_due, not free[name].was_late))
+    return tuple(sorted([*late, *names[: max(0, progress.settings.federation.per_round - len(late))]]))
 
-    @property
-    def is_full(self) -> bool:
-        """Late updates may fill the places of members that have not even begun."""
-        return len(self.delivered) >= len(self.cohort)
 
-    @property
-    def is_stuck(self) -> bool:
-        return self._misses >= 3
+def redraw(
+    progress: Progress,
+    present: Iterable[str],
+    *,
+    delivered: Collection[str],
+    stragglers: Container[str],
+    settled: Container[str],
+) -> frozenset[str]:
+    """Returns a new cohort for a round that has missed its quorum.
 
-    def settle(self, client: str, verdict: Verdict) -> None:
-        self.verdicts[client] = verdict
-        self.awaited.discard(client)
+    It keeps the robots that delivered. It then prefers new ones, then stragglers, then those it refused.
+    """
+    others = _shuffled(progress.settings, progress.current_round, set(present).difference(delivered))
+    others.sort(key=lambda name: (name in settled, name in stragglers))
+    return frozenset([*delivered, *others][: max(len(delivered), progress.settings.federation.per_round)])
 
-    def is_due(self, progress: Progress, presence: Presence, now: float) -> bool:
-        """A continuous run awaits no member that is gone, nor any once late updates have filled its place."""
-        if not self.awaited or now >= self.deadline:
-            return True
-        if not progress.settings.federation.continuous:
-            return False
-        is_coming = (
-            name in presence.present or (name in presence.expected and name not in self.started)
-            for name in self.awaited
-        )
-        return self.is_full or not any(is_coming)
 
-    def has_quorum(self, settings: Settings) -> bool:
-        least = settings.privacy.min_senders if settings.privacy.keyholders else 1
-        # The epsilon keeps 0.7 of 10 at 7.
-        return len(self.delivered) >= max(
-            least, math.ceil(settings.federation.quorum * len(self.cohort) - 1e-9)
-        )
+def quorum(settings: Settings, cohort_size: int) -> int:
+    """Returns the fewest updates with which a round may close."""
+    least = settings.privacy.min_senders if settings.privacy.keyholders else 1
+    return max(least, math.ceil(settings.federation.quorum * cohort_size - 1e-9))  # 0.7 of 10 must be 7.
 
-    def miss_quorum(self, now: float) -> None:
-        """The pause grows, so that a fleet whose updates are all refused does not spin."""
-        self.redraw_at = now + min(2.0 ** min(self._misses, 32), self._seconds)
-        self._misses += 1
 
-    def redraw(self, settings: Settings, present: Collection[str], now: float) -> None:
-        """Keep those who delivered; then prefer new clients, then stragglers, then those refused."""
-        others = shuffled(settings, self.number, set(present).difference(self.delivered))
-        others.sort(key=lambda name: (name in self.verdicts, name in self.awaited))
-        self.cohort = frozenset(
-            [*self.delivered, *others][: max(len(self.delivered), settings.federation.per_round)]
-        )
-        self.awaited = set(self.cohort.difference(self.delivered))
-        self.verdicts = {name: verdict for name, verdict in self.verdicts.items() if name not in self.awaited}
-        self.deadline, self.redraw_at = now + self._seconds, None
+def is_on_schedule(progress: Progress) -> bool:
+    federation = progress.settings.federation
+    return progress.closed - federation.schedule_start < federation.rounds
+
+
+def needs_own_turn(client: Client, progress: Progress) -> bool:
+    """Returns whether a robot's model is out of date, in a continuous run.
+
+    A robot that took no part catches up only once in a schedule's length, so that a large fleet stays idle.
+    """
+    is_far_behind = progress.current_round - client.own_round >= progress.settings.federation.rounds
+    has_model = progress.settings.federation.continuous and progress.closed > 0
+    return has_model and bool(client.revision) and (not client.own_round or is_far_behind)
+
+
+def next_schedule(progress: Progress, clients: Iterable[Client], lost_share: float = 0.0) -> Schedule:
+    """Returns the schedule that follows the open round, which lost `lost_share` of its step to lateness.
+
+    The schedule makes up for that loss. It also goes back by the share of the fleet's data that is new, or
+    sites that join late would be learnt at the last, lowest rates. Small losses and additions add up.
+    """
+    federation, closed, known = progress.settings.federation, progress.closed + 1, progress.scheduled_episodes
+    lost_rounds, lost_share = divmod(progress.lost_share + lost_share, 1)
+    start = federation.schedule_start + int(lost_rounds)
+    if not federation.continuous:
+        return Schedule(start, known, lost_share)
+    total, behind = sum(client.episodes for client in clients), min(closed - start, federation.rounds)
+    if known and (back := round(behind * (1 - known / total))):
+        return Schedule(closed - behind + back, total, lost_share)
+    return Schedule(start, known or total, lost_share)
+
+
+def _shuffled(settings: Settings, round: int, names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (stable_hash("cohort", settings.seed, round, name), name))

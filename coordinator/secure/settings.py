@@ -11,7 +11,7 @@ from shared.settings.schema import PrivacySettings, Settings
 
 
 def with_keyholders(settings: Settings, keyholders: Sequence[KeyHolderFile]) -> Settings:
-    """Protection is raised to every key holder's floor, as they would refuse less."""
+    """Returns the settings with these key holders, and with protection raised to the floor of each."""
     if not keyholders:
         return settings
     for keyholder in keyholders:

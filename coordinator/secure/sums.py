@@ -1,7 +1,7 @@
-"""From masked updates and the key holders' responses to the mean delta.
+"""Works out the mean delta from masked updates and the key holders' responses.
 
 Every robot weighs the same and clips its own delta. That is the tightest cap on weight, and it lets the
-episode count stay at home. No rule can look at a single update here.
+episode count stay on the robot. No rule can look at a single update here.
 """
 
 import logging
@@ -70,7 +70,7 @@ class MaskedAggregator(Aggregator):
 def unmasked_sum(
     updates: Iterable[bytes], responses: Sequence[bytes], terms: Terms
 ) -> tuple[Integers, dict[str, int]]:
-    """The sum with the key holders' noise, and the senders of each layer. A layer with too few is zero."""
+    """Returns the sum with its noise, and how many sent each layer. A layer with too few is zero."""
     total, counts = np.zeros(terms.size, terms.dtype), []
     for update in updates:
         total += np.frombuffer(update, terms.dtype)
@@ -96,7 +96,7 @@ def mean_delta(total: Integers, senders: dict[str, int], terms: Terms, shapes: S
 
 
 def _is_possible(total: Integers, robots: int, terms: Terms, settings: Settings) -> bool:
-    """False when a robot far exceeded the clip or used a wrong mask. Which robot, nobody can tell."""
+    """Returns False if some robot far exceeded the clip or used a wrong mask. Nobody can tell which."""
     noise = sum(
         (layer.sigma + 0.5) * (math.sqrt(layer.size) + _NOISE_MARGIN) for layer in terms.layers if layer.sigma
     )

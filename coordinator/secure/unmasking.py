@@ -1,8 +1,8 @@
-"""What happens between a secure round's being due and its closing. It does no I/O but logging.
+"""Gets the sum of a secure round's masks from its key holders. It does no I/O but logging.
 
-    due --stragglers are shut out, durably--> trial --no objection--> sum --all masks are here--> close
+    trial --no objection--> sum --all masks are here--> the round closes
     trial --a seal is rejected--> that robot is refused, and the quorum is judged again
-    trial, or sum --this round has had its sum--> close without any update
+    trial, or sum --this round has had its sum--> the round closes without any update
     trial, or sum --silence, or a refusal--> the run is stalled, and the key holder is asked again
 
 A key holder gives one sum a round, so none is asked for it until all accept the same robots. Nothing here
@@ -11,19 +11,21 @@ is stored: after a restart the same verdicts make the same request, which gets t
 
 import logging
 import secrets
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from coordinator.records import Verdict
-from coordinator.rounds.actions import Publish, StoreStall
-from coordinator.rounds.cohort import OpenRound
-from coordinator.rounds.lifecycle import Rounds
-from coordinator.secure.inquiry import Inquiry
+from coordinator.records import Progress
+from coordinator.rounds.traffic import Peers
 from shared.privacy.keyholder_file import keyholder_name
 from shared.privacy.requests import MAX_REQUEST_BYTES, Request, Response, encode_request, parse_response
 from shared.privacy.terms import Terms, terms_of
 from shared.protocol.codec import Shapes
 from shared.protocol.framing import MalformedError, quoted
-from shared.protocol.messages import Offer, encode_message, parse_from_keyholder
+from shared.protocol.messages import Ask, Chunk, FromKeyHolder, Message, Offer, Reply, parse_from_keyholder
+from shared.protocol.transfer.chunks import LEAST_PATIENCE_SECONDS, chunks_for, describe
+from shared.protocol.transfer.downloads import Download
+from shared.protocol.transfer.windows import Peer
+from shared.settings.schema import Settings
 
 _STALL_SECONDS = 5.0  # of waiting, before `status` says so
 _RETRY_SECONDS = 10.0
@@ -31,80 +33,78 @@ _RETRY_SECONDS = 10.0
 _log = logging.getLogger(__name__)
 
 
-class _Subject(NamedTuple):
-    terms: Terms
-    offers: dict[str, Offer]  # in order of name
+class Outcome(NamedTuple):
+    """What the key holders' answers so far mean for the round."""
+
+    refusals: dict[str, str]  # the robots to leave out, with the reason
+    responses: tuple[bytes, ...] | None = None  # None until the round can close; empty if it closes empty
 
 
 class Unmasking:
-    def __init__(self, rounds: Rounds, shapes: Shapes) -> None:
-        self.keyholders = [keyholder_name(key) for key in rounds.progress.settings.privacy.keyholders]
-        self._rounds, self._shapes = rounds, shapes
-        self._subject: _Subject | None = None
-        self._inquiries: dict[str, Inquiry] = {}
+    def __init__(self, settings: Settings, shapes: Shapes, peers: Peers) -> None:
+        self.keyholders = [keyholder_name(key) for key in settings.privacy.keyholders]
+        self.stall = ""  # why the key holders give no sum; empty if they do
+        self._shapes, self._peers = shapes, peers
+        self._asked_for: tuple[Terms, dict[str, Offer]] | None = None
+        self._exchanges: dict[str, _Exchange] = {}
         self._is_trial, self._asked_at = True, 0.0
-        self._stall: str | None = None
 
-    def receive(self, keyholder: str, payload: bytes, now: float) -> None:
+    def receive(self, keyholder: str, payload: bytes, now: float) -> list[Chunk]:
+        """Takes a key holder's message, and returns the chunks of the request that it asks for, if any."""
         try:
             message = parse_from_keyholder(payload)
         except MalformedError as error:
             _log.warning("a message of %s was refused: %s", keyholder, error)
-            return
-        if inquiry := self._inquiries.get(keyholder):
-            for chunk in inquiry.receive(message, now):
-                self._rounds.actions.append(Publish(keyholder, encode_message(chunk)))
+            return []
+        return self._exchanges[keyholder].receive(message, now) if keyholder in self._exchanges else []
 
-    def tick(self, due: OpenRound | None, now: float) -> tuple[bytes, ...] | None:
-        """Every key holder's response once the round can close, or none if it is to close empty."""
-        if due is None:
-            self._subject, self._inquiries = None, {}
-            self._report_stall("")
-            return None
-        for client in sorted(due.awaited):
-            self._rounds.settle(client, Verdict(refusal=f"it missed the deadline of round {due.number}"))
-        progress = self._rounds.progress
-        terms = terms_of(progress.settings, progress.run, due.number, progress.model.sha256, self._shapes)
-        offers = {name: verdict.offer for name, verdict in sorted(due.verdicts.items()) if verdict.offer}
-        if (subject := _Subject(terms, offers)) != self._subject:
-            self._ask(subject, now, is_trial=True)
-        responses = tuple(each.response for each in self._inquiries.values() if each.response is not None)
-        if len(responses) == len(self.keyholders):
-            return self._judge(subject, responses, now)
-        self._send(now)
+    def advance(self, progress: Progress, offers: dict[str, Offer], now: float) -> Outcome:
+        """Asks for the sum of these updates, which are in order of name, or judges the responses."""
+        number = progress.current_round
+        terms = terms_of(progress.settings, progress.run, number, progress.model.sha256, self._shapes)
+        if (terms, offers) != self._asked_for:
+            self._ask(terms, offers, now, is_trial=True)
+        blobs = {name: each.response for name, each in self._exchanges.items() if each.response is not None}
+        if len(blobs) == len(self.keyholders):
+            return self._judge(terms, offers, blobs, now)
         if now >= self._asked_at + _STALL_SECONDS:
-            silent = ", ".join(name for name, inquiry in self._inquiries.items() if inquiry.response is None)
-            self._report_stall(f"round {due.number} waits for an answer from the key holder {silent}")
-        return None
+            silent = ", ".join(name for name in self.keyholders if name not in blobs)
+            self.stall = f"round {number} waits for an answer from the key holder {silent}"
+        return Outcome({})
 
-    def _judge(self, subject: _Subject, blobs: tuple[bytes, ...], now: float) -> tuple[bytes, ...] | None:
-        responses = dict(zip(self.keyholders, (self._read(b, subject.terms) for b in blobs), strict=True))
+    def messages(self, now: float) -> Iterator[tuple[str, Message]]:
+        """Yields what is to be sent now, with the name of the key holder that is to get it."""
+        for name, exchange in self._exchanges.items():
+            yield from ((name, message) for message in exchange.messages(now))
+
+    def cancel(self) -> None:
+        """No round is due, or it is no longer."""
+        self._asked_for, self._exchanges, self.stall = None, {}, ""
+
+    def _judge(self, terms: Terms, offers: dict[str, Offer], blobs: dict[str, bytes], now: float) -> Outcome:
+        responses = {name: self._read(blob, terms) for name, blob in blobs.items()}
         for name, response in responses.items():
             if response.is_spent:
-                for client in subject.offers:
-                    self._rounds.settle(client, Verdict(refusal=f"{name} has given this round's sum before"))
-                return ()
+                return Outcome(dict.fromkeys(offers, f"{name} has given this round's sum before"), ())
         rejected = {
-            client: f"{name} rejects it: {quoted(response.rejected[place])}"
+            robot: f"{name} rejects it: {quoted(response.rejected[place])}"
             for name, response in responses.items()
-            for place, client in enumerate(subject.offers)
+            for place, robot in enumerate(offers)
             if place in response.rejected
         }
         refusals = [f"{name} says {quoted(each.refusal)}" for name, each in responses.items() if each.refusal]
         if rejected:
-            for client, reason in rejected.items():
-                self._rounds.settle(client, Verdict(refusal=reason))
-            self._subject = None
+            self._asked_for = None
         elif refusals:
-            self._report_stall(f"round {subject.terms.round} gets no sum: {'; '.join(refusals)}")
+            self.stall = f"round {terms.round} gets no sum: {'; '.join(refusals)}"
             if now >= self._asked_at + _RETRY_SECONDS:
-                self._ask(subject, now, is_trial=True)
+                self._ask(terms, offers, now, is_trial=True)
         elif self._is_trial:
-            self._ask(subject, now, is_trial=False)
+            self._ask(terms, offers, now, is_trial=False)
         else:
-            self._report_stall("")
-            return blobs
-        return None
+            self.stall = ""
+            return Outcome({}, tuple(blobs.values()))
+        return Outcome(rejected)
 
     def _read(self, blob: bytes, terms: Terms) -> Response:
         try:
@@ -116,24 +116,42 @@ class Unmasking:
             return response
         return Response(refusal="masks of the wrong size")
 
-    def _ask(self, subject: _Subject, now: float, *, is_trial: bool) -> None:
-        self._subject, self._is_trial, self._asked_at = subject, is_trial, now
+    def _ask(self, terms: Terms, offers: dict[str, Offer], now: float, *, is_trial: bool) -> None:
+        self._asked_for, self._is_trial, self._asked_at = (terms, offers), is_trial, now
+        largest = MAX_REQUEST_BYTES + terms.size * terms.bits // 8
         for place, name in enumerate(self.keyholders):
-            seals = tuple(offer.seals[place] for offer in subject.offers.values())
-            request = encode_request(Request(terms=subject.terms, seals=seals, is_trial=is_trial))
-            largest = MAX_REQUEST_BYTES + subject.terms.size * subject.terms.bits // 8
-            self._inquiries[name] = Inquiry(
-                request, secrets.randbits(48), largest, self._rounds.peers.of(name), now
-            )
-        self._send(now)
+            seals = tuple(offer.seals[place] for offer in offers.values())
+            request = encode_request(Request(terms=terms, seals=seals, is_trial=is_trial))
+            self._exchanges[name] = _Exchange(request, largest, self._peers.of(name), now)
 
-    def _send(self, now: float) -> None:
-        for name, inquiry in self._inquiries.items():
-            self._rounds.actions.extend(Publish(name, encode_message(each)) for each in inquiry.tick(now))
 
-    def _report_stall(self, reason: str) -> None:
-        if reason != self._stall:
-            self._stall = reason
-            self._rounds.actions.append(StoreStall(reason))
-            if reason:
-                _log.warning("%s", reason)
+class _Exchange:
+    """One request to one key holder, which is repeated until the response is whole."""
+
+    def __init__(self, request: bytes, max_response_bytes: int, peer: Peer, now: float) -> None:
+        self.response: bytes | None = None
+        self._request, self._max_response_bytes, self._peer = request, max_response_bytes, peer
+        self._ask, self._ask_at = Ask(ticket=secrets.randbits(48), request=describe(request)), now
+        self._download: Download | None = None
+
+    def messages(self, now: float) -> list[Message]:
+        if self.response is not None:
+            return []
+        messages: list[Message] = [*self._download.wants(now)] if self._download else []
+        # It goes on asking while it fetches, as a key holder that has restarted knows of no request.
+        if now >= self._ask_at:
+            self._ask_at = now + LEAST_PATIENCE_SECONDS
+            messages.append(self._ask)
+        return messages
+
+    def receive(self, message: FromKeyHolder, now: float) -> list[Chunk]:
+        if isinstance(message, Reply):
+            is_ours = message.ticket == self._ask.ticket and message.response.size <= self._max_response_bytes
+            if is_ours and not (self._download and self._download.blob == message.response):
+                self._download = Download(message.response, self._peer)
+        elif isinstance(message, Chunk):
+            if self._download and self.response is None:
+                self.response = self._download.accept(message, now)
+        elif message.sha256 == self._ask.request.sha256:
+            return chunks_for(message, self._request)
+        return []

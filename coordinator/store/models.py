@@ -10,7 +10,7 @@ from shared.tensor_files import damaged, read_tensors, write_tensors
 from shared.weights import Weights
 
 KEPT_ROUNDS = 2  # with all their files
-_CHECKPOINTS = {1: 5, 10: 3, 100: 3}  # masters: of every so many rounds, the latest so many
+_CHECKPOINTS = {1: 5, 10: 3, 100: 3}  # Of every so many rounds, the latest so many masters are kept.
 
 
 class Models:
@@ -18,7 +18,7 @@ class Models:
         self.folder = run / "models"
 
     def write(self, closed: int, master: Weights, velocity: Weights, snapshot: bytes) -> None:
-        """The files count only once the database says that the round is closed."""
+        """Writes a round's files, which count only once the database says that the round is closed."""
         self.folder.mkdir(exist_ok=True)
         write_tensors(self._path(closed, "safetensors"), master)
         write_tensors(self._path(closed, "velocity"), velocity)
@@ -31,7 +31,7 @@ class Models:
         return read_tensors(self._path(closed, "velocity"), self._remedy(closed))[0]
 
     def snapshot(self, progress: Progress) -> bytes:
-        """A snapshot is a function of its master, so a damaged one is made again."""
+        """Returns the model as robots get it. A damaged snapshot is made again from its master."""
         path = self._path(progress.closed, "snapshot")
         if path.is_file() and describe(snapshot := path.read_bytes()) == progress.model:
             return snapshot
@@ -48,7 +48,7 @@ class Models:
                 path.unlink()
 
     def checkpoints(self, closed: int) -> list[int]:
-        """The earlier rounds whose model can be brought back."""
+        """Returns the earlier rounds whose model can be brought back."""
         return sorted(n for n in _checkpoints(closed) - {closed} if self._path(n, "safetensors").is_file())
 
     def _path(self, closed: int, suffix: str) -> Path:

@@ -1,4 +1,4 @@
-"""What the serving process does to its run folder, each step committed whole."""
+"""The changes that a coordinator makes to its run's folder. Each is committed whole."""
 
 import logging
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from coordinator.records import Client, Heartbeat, Progress, RoundRecord, RunState, Schedule, Verdict
+from coordinator.rounds.machine import after_rollback
 from coordinator.store.database import Database
 from coordinator.store.models import Models
 from coordinator.store.spool import Spool
@@ -25,7 +26,7 @@ class RunStore:
         self.database, self.models, self.spool = database, Models(folder), Spool(folder)
 
     def recover(self) -> RunState:
-        """An update that did not survive loses its verdict, so it is asked for again."""
+        """Returns the stored state. A damaged update loses its verdict, so it is asked for again."""
         database = self.database
         database.check()
         progress, verdicts = database.progress(), database.verdicts()
@@ -66,7 +67,7 @@ class RunStore:
     def commit_round(
         self, record: RoundRecord, model: Blob, clients: list[Client], schedule: Schedule
     ) -> Progress | None:
-        """None if the run was paused, stopped or rolled back meanwhile, each of which forbids this model."""
+        """Returns the new progress, or None if the run was paused, stopped or rolled back meanwhile."""
         with self.database.transaction():
             progress = self.database.progress()
             if progress.stopped or progress.paused or self.database.rollback() is not None:
@@ -84,7 +85,7 @@ class RunStore:
         return progress
 
     def roll_back(self, restored: int) -> None:
-        """A round of its own, without updates, since robots and key holders take each number only once."""
+        """Brings back a model as a new round, since robots and key holders take each number only once."""
         progress = self.database.progress()
         number, master = progress.closed + 1, self.models.master(restored)
         snapshot = encode(master, progress.settings.federation.download_bits)
@@ -100,8 +101,7 @@ class RunStore:
             seconds=0,
             sha256=model.sha256,
         )
-        # Updates still on their way come from the model that is given up.
-        clients = [replace(client, drawn_round=0, own_round=0) for client in self.database.clients()]
+        clients = after_rollback(self.database.clients())
         with self.database.transaction():
             progress = self.database.progress()
             federation = progress.settings.federation

@@ -1,4 +1,4 @@
-"""`spool/`: the open round's updates, one file a client, written as their chunks arrive."""
+"""`spool/`: the open round's updates, one file a robot, written as their chunks arrive."""
 
 import hashlib
 import os
@@ -27,7 +27,7 @@ class Spool:
             _write_all(descriptor, offset, data)
 
     def write_inflated(self, client: str, payload: bytes) -> Path:
-        """A scratch copy of a compressed update, from which single tensors can be read."""
+        """Writes a scratch copy of a compressed update, from which single tensors can be read."""
         path = self.path(client).with_suffix(".inflated")
         with _open(path) as descriptor:
             _write_all(descriptor, 0, payload)
@@ -39,7 +39,7 @@ class Spool:
             sync_folder(self._folder)
 
     def read(self, client: str, update: Blob) -> bytes | None:
-        """None unless the bytes are those that were offered."""
+        """Returns the stored update, or None if its bytes are not those that were offered."""
         with _open(self.path(client)) as descriptor:
             payload = os.pread(descriptor, update.size, 0)
         return payload if describe(payload) == update else None
@@ -69,7 +69,7 @@ def _write_all(descriptor: int, offset: int, data: bytes) -> None:
 
 @contextmanager
 def _open(path: Path) -> Iterator[int]:
-    """A file object would double the system calls for a chunk."""
+    """Yields a descriptor, since a file object would double the system calls for a chunk."""
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:

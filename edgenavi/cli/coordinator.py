@@ -32,7 +32,7 @@ def init(
     ] = None,
     continuous: Annotated[
         bool,
-        Option("--continuous", help="Have no last round: rest when nothing is new, and wake when it is."),
+        Option("--continuous", help="Have no last round: train whenever a robot has new data."),
     ] = False,
     json: Json = False,
 ) -> None:
@@ -55,7 +55,8 @@ def serve(
         str | None, Option(metavar="URL", help="Use this broker, not the embedded one.")
     ] = None,
     listen: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Of the embedded broker (default: 127.0.0.1:1883).")
+        str | None,
+        Option(metavar="HOST:PORT", help="Where the embedded broker listens (default: 127.0.0.1:1883)."),
     ] = None,
     fleet: Fleet = None,
     credentials: CredentialsFile = None,

@@ -35,7 +35,7 @@ def print_status(run: Path, json: bool) -> None:
 
 
 def watch_status(run: Path, json: bool, stop: threading.Event) -> None:
-    """Prints each change: over the last one on a terminal, and as JSON one object a line."""
+    """Prints each change of status. On a terminal it replaces the last, and in JSON it is a new line."""
     from rich.console import Console
 
     from coordinator.status import read_status

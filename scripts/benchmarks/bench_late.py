@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 from statistics import median
 
-from coordinator.rounds.demand import is_on_schedule
+from coordinator.rounds.cohort import is_on_schedule
 from coordinator.run import read_global
 from edge_client.agents import choose_settings
 from edge_client.local_trainer import LocalTrainer

@@ -39,13 +39,13 @@ _HEADER = msgspec.json.Decoder(_Header)
 
 
 def is_encodable(tensor: Floats) -> bool:
-    """False for NaN and infinity too."""
-    # As Python floats, since the limit is infinite in float16.
+    """Returns whether every value is finite, and within `MAX_MAGNITUDE`."""
+    # They are compared as Python floats, since the limit is infinite in float16.
     return float(tensor.min(initial=0)) >= -MAX_MAGNITUDE and float(tensor.max(initial=0)) <= MAX_MAGNITUDE
 
 
 def encode(weights: Mapping[str, Floats], bits: Bits) -> bytes:
-    """Every tensor must be encodable."""
+    """Returns the tensors as one payload. Each must be encodable."""
     names = sorted(weights)
     parts = [part.data for name in names for part in _quantize(weights[name], bits)]
     return join_frame(_Header(bits, {name: weights[name].shape for name in names}), b"", *parts)
@@ -101,7 +101,7 @@ class Encoded(Mapping[str, Floats]):
         return len(self.shapes)
 
     def _floats(self, name: str, part: _Bytes) -> Floats:
-        """The scales, or at 32 bits the values themselves."""
+        """Returns the scales, or at 32 bits the values themselves."""
         count = -1 if self._bits == 32 else _blocks(self.shapes[name])
         return np.frombuffer(part, "<f4", count)
 

@@ -15,7 +15,7 @@ def deflate(payload: bytes) -> bytes:
 
 
 def max_deflated_size(size: int) -> int:
-    """No byte's code is longer than 9 bits, however little the bytes repeat."""
+    """Returns the longest stream that `size` bytes can become, given that no byte's code exceeds 9 bits."""
     return size + size // 7 + 64
 
 

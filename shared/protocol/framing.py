@@ -32,5 +32,5 @@ def parse_header(decoder: msgspec.json.Decoder[Header], line: bytes) -> Header:
 
 
 def quoted(text: str) -> str:
-    """A peer's text, made short and harmless for a log or a terminal."""
+    """Returns a peer's text, made short and harmless for a log or a terminal."""
     return repr(text[:160])

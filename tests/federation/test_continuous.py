@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from coordinator.records import Client, Progress
-from coordinator.rounds.demand import TURNS_FOR_NEWS, next_schedule
+from coordinator.rounds.cohort import TURNS_FOR_NEW_DATA, next_schedule
 from coordinator.run import extend_run, read_settings, stop_run
 from coordinator.store import run_store
 from edge_client.federation import store
@@ -43,7 +43,7 @@ def test_it_goes_through_its_schedule_and_then_rests_with_every_robots_own_model
     assert not fleet.messages(Chunk) and len(fleet.messages(Report, "a")) <= 600 / 30
 
 
-def test_news_wakes_it_for_a_few_rounds_in_which_resting_robots_fill_the_cohort(idle_fleet):
+def test_new_data_starts_a_few_rounds_in_which_resting_robots_fill_the_cohort(idle_fleet):
     fleet = idle_fleet(per_round=3)
     before = fleet.progress.closed
     fleet.observe("d", revision="new")
@@ -51,7 +51,7 @@ def test_news_wakes_it_for_a_few_rounds_in_which_resting_robots_fill_the_cohort(
     assert fleet.status().state == "running"
     fleet.run_until_idle()
     woken = fleet.history()[before:]
-    assert len(woken) == TURNS_FOR_NEWS
+    assert len(woken) == TURNS_FOR_NEW_DATA
     assert all("d" in record.included and len(record.included) == 3 for record in woken)
 
 
@@ -74,7 +74,7 @@ def test_robots_that_join_late_are_learnt_at_higher_rates_again(idle_fleet):
     fleet.run_until(lambda: fleet.progress.closed >= 12)
     assert learning_rate(read_settings(fleet.run_folder), 13) > (first + last) / 2 * 0.9
     fleet.run_until_idle()
-    assert fleet.progress.closed > 10 + TURNS_FOR_NEWS + 1
+    assert fleet.progress.closed > 10 + TURNS_FOR_NEW_DATA + 1
 
 
 def test_small_additions_to_the_data_add_up_to_move_the_schedule():
@@ -93,7 +93,7 @@ def test_however_often_it_is_woken_the_same_data_moves_the_model_only_so_far():
     assert 0 < sum(rates[50:]) < 50 * rates[49]
 
 
-def test_news_reaches_a_robots_own_model_even_where_no_round_can_open(idle_fleet):
+def test_new_data_reaches_a_robots_own_model_even_where_no_round_can_open(idle_fleet):
     fleet = idle_fleet(min_clients=4)
     fleet.kill("d")
     turns = read_client(fleet.folder / "a").private.turns
@@ -132,7 +132,7 @@ def test_a_robot_that_may_not_train_is_not_drawn_until_it_may(virtual_fleet, con
     fleet.run_until(lambda: fleet.client_status("b").included)
 
 
-def test_news_waits_for_its_robots_hours(idle_fleet):
+def test_new_data_waits_for_its_robots_hours(idle_fleet):
     fleet = idle_fleet()
     before = fleet.progress.closed
     fleet.observe("a", may_train=False)
@@ -143,7 +143,7 @@ def test_news_waits_for_its_robots_hours(idle_fleet):
     fleet.observe("a", may_train=True)
     fleet.run_for(3)
     fleet.run_until_idle()
-    assert fleet.progress.closed == before + TURNS_FOR_NEWS
+    assert fleet.progress.closed == before + TURNS_FOR_NEW_DATA
 
 
 def test_stop_ends_it_and_extend_makes_it_go_on(idle_fleet):
@@ -155,7 +155,7 @@ def test_stop_ends_it_and_extend_makes_it_go_on(idle_fleet):
     extend_run(fleet.run_folder, 5)
     fleet.start("e")
     fleet.run_until_idle()
-    assert fleet.client_status("e").included >= TURNS_FOR_NEWS
+    assert fleet.client_status("e").included >= TURNS_FOR_NEW_DATA
 
 
 def test_only_a_continuous_run_is_told_when_a_robots_data_changes(virtual_fleet):

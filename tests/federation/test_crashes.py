@@ -29,7 +29,7 @@ COORDINATOR_PHASES = [
     "before:pathlib:Path.replace:2",  # among the new model's files
     "after:coordinator.store.database:Database.put_round:1",  # inside the transaction
     "after:coordinator.store.run_store:RunStore.commit_round:1",
-    "after:coordinator.rounds.lifecycle:Rounds._abandon:1",  # as the run becomes done
+    "after:coordinator.rounds.machine:Machine._abandon_round:1",  # as the run becomes done
 ]
 ROBOT_PHASES = [
     "after:shared.protocol.transfer.windows:Window.accept:1",

@@ -6,7 +6,7 @@ import pytest
 
 from coordinator.keyholder.folder import create_keyholder
 from coordinator.keyholder.serve import serve
-from coordinator.rounds.peers import Peers
+from coordinator.rounds.traffic import Peers
 from coordinator.run import create_run, read_history
 from coordinator.secure.settings import with_keyholders
 from shared.mqtt.address import Address

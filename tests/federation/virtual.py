@@ -5,7 +5,7 @@ import heapq
 import itertools
 import random
 
-from coordinator import service as coordinator_service
+from coordinator import serve
 from coordinator.run import read_history, read_status
 from coordinator.store.database import open_database
 from coordinator.store.run_store import RunStore
@@ -128,12 +128,12 @@ class VirtualFleet:
     def _start_coordinator(self):
         def publish(client, payload):
             everyone = [name for name in self.processes if name != COORDINATOR]
-            twins = [process for process, name in self.names.items() if name == client]
-            self._publish(COORDINATOR, [client, *twins] if client else everyone, payload)
+            duplicates = [process for process, name in self.names.items() if name == client]
+            self._publish(COORDINATOR, [client, *duplicates] if client else everyone, payload)
 
         self._closing.enter_context(lock_folder(self.run_folder))
         store = RunStore(self.run_folder, self._closing.enter_context(open_database(self.run_folder)))
-        self.processes[COORDINATOR] = coordinator_service.Service(
+        self.processes[COORDINATOR] = serve.Service(
             store,
             publish,
             clock=lambda: self.now,

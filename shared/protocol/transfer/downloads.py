@@ -17,7 +17,7 @@ class Download:
         return [want] if (want := self._window.ask(now)) else []
 
     def accept(self, chunk: Chunk, now: float) -> bytes | None:
-        """The blob, with its last chunk. One that does not match its hash is fetched again."""
+        """Returns the blob once its last chunk is here. A blob that fails its hash is fetched again."""
         if not self._window.accept(chunk, now):
             return None
         self._data.seek(chunk.offset)

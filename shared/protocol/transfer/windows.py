@@ -1,4 +1,15 @@
-"""How large a chunk may be, in units. MQTT 3.1.1 tells nobody a broker's limit, so it is found by trial."""
+"""The receiver's side of a transfer: which spans of a blob to ask for, and when to ask again.
+
+A `Window` keeps up to `MAX_WANTED` requests in flight. Chunks normally come in the order asked for, so a
+request that a later one overtakes counts as lost after a grace period, and is made again. After a silence the
+window sends a *probe*, a request for one unit, whose answer overtakes everything that was lost.
+
+What a window learns of its link is kept in a `Peer`, which outlasts the blob: how long to wait, how much
+disorder to expect, and how large a chunk may be. MQTT 3.1.1 tells nobody a broker's limit, so `ChunkSize`
+finds it by trial.
+
+Sizes are in units (see `chunks`), and a set of units is an integer with one bit for each.
+"""
 
 import math
 from dataclasses import dataclass
@@ -14,56 +25,62 @@ from shared.protocol.transfer.chunks import (
     units_in,
 )
 
-_FIRST_BAR_SECONDS = 4.0
-_LONGEST_BAR_SECONDS = 900.0
+_FIRST_SUSPENSION_SECONDS = 4.0
+_LONGEST_SUSPENSION_SECONDS = 900.0
+_QUICK_PROBE_SECONDS = 0.4
+_LEAST_LATENESS_SECONDS = 0.05
+_LOSSES_TO_TRUST_ORDER = 3  # If none of these came late after all, overtaken chunks get no more grace.
+_LOSSES_TO_SUSPEND_A_SIZE = 4  # in a row, of a size that has passed before
+_QUICK_UNITS = MAX_WANTED * UNITS_A_CHUNK  # A quick link carries these in a second: about a megabyte.
 
 
-class _Bar(NamedTuple):
+class _Suspension(NamedTuple):
     seconds: float
     until: float
 
 
 class ChunkSize:
-    """Sizes are powers of two. One that fails is barred, each time four times as long, until it passes."""
+    """The largest chunk that a link is believed to carry, which is a power of two.
+
+    A size that fails is suspended, four times as long after each failure, until a chunk of that size passes.
+    """
 
     def __init__(self) -> None:
-        self._bars: dict[int, _Bar] = {}
+        self._suspended: dict[int, _Suspension] = {}
 
     @property
     def safe(self) -> int:
-        return min(self._bars) // 2 if self._bars else UNITS_A_CHUNK
+        return min(self._suspended) // 2 if self._suspended else UNITS_A_CHUNK
 
-    def worth_trying(self, now: float) -> int:
-        """Twice the safe size, once its bar has run out."""
-        bar = self._bars.get(2 * self.safe)
-        return 2 * self.safe if bar and now >= bar.until else self.safe
+    def next_to_try(self, now: float) -> int:
+        """Returns twice the safe size once its suspension has run out, and else the safe size."""
+        larger = self._suspended.get(2 * self.safe)
+        return 2 * self.safe if larger and now >= larger.until else self.safe
 
-    def bar(self, units: int, now: float) -> None:
+    def suspend(self, units: int, now: float) -> None:
         if (size := 1 << (units - 1).bit_length()) > 1:
-            before = self._bars.get(size)
-            seconds = min(4 * before.seconds, _LONGEST_BAR_SECONDS) if before else _FIRST_BAR_SECONDS
-            self._bars[size] = _Bar(seconds, now + seconds)
+            before = self._suspended.get(size)
+            seconds = (
+                min(4 * before.seconds, _LONGEST_SUSPENSION_SECONDS) if before else _FIRST_SUSPENSION_SECONDS
+            )
+            self._suspended[size] = _Suspension(seconds, now + seconds)
 
     def allow(self, units: int) -> None:
-        if self._bars:
-            self._bars = {size: bar for size, bar in self._bars.items() if size > units}
-
-
-_QUICK_PROBE_SECONDS = 0.4
-_LEAST_LATENESS_SECONDS = 0.05
-_LOSSES_TO_TRUST_ORDER = 3
-_LOSSES_TO_DOUBT_A_SIZE = 4  # in a row, of a size that has passed before
-_QUICK_UNITS = MAX_WANTED * UNITS_A_CHUNK  # a second: about a megabyte
+        if self._suspended:
+            self._suspended = {size: each for size, each in self._suspended.items() if size > units}
 
 
 class Peer:
+    """What a receiver has learnt of the link from one sender."""
+
     def __init__(self, *, may_join: bool = False) -> None:
         self.may_join, self.is_quick = may_join, False
         self.chunk_size = ChunkSize()
-        self.breaks = 0
+        self.breaks = 0  # of a connection on the way
         self._lateness = 0.0  # how long after a later one a chunk has been seen to come
         self._losses, self._lost_at = 0, -math.inf
-        self._largest = self._losses_in_a_row = 0
+        self._largest = 0  # of the chunks that have come
+        self._losses_in_a_row = 0
         self._given_up: dict[tuple[str, int], float] = {}  # when each was overtaken, by hash and offset
 
     @property
@@ -72,26 +89,26 @@ class Peer:
 
     @property
     def wants_joined(self) -> bool:
-        """A joined chunk is much to lose, so the link must have been both quick and faultless."""
+        """Whether to ask for joined chunks. One is much to lose, so the link must be quick and faultless."""
         return self.may_join and self.is_quick and not (self._losses or self._lateness)
 
-    def patience(self, latest_wait: float) -> float:
-        """How long a silence must last before a probe."""
+    def timeout(self, latest_wait: float) -> float:
+        """Returns how long a silence must last before a probe."""
         least = _QUICK_PROBE_SECONDS if self.has_answered else LEAST_PATIENCE_SECONDS
         return min(max(least, 1.5 * latest_wait, 2 * self._lateness), MOST_PATIENCE_SECONDS)
 
     def grace(self, round_trip: float) -> float:
-        """How long a chunk that was overtaken may still take."""
+        """Returns how long a chunk that was overtaken may still take."""
         if self._lateness:
             return min(max(2 * self._lateness, round_trip), MOST_PATIENCE_SECONDS)
         return 0 if self._losses >= _LOSSES_TO_TRUST_ORDER else min(round_trip, LEAST_PATIENCE_SECONDS)
 
     def interrupt(self) -> None:
-        """A connection on the way broke or was renewed, so what was under way is lost."""
+        """Notes that a connection on the way broke or was renewed, so that what was under way is lost."""
         self.breaks += 1
 
     def note_pace(self, units: int, seconds: float) -> None:
-        """Of one blob so far."""
+        """Notes that this many units of one blob have come in this time."""
         if units >= _QUICK_UNITS or seconds > 1:
             self.is_quick = units >= seconds * _QUICK_UNITS
 
@@ -104,7 +121,7 @@ class Peer:
             del self._given_up[next(iter(self._given_up))]
 
     def note_unasked(self, chunk: Chunk, now: float) -> None:
-        """It may be one that was given up too soon. Those often come after their blob is whole."""
+        """Notes a chunk that no request awaits. If it was given up too soon, the grace period grows."""
         if (overtaken_at := self._given_up.pop((chunk.sha256, chunk.offset), None)) is not None:
             self.note_late(now - overtaken_at)
 
@@ -115,26 +132,26 @@ class Peer:
             self._losses_in_a_row = 0
 
     def note_loss(self, units: int, asked_at: float, now: float) -> None:
-        """Chance loses chunks of any size. A size is to blame if it never passed, or keeps failing."""
+        """Notes a lost chunk. Its size is blamed only if that has never passed, or keeps failing."""
         if asked_at < self._lost_at or units > self.chunk_size.safe:
-            return  # Part of the same loss, or a trial.
+            return  # It is part of the same loss, or it was a trial of a larger size.
         self._losses, self._losses_in_a_row, self._lost_at = self._losses + 1, self._losses_in_a_row + 1, now
         self._lateness *= 0.9
-        if units > self._largest or self._losses_in_a_row >= _LOSSES_TO_DOUBT_A_SIZE:
-            self.chunk_size.bar(units, now)
+        if units > self._largest or self._losses_in_a_row >= _LOSSES_TO_SUSPEND_A_SIZE:
+            self.chunk_size.suspend(units, now)
 
 
 @dataclass(slots=True)
 class _Request:
-    missing: int
-    units: int
+    missing: int  # the set of its units that have not come
+    units: int  # how many it asked for
     asked_at: float
     overtaken_at: float | None = None
     round_trip: float = 0.0  # of the chunk that overtook it
 
 
 class Window:
-    """Its owner keeps the chunks' bytes."""
+    """The requests for one blob. Its owner sends them, and keeps the bytes of the chunks that come."""
 
     def __init__(self, blob: Blob, peer: Peer) -> None:
         self.blob, self._peer = blob, peer
@@ -143,11 +160,11 @@ class Window:
         self._count = units_in(blob.size)
         self._next = 0  # the first unit never asked for
         self._asked: list[_Request] = []
-        self._lost = 0
+        self._lost = 0  # the set of units to ask for again
         self._arrived, self._begun_at = 0, 0.0
         self._breaks, self._broken_at = peer.breaks, -math.inf
         self._is_probing = False
-        self._waited = self._waiting_since = self._probe_at = self._patience = 0.0
+        self._waited = self._waiting_since = self._probe_at = self._timeout = 0.0
 
     @property
     def has_begun(self) -> bool:
@@ -158,7 +175,7 @@ class Window:
         return self._next == self._count and not self._asked and not self._lost
 
     def ask(self, now: float, room: int = MAX_WANTED) -> Want | None:
-        """`room` limits all but the probe after a silence."""
+        """Returns the next request, if one is due, for at most `room` spans. A probe needs no room."""
         if self._breaks != self._peer.breaks:
             self._breaks, self._broken_at, self._waiting_since = self._peer.breaks, now, now
             self.probe_at_once()
@@ -176,14 +193,12 @@ class Window:
             if self._next < self._count or self._lost:
                 spans.append(self._take(now))
         self.in_flight += len(spans)
-        return (
-            Want(sha256=self.blob.sha256, spans=tuple(spans), joined=self._peer.wants_joined)
-            if spans
-            else None
-        )
+        if not spans:
+            return None
+        return Want(sha256=self.blob.sha256, spans=tuple(spans), joined=self._peer.wants_joined)
 
     def accept(self, chunk: Chunk, now: float) -> bool:
-        """Whether the chunk holds something that we lack, so that its bytes are to be kept."""
+        """Returns whether the chunk holds something that we lack, so that its bytes are to be kept."""
         if not (units := self._units_of(chunk)):
             return False
         answered = [request for request in self._asked if request.missing & units]
@@ -206,27 +221,25 @@ class Window:
         return True
 
     def probe_at_once(self) -> None:
-        """A connection was renewed, so waiting for what was under way is pointless."""
-        self._patience, self._probe_at, self.in_flight = (
-            min(self._peer.patience(self._waited), LEAST_PATIENCE_SECONDS) / 2,
-            0.0,
-            0,
-        )
+        """Stops waiting for what was under way, since a connection was renewed."""
+        self._timeout = min(self._peer.timeout(self._waited), LEAST_PATIENCE_SECONDS) / 2
+        self._probe_at, self.in_flight = 0.0, 0
 
     @property
     def _awaited(self) -> list[_Request]:
         return [request for request in self._asked if request.overtaken_at is None]
 
     def _units_of(self, chunk: Chunk) -> int:
-        """None for a chunk that is foreign, misshapen, or beyond all that was asked for."""
+        """Returns the chunk's set of units, or 0 if it is foreign, misshapen or not yet asked for."""
         first, rest = divmod(chunk.offset, unit_bytes())
         stop = chunk.offset + len(chunk.data)
         ends_well = stop == self.blob.size or (stop < self.blob.size and stop % unit_bytes() == 0)
         if chunk.sha256 != self.blob.sha256 or rest or not ends_well or first >= self._next:
             return 0
-        return _run_of(first, units_in(len(chunk.data)))
+        return _unit_set(first, units_in(len(chunk.data)))
 
     def _settle(self, answered: list[_Request], units: int, now: float) -> None:
+        """Ticks these units off their requests, and marks the requests before those as overtaken."""
         # A probe lies within an earlier request, so its answer is told by its size.
         request = answered[-1] if answered[-1].missing == units else answered[0]
         if request.overtaken_at is not None:
@@ -259,11 +272,11 @@ class Window:
         return was_cut or now >= request.overtaken_at + self._peer.grace(request.round_trip)
 
     def _probe(self, now: float) -> Want:
-        if now >= self._waiting_since + max(self._peer.patience(self._waited), LEAST_PATIENCE_SECONDS):
+        if now >= self._waiting_since + max(self._peer.timeout(self._waited), LEAST_PATIENCE_SECONDS):
             self.in_flight = 0
         back_off = 1.5 if self._peer.has_answered else 2
-        self._is_probing, self._patience = True, min(back_off * self._patience, MOST_PATIENCE_SECONDS)
-        self._probe_at = now + self._patience
+        self._is_probing, self._timeout = True, min(back_off * self._timeout, MOST_PATIENCE_SECONDS)
+        self._probe_at = now + self._timeout
         last = self._asked[-1]
         unit = last.missing.bit_length() - 1
         if last.units == 1:
@@ -272,18 +285,19 @@ class Window:
         return Want(sha256=self.blob.sha256, spans=(self._span(unit, 1),))
 
     def _take(self, now: float) -> Span:
+        """Records a request for the next new span, or else for a lost one, and returns that span."""
         if self._next < self._count:
             first, length = self._next, min(self._count - self._next, UNITS_A_CHUNK)
         else:
             first = _trailing_zeros(self._lost)
             length = _trailing_zeros(~(self._lost >> first))
         sizes = self._peer.chunk_size
-        trial = sizes.worth_trying(now)
+        trial = sizes.next_to_try(now)
         if trial > sizes.safe and first % trial == 0 and length >= trial:
-            sizes.bar(length := trial, now)  # until it arrives
+            sizes.suspend(length := trial, now)  # Its arrival lifts this.
         else:  # No span crosses from one whole chunk into the next.
             length = min(length, sizes.safe - first % sizes.safe)
-        self._asked.append(_Request(units := _run_of(first, length), length, now))
+        self._asked.append(_Request(units := _unit_set(first, length), length, now))
         self._lost &= ~units
         self._next = max(self._next, first + length)
         return self._span(first, length)
@@ -292,11 +306,11 @@ class Window:
         return Span(first * unit_bytes(), min((first + length) * unit_bytes(), self.blob.size))
 
     def _wait(self, now: float) -> None:
-        self._patience = self._peer.patience(self._waited)
-        self._waiting_since, self._probe_at = now, now + self._patience
+        self._timeout = self._peer.timeout(self._waited)
+        self._waiting_since, self._probe_at = now, now + self._timeout
 
 
-def _run_of(first: int, length: int) -> int:
+def _unit_set(first: int, length: int) -> int:
     return (1 << length) - 1 << first
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from coordinator.keyholder.folder import create_keyholder
-from coordinator.keyholder.service import Service
+from coordinator.keyholder.serve import Service
 from coordinator.keyholder.sum_history import SumHistory
 from coordinator.run import create_run
 from coordinator.secure.settings import with_keyholders

@@ -7,7 +7,7 @@ from tests.federation.secure.fleet import admit, secure_settings
 ROBOTS = ("a", "b", "c", "d")
 
 
-def test_one_robots_news_is_summed_with_resting_robots_updates(secure_fleet):
+def test_one_robots_new_data_is_summed_with_resting_robots_updates(secure_fleet):
     fleet = secure_fleet(secure_settings(continuous=True, rounds=2), ROBOTS)
     fleet.start_all()
     fleet.run_until_idle()
@@ -29,7 +29,7 @@ def test_a_late_update_is_refused_since_its_masks_fit_no_other_sum(secure_fleet)
     assert '"round": 1, "event": "refused"' in (fleet.folder / "d/sent.jsonl").read_text()
 
 
-def test_robots_that_have_spent_their_budget_still_learn_their_own_news(secure_fleet):
+def test_robots_that_have_spent_their_budget_still_learn_their_own_new_data(secure_fleet):
     fleet = secure_fleet(secure_settings({"noise": 2}, continuous=True, rounds=9, min_clients=4), ROBOTS)
     for name in ROBOTS[1:]:
         admit(fleet.folder / name, name, [], epsilon_after(2, 2) + 0.01)

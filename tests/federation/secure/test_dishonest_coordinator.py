@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from coordinator.keyholder.folder import KeyHolderFolder, create_keyholder
-from coordinator.keyholder.service import Service
+from coordinator.keyholder.serve import Service
 from coordinator.keyholder.sum_history import SumHistory
 from coordinator.secure.settings import with_keyholders
 from coordinator.secure.sums import unmasked_sum

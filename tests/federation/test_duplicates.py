@@ -28,15 +28,15 @@ def acknowledged(state):
 @pytest.mark.parametrize("seed", range(8))
 def test_of_two_robots_that_cannot_be_told_apart_only_the_one_heard_is_acknowledged(virtual_fleet, seed):
     fleet = virtual_fleet(run_settings(rounds=4), seed)
-    fleet.names = {"twin": "a"}
+    fleet.names = {"second": "a"}
     # The poll that would settle it is always lost.
     fleet.tamper = lambda _, __, payload: (
         None if b'"newcomer":' in payload and b'"newcomer":null' not in payload else payload
     )
-    fleet.start(COORDINATOR, "a", "twin")
+    fleet.start(COORDINATOR, "a", "second")
     fleet.run_until(lambda: fleet.progress.is_done)
     fleet.run_for(20)
-    first, second = acknowledged(fleet.folder / "a"), acknowledged(fleet.folder / "twin")
+    first, second = acknowledged(fleet.folder / "a"), acknowledged(fleet.folder / "second")
     assert len(first) + len(second) == 4
     assert len(fleet.messages(Poll)) < 200
 
