@@ -49,12 +49,12 @@ groups:
         annotations:
           summary: "{{ $labels.robot }} has not been heard for a day."
 
-      # A rate over fewer episodes is mostly noise.
+      # A rate over fewer demonstrations is mostly noise.
       - alert: EdgenaviRobotFailsAtHome
         expr: edgenavi_robot_success_ratio < 0.5 and edgenavi_robot_held_out_episodes >= 20
         for: 6h
         annotations:
-          summary: "{{ $labels.robot }} fails most of its held-out episodes."
+          summary: "{{ $labels.robot }} fails most of its held-out demonstrations."
 
       - alert: EdgenaviRobotStandsOut
         expr: edgenavi_robot_concern == 1

@@ -26,16 +26,16 @@ _CONNECTIONS_A_TICK = 50  # Mosquitto's backlog is 100.
 
 
 @dataclass(frozen=True)
-class Habits:
+class Behaviour:
     upload: bytes
     dropout: float  # the share of turns that end with a cut, in training or mid-upload
     away_seconds: float
 
 
-def host(url: str, names: list[str], habits: Habits, receipts: SimpleQueue) -> None:
+def host(url: str, names: list[str], behaviour: Behaviour, receipts: SimpleQueue) -> None:
     """Runs until it is killed. Each acknowledgement goes to `receipts`, as a round and a name."""
     selector = selectors.DefaultSelector()
-    clients = [_IdleClient(Address.parse(url), name, habits, receipts, selector) for name in names]
+    clients = [_IdleClient(Address.parse(url), name, behaviour, receipts, selector) for name in names]
     while True:
         now = time.monotonic()
         for client in [client for client in clients if client.returns_at <= now][:_CONNECTIONS_A_TICK]:
@@ -52,12 +52,12 @@ class _IdleClient:
         self,
         address: Address,
         name: str,
-        habits: Habits,
+        behaviour: Behaviour,
         receipts: SimpleQueue,
         selector: selectors.BaseSelector,
     ) -> None:
         self.returns_at = 0.0
-        self._address, self._name, self._habits = address, name, habits
+        self._address, self._name, self._behaviour = address, name, behaviour
         self._receipts, self._selector, self._random = receipts, selector, random.Random(name)
         self._outward = Topics().from_client(name)
         self._mqtt: Client | None = None
@@ -101,7 +101,7 @@ class _IdleClient:
             self._events = self._selector.modify(self._socket, events, self).events
 
     def _act(self, now: float) -> float | None:
-        """For how long the client goes away, if it does."""
+        """Carries out the machine's actions, and returns for how long the client goes away, if it does."""
         while action := self._participant.next_action():
             match action:
                 case Recall(invite) if invite.is_last:
@@ -110,13 +110,13 @@ class _IdleClient:
                     self._participant.fetch(invite, now)
                     self._participant.tick(now)
                 case TakeTurn():
-                    drops_out = self._random.random() < self._habits.dropout
+                    drops_out = self._random.random() < self._behaviour.dropout
                     self._cut = self._random.choice(["training", "upload"]) if drops_out else ""
                     if self._cut == "training":
-                        return self._habits.away_seconds
-                    self._participant.offer(self._habits.upload, self._random.randint(6, 300), now)
+                        return self._behaviour.away_seconds
+                    self._participant.offer(self._behaviour.upload, self._random.randint(6, 300), now)
                 case Send(Chunk(offset=offset)) if offset and self._cut:
-                    return self._habits.away_seconds
+                    return self._behaviour.away_seconds
                 case Send(message):
                     self._mqtt.publish(self._outward, encode_message(message))
                 case LogReceipt(_, number, refusal) if not refusal:

@@ -18,7 +18,7 @@ import psutil
 
 from coordinator.records import RoundRecord
 from coordinator.run import create_run, pause_run, read_history, read_status, resume_run
-from scripts.benchmarks.idle_clients import Habits, host
+from scripts.benchmarks.idle_clients import Behaviour, host
 from shared.protocol.codec import encode
 from shared.protocol.compression import deflate
 from shared.settings.schema import Settings
@@ -30,7 +30,7 @@ CLIENTS_A_PROCESS = 2500
 
 @dataclass
 class Cost:
-    """Of some processes, from the end of the first round to the end of the last."""
+    """What some processes used, from the end of the first round to the end of the last."""
 
     cpu_seconds: list[float]  # of each process
     seconds: float
@@ -58,12 +58,14 @@ def measure(server: subprocess.Popen[str], closed: str, rounds: int, *others: in
 
 
 def run_idle_fleet(settings: Settings, weights: Weights, clients: int, dropout: float = 0.0) -> Outcome:
-    """A `dropout` share of turns ends with a cut, in training or mid-upload, that outlasts the deadline."""
+    """Runs the fleet. A `dropout` share of turns ends with a broken link that outlasts the deadline."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     rng, federation = np.random.default_rng(0), settings.federation
     delta = {name: rng.normal(0, 1e-3, tensor.shape).astype(np.float32) for name, tensor in weights.items()}
     upload = encode(delta, federation.upload_bits)
-    habits = Habits(deflate(upload) if federation.compress else upload, dropout, federation.deadline_seconds)
+    behaviour = Behaviour(
+        deflate(upload) if federation.compress else upload, dropout, federation.deadline_seconds
+    )
     with contextlib.ExitStack() as stack:
         run = Path(stack.enter_context(tempfile.TemporaryDirectory()), "run")
         create_run(run, settings, weights)
@@ -72,7 +74,7 @@ def run_idle_fleet(settings: Settings, weights: Weights, clients: int, dropout: 
         command = [sys.executable, "-m", "edgenavi", "coordinator", "serve", str(run), "--broker", broker.url]
         server = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         stack.callback(server.kill)
-        receipts = stack.enter_context(_clients(broker.url, clients, habits))
+        receipts = stack.enter_context(_clients(broker.url, clients, behaviour))
         threading.Thread(target=_resume_when_present, args=(run, clients), daemon=True).start()
         cost = measure(server, r"round (\d+) of \d+ closed", federation.rounds, broker.process.pid)
         return Outcome(cost, read_history(run), receipts)
@@ -90,13 +92,15 @@ def _peak_megabytes(pid: int) -> float:
 
 
 @contextlib.contextmanager
-def _clients(url: str, count: int, habits: Habits) -> Iterator[set[tuple[int, str]]]:
-    """The set that is yielded holds every acknowledgement once the context is left."""
+def _clients(url: str, count: int, behaviour: Behaviour) -> Iterator[set[tuple[int, str]]]:
+    """Starts the clients, and yields a set that holds every acknowledgement once the context is left."""
     context, names = multiprocessing.get_context("spawn"), [f"robot{number:04}" for number in range(count)]
     acknowledged: set[tuple[int, str]] = set()
     receipts = context.SimpleQueue()
     hosts = [
-        context.Process(target=host, args=(url, names[first : first + CLIENTS_A_PROCESS], habits, receipts))
+        context.Process(
+            target=host, args=(url, names[first : first + CLIENTS_A_PROCESS], behaviour, receipts)
+        )
         for first in range(0, count, CLIENTS_A_PROCESS)
     ]
     collector = threading.Thread(target=lambda: acknowledged.update(iter(receipts.get, None)))

@@ -9,7 +9,7 @@ SETTINGS = FederationSettings(final_server_share=1)
 
 
 def path(mean_from, lateness, rounds=100):
-    """Of one weight that starts at 1. `mean_from` gets the path so far."""
+    """Returns the path of one weight that starts at 1. `mean_from` gets the path so far."""
     master, velocity, weights = {"w": np.ones(1, np.float32)}, {}, [1.0]
     for number in range(1, rounds + 1):
         server_step(master, velocity, {"w": np.float32([mean_from(weights)])}, SETTINGS, number, 0, lateness)

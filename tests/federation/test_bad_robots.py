@@ -51,7 +51,7 @@ def test_one_bad_robot_does_not_move_the_model_and_it_alone_is_named(virtual_fle
 
 def test_a_robots_record_outlasts_a_restart_and_one_update_that_agrees(virtual_fleet):
     class Mending:
-        """Large throughout: against the rest, then at right angles to them, but once with them."""
+        """Sends large updates: against the rest, then at right angles to them, but once with them."""
 
         def take_turn(self, turn, private):
             along = {1: -0.02, 4: 0.02}.get(turn.round, 0)

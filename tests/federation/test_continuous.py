@@ -30,7 +30,7 @@ def idle_fleet(virtual_fleet):
     return make
 
 
-def test_it_goes_through_its_schedule_and_then_rests_with_every_robots_own_model_current(idle_fleet):
+def test_the_run_goes_through_its_schedule_and_then_idles_with_every_robots_own_model_current(idle_fleet):
     fleet = idle_fleet(min_clients=4)
     status = fleet.status()
     assert (status.round, status.rounds, status.reason) == (4, None, "")
@@ -43,7 +43,7 @@ def test_it_goes_through_its_schedule_and_then_rests_with_every_robots_own_model
     assert not fleet.messages(Chunk) and len(fleet.messages(Report, "a")) <= 600 / 30
 
 
-def test_new_data_starts_a_few_rounds_in_which_resting_robots_fill_the_cohort(idle_fleet):
+def test_new_data_starts_a_few_rounds_in_which_other_robots_fill_the_cohort(idle_fleet):
     fleet = idle_fleet(per_round=3)
     before = fleet.progress.closed
     fleet.observe("d", revision="new")
@@ -55,7 +55,7 @@ def test_new_data_starts_a_few_rounds_in_which_resting_robots_fill_the_cohort(id
     assert all("d" in record.included and len(record.included) == 3 for record in woken)
 
 
-def test_restarts_on_either_side_do_not_wake_it(idle_fleet):
+def test_restarts_on_either_side_start_no_round(idle_fleet):
     fleet = idle_fleet()
     before = fleet.progress.closed, read_client(fleet.folder / "a").private.turns
     for name in ("a", COORDINATOR):
@@ -87,7 +87,7 @@ def test_small_additions_to_the_data_add_up_to_move_the_schedule():
     assert starts == [0] * 6 + [951] + [0] * 3  # a round back from the end, at 1% of 50 rounds and more
 
 
-def test_however_often_it_is_woken_the_same_data_moves_the_model_only_so_far():
+def test_the_same_data_moves_the_model_only_so_far_however_often_it_is_edited():
     federation = run_settings(continuous=True, rounds=50).federation
     rates = [server_rate(federation, number) for number in range(1, 100_000)]
     assert 0 < sum(rates[50:]) < 50 * rates[49]
@@ -103,7 +103,7 @@ def test_new_data_reaches_a_robots_own_model_even_where_no_round_can_open(idle_f
     assert fleet.status().reason == "3 of the 4 clients needed are present"
 
 
-def test_a_robot_whose_updates_are_all_refused_does_not_keep_it_awake(idle_fleet):
+def test_a_robot_whose_updates_are_all_refused_lets_the_run_go_idle(idle_fleet):
     fleet = idle_fleet()
     fleet.learners["a"] = Diverging()
     fleet.observe("a", revision="new")
@@ -146,7 +146,7 @@ def test_new_data_waits_for_its_robots_hours(idle_fleet):
     assert fleet.progress.closed == before + TURNS_FOR_NEW_DATA
 
 
-def test_stop_ends_it_and_extend_makes_it_go_on(idle_fleet):
+def test_stop_ends_the_run_and_extend_makes_it_go_on(idle_fleet):
     fleet = idle_fleet()
     with pytest.raises(InputError, match="is continuous"):
         extend_run(fleet.run_folder, 5)
@@ -184,7 +184,7 @@ def test_status_pools_the_scores_that_robots_share(idle_fleet):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_with_crashes_and_a_bad_link_it_comes_to_rest_and_its_folders_stop_growing(
+def test_with_crashes_and_a_bad_link_the_run_goes_idle_and_its_folders_stop_growing(
     virtual_fleet, monkeypatch, seed
 ):
     monkeypatch.setattr(run_store, "_KEPT_RECORDS", 10)

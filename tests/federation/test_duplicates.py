@@ -17,7 +17,7 @@ from tests.federation.virtual import COORDINATOR
 
 
 def acknowledged(state):
-    """The hashes of the updates that the robot believes were taken."""
+    """Returns the hashes of the updates that the robot believes were taken."""
     path, offered, taken = state / "sent.jsonl", None, set()
     for entry in map(json.loads, path.read_text().splitlines() if path.exists() else []):
         offered = entry.get("sha256", offered)

@@ -39,9 +39,8 @@ def note_sizes(monkeypatch, module, parser):
 def test_chunks_are_joined_if_the_broker_takes_them_and_no_connection_breaks_to_find_out(
     tmp_path, monkeypatch, caplog, limit, chunks
 ):
-    monkeypatch.setattr(
-        windows.Peer, "wants_joined", property(lambda self: self.may_join)
-    )  # whatever the load
+    # Every link counts as quick, whatever the load on this machine.
+    monkeypatch.setattr(windows.Peer, "wants_joined", property(lambda self: self.may_join))
     up = note_sizes(monkeypatch, machine, "parse_from_client")
     down = note_sizes(monkeypatch, service, "parse_from_coordinator")
     with Mosquitto(tmp_path, limit) as broker, Threads(tmp_path, broker.url) as fleet:

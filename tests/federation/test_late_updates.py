@@ -39,7 +39,7 @@ def late_rounds(fleet):
 
 
 @pytest.mark.parametrize("restarts", [(), ("slow",), ("slow", COORDINATOR)])
-def test_an_update_from_many_rounds_ago_wakes_the_run_and_counts_by_its_age(virtual_fleet, restarts):
+def test_an_update_from_many_rounds_ago_starts_a_round_and_counts_by_its_age(virtual_fleet, restarts):
     fleet = virtual_fleet(
         run_settings(continuous=True, rounds=8, deadline_seconds=10, min_clients=2, **EXACT)
     )
@@ -65,7 +65,7 @@ def test_an_update_from_many_rounds_ago_wakes_the_run_and_counts_by_its_age(virt
     assert len(late_rounds(fleet)) == 1
 
 
-def test_robots_that_are_always_late_lose_no_update_and_let_the_run_rest(virtual_fleet):
+def test_robots_that_are_always_late_lose_no_update_and_let_the_run_go_idle(virtual_fleet):
     fleet = virtual_fleet(run_settings(continuous=True, rounds=10, deadline_seconds=5, min_clients=4))
     fleet.training_seconds = lambda name, _: {"a": 1, "b": 1, "c": 17, "d": 23}[name]
     fleet.start(COORDINATOR, *"abcd")

@@ -37,7 +37,7 @@ def fleet(virtual_fleet):
 
 
 def parse(text):
-    """Values by short name and labels."""
+    """Returns the values by short name and labels."""
     samples = [each for family in text_string_to_metric_families(text.decode()) for each in family.samples]
     return {
         (name.removeprefix("edgenavi_"), *(labels[key] for key in labels if key != "run")): value

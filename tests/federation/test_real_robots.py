@@ -42,7 +42,7 @@ def everything_heard(listener):
 
 
 def blobs_in(traffic):
-    """Each blob, by topic and round. Every byte of the traffic is a known field or part of one."""
+    """Returns each blob by topic and round, and checks that all traffic is in known fields."""
     parts = defaultdict(dict)
     for message in traffic:
         if message.topic == "edgenavi/default/echo/coordinator%40default":  # which no robot writes or reads

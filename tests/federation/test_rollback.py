@@ -17,7 +17,7 @@ def ask_for_rollback(fleet, number):
         database.put_rollback(number)
 
 
-def test_a_run_at_rest_gets_an_earlier_model_back_as_a_round_of_its_own(virtual_fleet, cli):
+def test_an_idle_run_gets_an_earlier_model_back_as_a_round_of_its_own(virtual_fleet, cli):
     fleet = virtual_fleet(run_settings(rounds=23))
     fleet.start(COORDINATOR, "a")
     fleet.finish()

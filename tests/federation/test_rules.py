@@ -18,7 +18,7 @@ from tests.federation.threads import Threads
 
 @pytest.fixture
 def toy_rule(tmp_path, monkeypatch):
-    """Installs it, as pip would."""
+    """Installs the toy rule, as pip would."""
     package = tmp_path / "site/toy-1.dist-info"
     package.mkdir(parents=True)
     (package / "METADATA").write_text("Name: toy\nVersion: 1\n")

@@ -43,7 +43,7 @@ def replace_run(fleet, settings, weights):
     return fleet.learners["a"].given[0]
 
 
-def test_it_waits_quietly_and_takes_part_in_an_extension(fleet):
+def test_a_robot_waits_quietly_and_takes_part_in_an_extension(fleet):
     fleet.sent.clear()
     fleet.run_for(300)
     assert len(fleet.messages(Report)) <= 10
@@ -53,7 +53,7 @@ def test_it_waits_quietly_and_takes_part_in_an_extension(fleet):
     assert not fleet.over
 
 
-def test_it_brings_what_it_learnt_into_the_next_run(fleet):
+def test_a_robot_brings_what_it_learnt_into_the_next_run(fleet):
     before = read_client(fleet.folder / "a")
     given = replace_run(fleet, run_settings(seed=5, continuous=True), first_weights())
     assert before.private.fusion and not given.moments
@@ -63,6 +63,6 @@ def test_it_brings_what_it_learnt_into_the_next_run(fleet):
 
 
 @pytest.mark.parametrize(("choices", "width"), [({}, 30), ({"features.kind": "none"}, 40)])
-def test_it_starts_afresh_with_a_model_of_another_kind(fleet, choices, width):
+def test_a_robot_starts_afresh_with_a_model_of_another_kind(fleet, choices, width):
     given = replace_run(fleet, changed(run_settings(), choices), first_weights(width))
     assert (given.weights, given.turns) == ({}, 0)

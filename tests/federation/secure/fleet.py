@@ -21,7 +21,7 @@ SHAPES = {name: tensor.shape for name, tensor in WEIGHTS.items()}
 
 
 def secure_settings(privacy=(), **federation):
-    """Without noise unless it is asked for, so that results can be compared exactly."""
+    """Returns settings with no noise unless it is asked for, so that results can be compared exactly."""
     privacy = {"word_noise": 0, "clip_rms": 0.05, **dict(privacy)}
     return changed(run_settings(**federation), {f"privacy.{key}": value for key, value in privacy.items()})
 

@@ -7,7 +7,7 @@ from tests.federation.secure.fleet import admit, secure_settings
 ROBOTS = ("a", "b", "c", "d")
 
 
-def test_one_robots_new_data_is_summed_with_resting_robots_updates(secure_fleet):
+def test_one_robots_new_data_is_summed_with_other_robots_updates(secure_fleet):
     fleet = secure_fleet(secure_settings(continuous=True, rounds=2), ROBOTS)
     fleet.start_all()
     fleet.run_until_idle()

@@ -59,20 +59,20 @@ class Mock:
         return [self.turn(name, **changes).record.seals[0] for name in names]
 
     def ask(self, seals, terms=None, is_trial=False):
-        """The key holder is started anew for each request."""
+        """Puts a request to the key holder, which is started anew for each."""
         keyholder = KeyHolderFolder(self.keyholder.path)
         service = Service(keyholder, SumHistory(keyholder.path), clock=float, publish=print)
         request = Request(terms=terms or self.terms(), seals=tuple(seals), is_trial=is_trial)
         return service.respond(encode_request(request))
 
     def objection(self, *request):
-        """It must come with no mask at all."""
+        """Returns the key holder's objection, which must come with no mask at all."""
         response, masks = parse_response(self.ask(*request))
         assert not masks
         return response.refusal or response.rejected
 
     def show(self, name, **changes):
-        """What the robot says to an invitation."""
+        """Returns what the robot says to an invitation."""
         said = []
         participant, store = Participant(0), ClientStore(self.folder / name)
         robot = RobotService(
