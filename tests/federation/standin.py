@@ -22,6 +22,7 @@ def run_settings(seed=0, **federation):
     """What the tests count on is set here, so that tuning the defaults does not move it."""
     fixed = {"per_round": 12, "min_clients": 1, "quorum": 0.5, "deadline_seconds": 600, "max_delta_rms": 0.1}
     fixed |= {"server_rate": 0.5, "server_momentum": 0.5, "upload_bits": 4, "download_bits": 8}
+    fixed |= {"aggregation": "mean"}
     choices = {f"federation.{key}": value for key, value in (fixed | federation).items()}
     return changed(Settings(), {"seed": seed} | choices)
 

@@ -5,7 +5,7 @@ import pytest
 import safetensors.numpy
 
 from coordinator.run import create_run, read_settings, read_weights
-from edge_client.agents.envdrop.tensors import initial_weights
+from edge_client.agents import agent_for
 from edgenavi.runs import start_run
 from shared.errors import InputError
 from shared.settings.choices import changed
@@ -49,7 +49,9 @@ def test_serving_a_folder_that_is_no_run_says_so_and_creates_nothing(cli, tmp_pa
 
 
 def test_a_run_starts_from_a_file_or_from_another_run(tmp_path):
-    weights = {name: (tensor + 1).astype(np.float16) for name, tensor in initial_weights(SMALL).items()}
+    weights = {
+        name: (tensor + 1).astype(np.float16) for name, tensor in agent_for(SMALL).initial_weights().items()
+    }
     safetensors.numpy.save_file(weights, tmp_path / "file")
     start_run(tmp_path / "first", SMALL, tmp_path / "file")
     start_run(tmp_path / "second", changed(SMALL, {"seed": 4}), tmp_path / "first")
