@@ -1,6 +1,8 @@
 """The bounds that privacy and the integers' width rest on, and what masks and noise look like."""
 
 import secrets
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import ndtr
 
+from coordinator.run import read_settings
 from edge_client.agents import agent_class, installed_agents
 from edge_client.federation.privacy.masking import clipped_integers
 from shared.privacy.masks import layer_mask, layer_noise
@@ -79,10 +82,10 @@ def test_by_default_only_the_words_get_noise_and_every_agent_keeps_them_there():
     assert all(WORD_LAYER in agent_class(name).layers for name in installed_agents())
 
 
-def test_terms_and_masks_stay_as_they_are_since_releases_must_agree_on_them():
-    settings = changed(
-        Settings(), {"privacy.keyholders": ["0" * 64], "privacy.noise": 1, "training.rate": 0.5}
-    )
+def test_terms_and_masks_stay_as_they_are_since_peers_of_one_protocol_must_agree_on_them(tmp_path):
+    # A stored run's settings do not follow the defaults. If a new setting moves the digest, raise `PROTOCOL`.
+    stored = read_settings(shutil.copytree(Path(__file__).parents[2] / "samples/run-v1", tmp_path / "run"))
+    settings = changed(stored, {"privacy.keyholders": ["0" * 64], "privacy.noise": 1, "training.rate": 0.5})
     terms = terms_of(settings, "f" * 16, 1, "0" * 64, {"b.bias": (3,), "a.weight": (2, 2)})
-    assert terms.digest().hex() == "dd1cf008e571600cf2e0af5d95f3d19fd7d826725a64cb3f4bd07649879953c9"
+    assert terms.digest().hex() == "c234af02b6745b60af629f9cfb0eeade17831fb6c5e260a7d69136e89a47a6eb"
     assert layer_mask(bytes(32), terms.layers[0], terms).tolist() == [-27148, 27215, -31250, 3901]
