@@ -30,9 +30,11 @@ from coordinator.secure.sums import MaskedAggregator
 from coordinator.store.database import open_database
 from coordinator.store.run_store import RunStore
 from shared.mqtt.address import Address
+from shared.mqtt.connection import Connected, Disconnected, Received
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.link import Connected, Disconnected, Link, Received
+from shared.mqtt.link import Link
 from shared.mqtt.topics import DEFAULT_FLEET, Topics
+from shared.privacy.accounting import require_accounting
 from shared.protocol.codec import decode
 from shared.protocol.messages import AWAY, Announcement, encode_message
 from shared.protocol.transfer.chunks import describe
@@ -85,6 +87,8 @@ def serve(
         link.wake()  # The next round opens at the next tick.
 
     with open_database(folder) as database, lock_folder(folder):
+        if database.progress().settings.privacy.noise:
+            require_accounting()
         is_worth_joining = database.progress().model.size > 2 * _TRIAL_BYTES
         trial = (claims.topic, _TRIAL_BYTES) if is_worth_joining else None
         link = Link(

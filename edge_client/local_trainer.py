@@ -1,4 +1,4 @@
-"""A client's turn: let the method choose where to start, train the run's agent, and say what to keep."""
+"""Takes a robot's turn: the method chooses where to start and what to keep, and the run's agent trains."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,10 +9,10 @@ from edge_client.agents import agent_for
 from edge_client.agents.dataset import Dataset
 from edge_client.agents.interface import Agent
 from edge_client.learning.device import open_device
-from edge_client.learning.optimizer import Optimizer
 from edge_client.learning.tensors import as_arrays, as_tensors
-from edge_client.learning.training import train_epochs
+from edge_client.learning.training import Optimizer, train_epochs
 from edge_client.methods.interface import ClientContext, Method, robot_method
+from edge_client.runtime.snapshots import SiteSnapshot
 from edge_client.turn import PersonalState, Trained, Turn
 from shared.errors import InputError
 from shared.navigation.episode import Episode
@@ -69,6 +69,7 @@ class LocalTrainer:
             personal=tuple(layer for layer in agent.layers if layer in start.personal),
             turns=private.turns + 1,
             scans=tuple(dataset.houses),
+            site=self._site,
         )
         return Trained(kept, len(start.examples), loss)
 
@@ -77,4 +78,9 @@ class LocalTrainer:
         origin = (settings, list(episodes), [id(house) for house in houses.values()])
         if origin != self._prepared_from:
             self._prepared, self._prepared_from = agent.dataset(houses, episodes), origin
+            self._site = (
+                SiteSnapshot.of(houses.values(), episodes, settings.features)
+                if agent.uses_map
+                else SiteSnapshot()
+            )
         return self._prepared

@@ -1,27 +1,31 @@
-"""Puts a robot together: a learner, its bundle, and what it tells its coordinator."""
+"""A robot: what it learns and exports in a fleet, and how it trains alone."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from edge_client.agents import agent_for
-from edge_client.availability import Availability
-from edge_client.federation.problems import UnfitError
+from edge_client.federation.conditions import Availability
 from edge_client.federation.store import is_client, read_client
 from edge_client.methods import METHODS
-from edge_client.training_data import Demonstrations
-from edge_client.turn import PersonalState, Trained, Turn
+from edge_client.runtime.bundle import Origin, check_destination
+from edge_client.training_data import TrainingData
+from edge_client.turn import PersonalState, Trained, Turn, UnfitError
 from shared.errors import InputError, require_extra
 from shared.protocol.messages import Health
+from shared.settings.schema import Settings
+from shared.weights import Weights
 
 _EXPORT_SECONDS = 120.0
+_LEAST_EXAMPLES = 2000  # in an epoch that starts from nothing
 
 
 class Robot:
-    """The learner and the home of `join`. With an `export` folder it also keeps a bundle current there."""
+    """A robot in a fleet: it takes turns, reports on its site, and keeps the bundle in `export` current."""
 
     def __init__(
         self,
-        demonstrations: Demonstrations,
+        data: TrainingData,
         device: str = "cpu",
         export: Path | None = None,
         *,
@@ -31,17 +35,15 @@ class Robot:
         require_extra("train", "torch")
         from edge_client.local_trainer import LocalTrainer
 
-        self.digest, self.may_train = demonstrations.digest, (availability or Availability()).may_train
+        self.digest, self.may_train = data.digest, (availability or Availability()).may_train
         self._shares_score, self._promoter = shares_score, None
         self._export_at, self._exported_digest = 0.0, ""
         if export is not None:
             require_extra("train", "onnx")
             from edge_client.export.promotion import BundlePromoter
 
-            self._promoter = BundlePromoter(export, demonstrations)
-        self._learner = LocalTrainer(
-            self._promoter.training_data if self._promoter else demonstrations, device
-        )
+            self._promoter = BundlePromoter(export, data)
+        self._learner = LocalTrainer(self._promoter.training_data if self._promoter else data, device)
 
     def take_turn(self, turn: Turn, private: PersonalState) -> Trained:
         if (method := turn.settings.method) not in METHODS:
@@ -66,7 +68,7 @@ class Robot:
         return Health(max(0, round(time.time() - bundle.exported_at)), *score)
 
     def export_after(self, turn: Turn, state: Path) -> None:
-        """An export can cost more than a small site's turn, and a continuous run's turns come in bursts."""
+        """Exports after a turn, but rarely in a continuous run, where an export can cost more than a turn."""
         is_in_a_burst = turn.settings.federation.continuous and not turn.is_last
         if not is_in_a_burst or time.monotonic() >= self._export_at or self.digest() != self._exported_digest:
             self._export_at, self._exported_digest = time.monotonic() + _EXPORT_SECONDS, self.digest()
@@ -76,3 +78,38 @@ class Robot:
         if self._promoter and is_client(state):
             own = read_client(state)
             self._promoter.offer(own.settings, own.private.weights, own.run, own.round)
+
+
+def train_alone(
+    data: TrainingData,
+    settings: Settings,
+    out: Path,
+    start: tuple[Weights, Origin] | None = None,
+    device: str = "cpu",
+    on_epoch: Callable[[int, Trained], None] = lambda epoch, trained: None,
+) -> None:
+    """Trains one site's model with no broker, from nothing or from a fleet's, and exports it to `out`.
+
+    An epoch is a round of the settings.
+    """
+    require_extra("train", "torch", "onnx")
+    check_destination(out)
+    data(settings)  # A fault of the data should show before torch has taken seconds to load.
+    from edge_client.export.bundling import export_bundle
+    from edge_client.local_trainer import LocalTrainer
+    from edge_client.methods.interface import ClientContext, LocalInit
+
+    def alone(context: ClientContext) -> LocalInit:
+        examples = list(context.dataset.examples)
+        repeats = 1 if start else max(1, _LEAST_EXAMPLES // len(examples))
+        return LocalInit(context.own, examples * repeats, personal=context.layers)
+
+    (scan,), (first, origin) = data.scans, start or (agent_for(settings).initial_weights(), Origin())
+    trainer, state = LocalTrainer(data, device, alone), PersonalState()
+    for epoch in range(1, settings.federation.rounds + 1):
+        trained = trainer.take_turn(Turn(settings, scan, epoch, first), state)
+        state = trained.private
+        on_epoch(epoch, trained)
+    export_bundle(
+        settings, state.weights, out, origin=Origin(origin.run, origin.round, scan), site=state.site
+    )

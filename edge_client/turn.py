@@ -1,9 +1,11 @@
-"""Where the protocol meets learning. The protocol stores and sends; a `Learner` only computes."""
+"""A turn, in which the protocol meets learning. The protocol stores and sends; a `Learner` only computes."""
 
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from shared.settings.schedule import is_last_turn
+from edge_client.runtime.snapshots import SiteSnapshot
+from shared.errors import InputError, MissingError, StorageError
+from shared.protocol.messages import Problem
 from shared.settings.schema import Settings
 from shared.weights import Weights
 
@@ -18,7 +20,8 @@ class PersonalState:
     mixing: dict[str, float] = field(default_factory=dict)  # a, by layer
     personal: tuple[str, ...] = ()  # the layers withheld in the latest turn, pinned ones included
     turns: int = 0
-    scans: tuple[str, ...] = ()  # the houses that L was trained in
+    scans: tuple[str, ...] = ()  # the sites that L was trained in
+    site: SiteSnapshot = field(default_factory=SiteSnapshot)  # as it then was, for an agent that uses a map
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,7 @@ class Turn:
     round: int  # from 1
     global_weights: Weights  # G
     pinned: frozenset[str] = frozenset()
-    is_last: bool = None  # type: ignore[assignment]  # it uploads nothing; unset, any turn past the rounds
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "is_last", is_last_turn(self.settings, self.round, self.is_last))
+    is_last: bool = False  # it makes the robot's own model, and uploads nothing
 
 
 @dataclass(frozen=True)
@@ -43,4 +43,29 @@ class Trained:
 
 class Learner(Protocol):
     def take_turn(self, turn: Turn, private: PersonalState) -> Trained:
-        """Select, fuse and train. The same arguments and data give the same result, and are not changed."""
+        """Selects, fuses and trains.
+
+        The same arguments and data give the same result, and are not changed.
+        """
+
+
+class UnfitError(InputError):
+    """The robot cannot take part in this run. The coordinator is told `problem`, and never the message."""
+
+    def __init__(self, message: str, problem: Problem = "data") -> None:
+        super().__init__(message)
+        self.problem = problem
+
+
+def problem_of(error: BaseException) -> Problem:
+    """Returns the code for an error, which is all that the coordinator learns of it."""
+    match error:
+        case UnfitError():
+            return error.problem
+        case InputError():
+            return "data"
+        case MissingError():
+            return "install"
+        case StorageError():
+            return "storage"
+    return "error"

@@ -1,18 +1,32 @@
-"""Starts a run of the navigation model. The coordinator takes any tensors, so they are checked here."""
+"""Passes models between runs, robots and bundles.
+
+The coordinator takes any tensors, so they are checked here.
+"""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from coordinator.run import create_run, is_run, read_global, read_settings, read_status, read_weights
 from edge_client.agents import agent_for
 from edge_client.federation.store import is_client, read_client
 from edge_client.methods import METHODS
 from edge_client.runtime.bundle import Bundle, Origin
+from edge_client.runtime.snapshots import SiteSnapshot
 from shared.errors import InputError, did_you_mean, require_extra
 from shared.settings.choices import flatten
 from shared.settings.schema import FeatureSettings, Settings
 from shared.weights import Weights
 
 _INHERITED = ("preset", "features.", "model.", "options.view_width", "success_radius")
+_ALONE = {"federation.rounds": 4, "options.own_instructions": 3000, "training.final_rate_share": 0.0}
+_FROM_A_FLEET = {"federation.rounds": 2, "training.rate": 1e-3}
+
+
+class StoredModel(NamedTuple):
+    settings: Settings
+    weights: Weights
+    origin: Origin
+    site: SiteSnapshot
 
 
 def start_run(folder: Path, settings: Settings, source: Path | None = None) -> None:
@@ -23,7 +37,7 @@ def start_run(folder: Path, settings: Settings, source: Path | None = None) -> N
 
 
 def first_weights(settings: Settings, source: Path | None = None) -> Weights:
-    """`source` is a safetensors file, or a run whose model to start from."""
+    """Returns the weights to start from: new ones, or those of a safetensors file or a run."""
     agent = agent_for(settings)
     if source is None:
         return agent.initial_weights()
@@ -43,43 +57,45 @@ def first_weights(settings: Settings, source: Path | None = None) -> Weights:
     return weights
 
 
-def inherited_choices(source: Path) -> dict[str, object]:
-    """The settings of a run that its weights depend on. A file of weights says nothing of them."""
-    stored = flatten(read_settings(source)) if is_run(source) else {}
-    return {key: value for key, value in stored.items() if key.startswith(_INHERITED)}
+def training_defaults(source: Path | None) -> dict[str, object]:
+    """Returns the settings that training alone starts from, with those that a run's weights depend on."""
+    stored = flatten(read_settings(source)) if source and is_run(source) else {}
+    inherited = {key: value for key, value in stored.items() if key.startswith(_INHERITED)}
+    return {"preset": "planner"} | _ALONE | (_FROM_A_FLEET | inherited if source else {})
 
 
-def run_origin(source: Path | None) -> tuple[str, int]:
-    """The id and the closed rounds of a run."""
-    status = read_status(source) if source and is_run(source) else None
-    return (status.run, status.round) if status else ("", 0)
+def starting_model(settings: Settings, source: Path | None) -> tuple[Weights, Origin] | None:
+    """Returns the model of a run or a file of weights, for a site to train on from."""
+    return (first_weights(settings, source), _run_origin(source)) if source else None
 
 
 def export_model(source: Path, out: Path, int8: bool = False, encoder: str | None = None) -> Bundle:
-    """`encoder` names the image encoder that made the model's features, to be put in the bundle."""
-    settings, weights = read_model(source)
+    """Exports a run's global model or a robot's own.
+
+    `encoder` names the image encoder to put in the bundle.
+    """
+    model = read_model(source)
     require_extra("train", "torch", "onnx")
     from edge_client.export.bundling import export_bundle
 
-    image_encoder = _encoder_graph(encoder, settings.features) if encoder else None
-    return export_bundle(settings, weights, out, int8, image_encoder, _origin(source))
+    image_encoder = _encoder_graph(encoder, model.settings.features) if encoder else None
+    return export_bundle(model.settings, model.weights, out, int8, image_encoder, model.origin, model.site)
 
 
-def read_model(source: Path) -> tuple[Settings, Weights]:
+def read_model(source: Path) -> StoredModel:
     if is_run(source):
-        return read_settings(source), read_global(source)
+        return StoredModel(read_settings(source), read_global(source), _run_origin(source), SiteSnapshot())
     if is_client(source):
         client = read_client(source)
-        return client.settings, client.private.weights
+        origin = Origin(client.run, client.round, ", ".join(client.private.scans))
+        return StoredModel(client.settings, client.private.weights, origin, client.private.site)
     cause = "holds no model" if source.exists() else "does not exist"
     raise InputError(f"{source}: {cause}; give a run, or a robot's state folder after its first turn")
 
 
-def _origin(source: Path) -> Origin:
-    if is_run(source):
-        return Origin(*run_origin(source))
-    client = read_client(source)
-    return Origin(client.run, client.round, ", ".join(client.private.scans))
+def _run_origin(source: Path) -> Origin:
+    status = read_status(source) if is_run(source) else None
+    return Origin(status.run, status.round) if status else Origin()
 
 
 def _encoder_graph(encoder: str, features: FeatureSettings) -> bytes:

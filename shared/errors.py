@@ -1,11 +1,7 @@
 """Errors that a user can act on. The command line prints them as one message, with no traceback."""
 
-import bisect
-import difflib
 import importlib.util
 from collections.abc import Iterable
-
-_CHOICES_COMPARED = 2_000
 
 
 class EdgenaviError(Exception):
@@ -14,7 +10,10 @@ class EdgenaviError(Exception):
     exit_code = 1
 
     def lines(self) -> list[str]:
-        """The message for a terminal. A line break within one of these is a user's, and is escaped."""
+        """Returns the message for a terminal.
+
+        A line break within one of these is a user's, and is escaped.
+        """
         return [str(self)]
 
 
@@ -42,18 +41,25 @@ class StorageError(EdgenaviError):
     exit_code = 5
 
 
+class ConflictError(EdgenaviError):
+    """A site's files are no longer as they were when a change to them was asked for."""
+
+    def __init__(self) -> None:
+        super().__init__("someone changed this site meanwhile, so nothing was done; check it, and try again")
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest choice, or else the first few."""
+    """Returns the end of a message about an unknown name: the nearest choice, or else the first few."""
+    from rapidfuzz import fuzz, process  # late, as every command imports this module
+
     known = sorted(choices)
-    # Comparing takes seconds among a large site's ids, so there only those that sort nearest are tried.
-    first = max(0, min(bisect.bisect(known, word) - _CHOICES_COMPARED // 2, len(known) - _CHOICES_COMPARED))
-    if close := difflib.get_close_matches(word, known[first : first + _CHOICES_COMPARED], n=1):
+    if close := process.extractOne(word, known, scorer=fuzz.ratio, score_cutoff=60):
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(known[:12]) or 'nothing'}{', ...' * (len(known) > 12)}"
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """Name the extra to install when one of its modules is absent."""
+    """Raises an error that names the extra to install when one of its modules is absent."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise MissingError(

@@ -50,6 +50,10 @@ _UNREAD_BY_THE_PLANNER = (
     "personal.place_memory",
 )
 
+# Up to version 2, a planner's state held its site among its weights, as a private layer that could be pinned.
+RENAMED_TENSORS = {"weights/site.site": "site/text", "weights/site.features": "site/features"}
+RETIRED_LAYERS = frozenset({"site"})
+
 _OBJECT = dict[str, Any]
 
 

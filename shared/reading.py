@@ -25,7 +25,10 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 @contextmanager
 def open_text(path: Path, limit: int) -> Iterator[TextIO]:
-    """A stream whose lines end in "\\n". It refuses a file of more than `limit` bytes once unzipped."""
+    """Opens a text whose lines then end in "\\n".
+
+    It refuses a file of more than `limit` bytes once unzipped.
+    """
     try:
         with path.open("rb") as file:
             content = io.BufferedReader(_content(file, path, limit), MIB)
@@ -43,7 +46,7 @@ def open_text(path: Path, limit: int) -> Iterator[TextIO]:
 
 
 def file_stamp(path: Path) -> tuple[int, int]:
-    """Size and time of the last change, which tell when a file must be read again."""
+    """Returns a file's size and the time of its last change, which tell when it must be read again."""
     try:
         status = path.stat()
     except OSError as error:
@@ -52,7 +55,7 @@ def file_stamp(path: Path) -> tuple[int, int]:
 
 
 def _content(file: io.BufferedReader, path: Path, limit: int) -> "_Bounded":
-    """What is too large is refused before any of it is held in memory. A pipe is counted as it is read."""
+    """Returns the unzipped bytes. A file that is too large is refused at once, and a pipe as it is read."""
     size = os.fstat(file.fileno()).st_size
     if not file.peek(2).startswith(b"\x1f\x8b"):
         plain = _Bounded(file, path, limit)

@@ -1,9 +1,13 @@
-"""JSON records, whether a file holds one array of them or one a line, and their typed fields."""
+"""Reads JSON records, whether a file holds one array of them or one a line, and their typed fields.
 
-import difflib
+The standard library parses them, since msgspec reports neither a fault's line nor a key that comes twice.
+"""
+
 import json
 import math
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,10 +15,10 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import msgspec
+from rapidfuzz import fuzz
 from typing_extensions import Self
 
 from shared.errors import InputError
-from shared.json_values import decode_values
 from shared.reading import MIB, open_text
 
 MAX_JSON_BYTES = 2048 * MIB
@@ -23,7 +27,7 @@ PROBLEMS_SHOWN = 5
 
 
 class Problems(list[str]):
-    """What is wrong with some files. As a context manager it notes an InputError and carries on."""
+    """A list of what is wrong with some files. As a context manager it notes an InputError and carries on."""
 
     def __enter__(self) -> Self:
         return self
@@ -35,11 +39,15 @@ class Problems(list[str]):
 
     def raise_any(self) -> None:
         if self:
-            raise _SeveralProblems(list(self))
+            raise _SeveralProblems(Problems(self))
+
+    def first_lines(self) -> list[str]:
+        rest = len(self) - PROBLEMS_SHOWN
+        return self[:PROBLEMS_SHOWN] + [f"and {rest:,} more problems"] * (rest > 0)
 
 
 class _SeveralProblems(InputError):
-    def __init__(self, problems: list[str]) -> None:
+    def __init__(self, problems: Problems) -> None:
         super().__init__(problems)
         self.problems = problems
 
@@ -47,8 +55,7 @@ class _SeveralProblems(InputError):
         return "\n".join(self.lines())
 
     def lines(self) -> list[str]:
-        rest = len(self.problems) - PROBLEMS_SHOWN
-        return self.problems[:PROBLEMS_SHOWN] + [f"and {rest:,} more problems"] * (rest > 0)
+        return self.problems.first_lines()
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +80,7 @@ class Record:
         return Record(self.file, f"{self.place}, {key}", self.value[key])
 
     def optional(self, key: str) -> "Record | None":
-        """Unknown keys are ignored, so one that is a slip for this key must not pass for its absence."""
+        """Returns a field that may be left out. A misspelling of its key must not pass for its absence."""
         if self.has(key):
             return self.field(key)
         for other in self.value if isinstance(self.value, dict) else ():
@@ -85,11 +92,11 @@ class Record:
         return [Record(self.file, f"{self.place}[{n}]", item) for n, item in enumerate(self.as_list())]
 
     def one_or_more(self) -> list["Record"]:
-        """A list's items, or a lone value as if it stood in one. Empty text is no value."""
+        """Returns a list's items, or a lone value as if it stood in one. Empty text is no value."""
         return self.items() if isinstance(self.value, list) else [self] * (self.value != "")
 
     def listed(self, key: str) -> list["Record"]:
-        """The values of a key that may be left out."""
+        """Returns the values of a key that may be left out."""
         return self.field(key).one_or_more() if self.has(key) else []
 
     def as_list(self) -> list[Any]:
@@ -109,7 +116,7 @@ class Record:
         return unicodedata.normalize("NFC", self.value)
 
     def as_name(self) -> str:
-        """An id. 7, 7.0 and "7" are the same one."""
+        """Returns the value as an id. 7, 7.0 and "7" are the same one."""
         if type(self.value) is int or (type(self.value) is float and self.value.is_integer()):
             name = str(int(self.value))
         else:
@@ -141,11 +148,11 @@ class Record:
 
 @lru_cache(maxsize=1024)  # a file's records repeat a few keys
 def is_slip_for(written: str, key: str) -> bool:
-    return bool(difflib.get_close_matches(written.lower(), [key], cutoff=0.85))
+    return fuzz.ratio(written.lower(), key) >= 85
 
 
 def read_records(path: Path, problems: Problems) -> Iterator[Record]:
-    """The file's records. JSON Lines are streamed, and a bad line does not hide the lines after it."""
+    """Yields the file's records. JSON Lines are streamed, and a bad line does not hide the lines after it."""
     count = 0
     with problems, open_text(path, MAX_JSON_BYTES) as text:
         for line, value in _values(path, text, problems):
@@ -162,11 +169,54 @@ def _values(path: Path, text: TextIO, problems: Problems) -> Iterator[tuple[int,
     lines = ((number, line) for number, line in enumerate(text, 1) if not line.isspace())
     number, first = next(lines, (1, ""))
     try:
-        values = list(decode_values(path, first, number))
+        values = list(_decode_values(path, first, number))
     except InputError:
-        yield from decode_values(path, first + text.read(), number)  # one value spreads over many lines
+        yield from _decode_values(path, first + text.read(), number)  # one value spreads over many lines
         return
     yield from values
     for number, line in lines:
         with problems:
-            yield from decode_values(path, line.rstrip(), number)
+            yield from _decode_values(path, line.rstrip(), number)
+
+
+_SPACE = re.compile(r"[\s\ufeff]*")  # joining files with `cat` leaves byte-order marks between values
+
+
+def _decode_values(path: Path, text: str, line: int) -> Iterator[tuple[int, Any]]:
+    """Yields each value with the line that it starts on. The text starts on this line of the file."""
+    first_line, start, end = line, 0, 0
+    while (space := _SPACE.match(text, end)) and space.end() < len(text):
+        line += text.count("\n", start, space.end())
+        start = space.end()
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            place = f"line {first_line + error.lineno - 1}, column {error.colno}"
+            raise InputError(f"{path}: {place}: not valid JSON: {_cause(error)}") from None
+        except RecursionError:
+            raise InputError(f"{path}: line {line}: nested hundreds of levels deep") from None
+        except ValueError as error:
+            raise InputError(f"{path}: from line {line}: {str(error).partition(';')[0]}") from None
+        yield line, value
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[max(error.pos - 200, 0) : error.pos], error.doc[error.pos : error.pos + 20]
+    if not rest or (error.msg.startswith("Unterminated") and '"' not in error.doc[error.pos + 1 :]):
+        return "it is cut short"
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if rest[0] in "]}" and before.rstrip().endswith(","):
+        return f"a comma stands before {rest[0]!r}"
+    return f"{error.msg[0].lower()}{error.msg[1:].removesuffix(' at')} at {rest!r}"
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"an object has the key {key[:60]!r} twice")
+    return fields
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)

@@ -16,7 +16,7 @@ _LOCK_PAUSE_SECONDS = 0.02
 
 
 def write_atomically(path: Path, *data: bytes | bytearray | memoryview, mode: int = 0o666) -> None:
-    """After a crash or an error the file holds all of `data` or what it held before, never a mixture."""
+    """Writes a file so that, even after a crash, it holds all of `data` or else what it held before."""
     partial = path.with_name(f".{secrets.token_hex(8)}{_PARTIAL_SUFFIX}")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -32,7 +32,7 @@ def write_atomically(path: Path, *data: bytes | bytearray | memoryview, mode: in
 
 
 def sync_folder(folder: Path) -> None:
-    """A new or renamed file lasts through a power cut only once its folder is on disk too."""
+    """Syncs a folder, without which a new or renamed file may not last through a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -47,14 +47,14 @@ def cannot_write(path: Path, error: OSError) -> StorageError:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Clear what writers that were killed left behind. Only the holder of the folder's lock may."""
+    """Clears what writers that were killed left behind. Only the holder of the folder's lock may."""
     for partial in folder.glob(f".*{_PARTIAL_SUFFIX}"):
         partial.unlink(missing_ok=True)
 
 
 @contextmanager
 def lock_folder(folder: Path, wait_seconds: float = 0.2) -> Iterator[None]:
-    """Create the folder and hold it against other processes and threads. A lock dies with its holder."""
+    """Creates the folder and holds it against other processes and threads. A lock dies with its holder."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = (folder / ".lock").open("ab")

@@ -1,20 +1,18 @@
-"""A house as an agent meets it: where it can go, and what it sees there."""
+"""A house: a site together with what an agent sees at each of its viewpoints."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shared.navigation.graph import Graph
+from shared.site.model import Site
 from shared.weights import Floats
 
 
 @dataclass(frozen=True)
 class House:
-    graph: Graph
+    site: Site
     views: Sequence[Floats]  # [36, feature width] for each viewpoint, in the graph's order
-    captions: Sequence[
-        Sequence[str]
-    ] = ()  # each viewpoint's texts, evenly spaced in heading; it may have none
 
-    def __post_init__(self) -> None:
-        if not self.captions:
-            object.__setattr__(self, "captions", ((),) * len(self.graph.viewpoints))
+    @property
+    def graph(self) -> Graph:
+        return self.site.graph

@@ -24,7 +24,7 @@ from sim_bridges.house import House
 
 @dataclass(frozen=True)
 class Setup:
-    """All that a simulator is opened with."""
+    """The data and features that a simulator is opened with."""
 
     folder: DataFolder
     features: FeatureSettings  # what the policy takes
@@ -40,22 +40,22 @@ class Setup:
 
 
 class Simulator(Protocol):
-    """One agent in one episode at a time. Episodes come house by house."""
+    """A simulator of one agent in one episode at a time. Episodes come house by house."""
 
     def reset(self, episode: Episode) -> Observation:
-        """Stand at the start, with the heading snapped to a view."""
+        """Puts the agent at the start, with its heading snapped to a view."""
 
     def move(self, viewpoint: str) -> Observation:
-        """Walk to one of the last observation's candidates, and face the view that it lay in."""
+        """Walks to one of the last observation's candidates, and faces the view that it lay in."""
 
     def score(
         self, episode: Episode, viewpoints: Sequence[str], radius: float = SUCCESS_METRES
     ) -> dict[str, float]:
-        """The metrics of the episode that just ended, in which these viewpoints were visited."""
+        """Returns the metrics of the episode that just ended, in which these viewpoints were visited."""
 
 
 class GraphSimulator:
-    """It keeps one house in memory at a time."""
+    """The built-in simulator, which walks a graph. It keeps one house in memory at a time."""
 
     def __init__(self, house_of: Callable[[str], House]) -> None:
         self._house_of = house_of
@@ -88,7 +88,7 @@ class GraphSimulator:
 
 
 def read_episodes(setup: Setup, split: str, scans: Sequence[str], languages: Sequence[str]) -> list[Episode]:
-    """No scans or no languages means all of them."""
+    """Returns a split's episodes. No scans or no languages means all of them."""
     return setup.folder.episodes(split, scans, languages)
 
 

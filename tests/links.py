@@ -4,8 +4,9 @@ import contextlib
 import time
 
 from shared.mqtt.address import Address
+from shared.mqtt.connection import Connected, Received
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.link import Connected, Link, Received
+from shared.mqtt.link import Link
 
 
 def next_event(link, kind, seconds=60):

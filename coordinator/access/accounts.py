@@ -1,15 +1,38 @@
 """A run's accounts: their record in RUN/access/, the topics of each, and Mosquitto's files for them."""
 
+import hashlib
+import hmac
+import secrets
+from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from coordinator.access.passwords import HASH_PATTERN
 from shared.errors import StorageError
 from shared.mqtt.topics import Topics, quote_name
-from shared.versioned import read_versioned
+from shared.stored_files import read_versioned
+
+# This is Mosquitto's default. It is enough, because each password is random and cannot be guessed.
+_ITERATIONS = 101
+_SALT_BYTES = 12
+HASH_PATTERN = rf"^\$7\${_ITERATIONS}\$[A-Za-z0-9+/]{{16}}\$[A-Za-z0-9+/]{{86}}==$"
+
+
+def new_password() -> str:
+    return secrets.token_hex(24)
+
+
+def hash_password(password: str, salt: bytes | None = None) -> str:
+    salt = salt or secrets.token_bytes(_SALT_BYTES)
+    digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _ITERATIONS)
+    return f"$7${_ITERATIONS}${b64encode(salt).decode()}${b64encode(digest).decode()}"
+
+
+def password_matches(password: str, hashed: str) -> bool:
+    return hmac.compare_digest(hash_password(password, b64decode(hashed.split("$")[3])), hashed)
+
 
 VERSION = 1
 

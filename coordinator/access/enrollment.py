@@ -15,9 +15,11 @@ from coordinator.access.accounts import (
     coordinator_username,
     format_acl_file,
     format_password_file,
+    hash_password,
+    new_password,
+    password_matches,
     read_accounts,
 )
-from coordinator.access.passwords import hash_password, new_password, password_matches
 from coordinator.access.restores import changing_access, check_access
 from shared.errors import InputError, did_you_mean
 from shared.mqtt.credentials import Credentials, format_credentials_file, read_credentials_file

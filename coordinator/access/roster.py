@@ -5,8 +5,7 @@ from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
-from coordinator.access.accounts import AccessFolder, Account, read_accounts
-from coordinator.access.passwords import password_matches
+from coordinator.access.accounts import AccessFolder, Account, password_matches, read_accounts
 from shared.errors import StorageError
 from shared.mqtt.topics import quote_name
 

@@ -9,19 +9,26 @@ from typing import NamedTuple
 import numpy as np
 
 from coordinator.aggregation.concerns import RECENT_ROUNDS, recently_noted
+from coordinator.aggregation.lateness import MEASURED_ROUNDS, discount, lowered_momentum, mean_lateness
 from coordinator.aggregation.rule import Update, find_rule
-from coordinator.lateness import MEASURED_ROUNDS, discount, lowered_momentum, mean_lateness
 from coordinator.records import Progress, Verdict
 from coordinator.store.run_store import RunStore
 from coordinator.store.spool import read_range
 from shared.errors import EdgenaviError
-from shared.protocol.codec import Encoded, Shapes, encode, encoded_size, is_encodable
-from shared.protocol.compression import inflate, max_deflated_size
+from shared.protocol.codec import (
+    Encoded,
+    Shapes,
+    encode,
+    encoded_size,
+    inflate,
+    is_encodable,
+    max_deflated_size,
+)
 from shared.protocol.framing import MalformedError, quoted
 from shared.protocol.messages import Offer
 from shared.settings.schedule import server_rate
 from shared.settings.schema import FederationSettings
-from shared.tensor_files import damaged
+from shared.stored_files import damaged
 from shared.weights import Weights, layer_of, layers_of
 
 

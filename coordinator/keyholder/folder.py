@@ -14,7 +14,7 @@ from shared.privacy.keyholder_file import VERSION, KeyHolderFile, Secret, keyhol
 from shared.privacy.seals import keyholder_key, robot_key
 from shared.privacy.terms import Protection
 from shared.storage import lock_folder, write_atomically
-from shared.versioned import read_versioned
+from shared.stored_files import read_versioned
 
 _SECRET_FILE = "secret.json"
 

@@ -15,10 +15,11 @@ from msgspec.structs import replace
 
 from coordinator.keyholder.folder import KeyHolderFolder
 from coordinator.keyholder.sum_history import SumHistory
-from coordinator.keyholder.summing import examine, sum_masks
+from coordinator.keyholder.summing import check_request, sum_masks
 from shared.mqtt.address import Address
+from shared.mqtt.connection import Received
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.link import Link, Received
+from shared.mqtt.link import Link
 from shared.mqtt.topics import DEFAULT_FLEET, Topics
 from shared.privacy.requests import (
     MAX_REQUEST_BYTES,
@@ -117,7 +118,9 @@ class Service:
             if self._history.is_spent(terms):
                 _log.warning("round %d of run %s has had its sum, and gets no other", terms.round, terms.run)
                 return encode_response(Response(refusal="this round has had its sum", is_spent=True))
-            robots = examine(request, folder.private_key, {*folder.admitted().values()}, folder.public.floor)
+            robots = check_request(
+                request, folder.private_key, {*folder.admitted().values()}, folder.public.floor
+            )
             if isinstance(robots, Response):
                 reason = robots.refusal or "; ".join(sorted({*robots.rejected.values()}))
                 _log.warning("round %d: a request was turned down: %s", terms.round, reason)

@@ -13,8 +13,7 @@ from msgspec import Struct
 from shared.errors import StorageError
 from shared.privacy.terms import Terms
 from shared.storage import remove_partial_files, write_atomically
-from shared.tensor_files import damaged
-from shared.versioned import read_versioned
+from shared.stored_files import damaged, read_versioned
 
 _VERSION = 1
 _FILE = "sums.json"

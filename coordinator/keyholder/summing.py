@@ -12,7 +12,7 @@ from shared.privacy.terms import Protection, Terms
 from shared.protocol.framing import MalformedError
 
 
-def examine(
+def check_request(
     request: Request, private_key: bytes, admitted: Collection[bytes], floor: Protection
 ) -> list[Contents] | Response:
     """Returns the contents of the request's seals, or else a response that turns it down."""
@@ -45,7 +45,7 @@ def sum_masks(robots: Sequence[Contents], terms: Terms) -> bytes:
     counts = Counter(layer for robot in robots for layer in robot.layers)
     senders = {layer: count for layer, count in counts.items() if count >= terms.protection.min_senders}
     masks = np.zeros(terms.size, terms.dtype)
-    for layer, place in terms.places().items():
+    for layer, place in terms.slices().items():
         if layer.name in senders:
             for robot in robots:
                 masks[place] += layer_mask(robot.seed, layer, terms)

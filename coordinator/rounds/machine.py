@@ -45,7 +45,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from coordinator.lateness import lost_share
+from coordinator.aggregation.lateness import lost_share
 from coordinator.records import BUSY, DEPARTED, Client, Progress, RoundRecord, RunState, Schedule, Verdict
 from coordinator.rounds import cohort
 from coordinator.rounds.traffic import Downloads, Peers, Snapshot, Uploads

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from coordinator.records import Progress
-from shared.protocol.compression import deflate
+from shared.protocol.codec import deflate
 from shared.protocol.messages import MAX_WANTED, Chunk, Offer, Want, encode_message
 from shared.protocol.transfer.chunks import (
     CHUNK_BYTES,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from shared.errors import InputError
+from shared.privacy.accounting import require_accounting
 from shared.privacy.keyholder_file import KeyHolderFile
 from shared.settings.choices import changed
 from shared.settings.schema import PrivacySettings, Settings
@@ -29,6 +30,8 @@ def check_privacy(settings: Settings) -> None:
             "the privacy.* settings protect nothing without a key holder; "
             "give `coordinator init --keyholder` or `simulate --secure`"
         )
+    if privacy.noise:
+        require_accounting()
     if privacy.keyholders and cohort < privacy.min_senders:
         raise InputError(
             f"a secure sum needs {privacy.min_senders} robots (privacy.min_senders), "

@@ -19,7 +19,7 @@ from shared.privacy.terms import Terms, bounds_of, noise_adders, tensor_order, t
 from shared.protocol.codec import Shapes
 from shared.protocol.messages import Offer
 from shared.settings.schema import Settings
-from shared.tensor_files import damaged
+from shared.stored_files import damaged
 from shared.weights import Weights, layer_of
 
 _NOISE_MARGIN = 8.0  # standard deviations by which the noise's norm may exceed its mean
@@ -49,7 +49,7 @@ class MaskedAggregator(Aggregator):
         terms, settings = self._terms(progress), progress.settings
         total, senders = unmasked_sum((self._masked(*each) for each in offers.items()), responses, terms)
         if len(responses) == 1:
-            for layer, place in terms.places().items():
+            for layer, place in terms.slices().items():
                 total[place] += layer_noise(layer, terms) * (layer.name in senders)
         if not _is_possible(total, len(offers), terms, settings):
             note = "no clipped deltas give this round's sum, so the model stays as it is"
@@ -78,7 +78,7 @@ def unmasked_sum(
         total -= np.frombuffer(masks, terms.dtype)
         counts.append(response.senders)
     senders = {}
-    for layer, place in terms.places().items():
+    for layer, place in terms.slices().items():
         if count := min((each.get(layer.name, 0) for each in counts), default=0):
             senders[layer.name] = count
         else:

@@ -14,7 +14,7 @@ from coordinator.records import Client, Heartbeat, Progress, RoundRecord, Verdic
 from shared.errors import InputError, StorageError
 from shared.migrations import migrate_record
 from shared.settings.choices import as_record
-from shared.tensor_files import check_version, damaged
+from shared.stored_files import check_version, damaged
 
 FILE_NAME = "run.sqlite"
 VERSION = 2

@@ -6,7 +6,7 @@ from coordinator.records import Progress
 from shared.protocol.codec import encode
 from shared.protocol.transfer.chunks import describe
 from shared.storage import remove_partial_files, write_atomically
-from shared.tensor_files import damaged, read_tensors, write_tensors
+from shared.stored_files import damaged, read_tensors, write_tensors
 from shared.weights import Weights
 
 KEPT_ROUNDS = 2  # with all their files

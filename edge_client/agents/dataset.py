@@ -20,48 +20,52 @@ Tensors = dict[str, Tensor]
 class Example(Protocol):
     @property
     def episode(self) -> Episode:
-        """Examples with the same `path_id` are held out together."""
+        """The episode that it was made from. Examples with the same `path_id` are held out together."""
 
 
 ExampleT = TypeVar("ExampleT", bound=Example)
 
 
 class Dataset(ABC, Generic[ExampleT]):
-    """A method chooses which examples a turn trains on, so a batch is any list of them."""
+    """An agent's prepared examples.
+
+    A method chooses which a turn trains on, so a batch is any list of them.
+    """
 
     def __init__(self, settings: Settings, houses: Mapping[str, House], examples: Sequence[ExampleT]) -> None:
         self.settings, self.houses, self.examples = settings, houses, examples
 
     @abstractmethod
     def loss(self, weights: Tensors, batch: Sequence[ExampleT], random: Generator | None) -> Tensor:
-        """All randomness must come from `random`, so that a turn can be repeated.
+        """Returns the loss on a batch.
 
-        It is None where layers are selected and fused: the loss is then plain imitation, without dropout, and
-        the weights have no private layers.
+        All randomness must come from `random`, so that a turn can be repeated. `random` is None where layers
+        are selected and fused: the loss is then plain imitation, without dropout, and the weights have no
+        private layers.
         """
 
     def gradients(
         self, weights: Tensors, batch: Sequence[ExampleT], random: Generator | None
     ) -> tuple[Tensor, Tensors]:
-        """The loss, and the gradient of each tensor that it depends on."""
+        """Returns the loss, and the gradient of each tensor that it depends on."""
         leaves = {name: weight.detach().requires_grad_() for name, weight in weights.items()}
         loss = self.loss(leaves, batch, random)
         found = torch.autograd.grad(loss, list(leaves.values()), allow_unused=True)
         return loss.detach(), {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
 
     def batches(self, examples: Sequence[ExampleT], random: Generator) -> Iterator[Sequence[ExampleT]]:
-        """One epoch: each of these examples once."""
+        """Yields one epoch: each of these examples once."""
         count = -(-len(examples) // self.settings.training.batch)
         for places in np.array_split(random.permutation(len(examples)), count):
             yield [examples[place] for place in places]
 
     def sample(self, examples: Sequence[ExampleT], random: Generator) -> Sequence[ExampleT]:
-        """One batch on which to select or fuse layers."""
+        """Returns one batch on which to select or fuse layers."""
         places = random.permutation(len(examples))[: self.settings.personal.batch]
         return [examples[place] for place in places]
 
     def private_weights(self, stored: Weights) -> Weights:
-        """The private layers' tensors for this turn, given those of the last. A newcomer has stored none.
+        """Returns the private layers' tensors for this turn, given the last turn's. A newcomer has none.
 
         Float32 ones are passed to `loss`, and trained if it depends on them. Any others are only kept.
         """

@@ -1,4 +1,7 @@
-"""What an agent is. Methods, federation, simulation, reports and `Policy` know no more of one than this."""
+"""The interface of an agent.
+
+Methods, federation, simulation, reports and `Policy` know no more of one than this.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -20,9 +23,11 @@ if TYPE_CHECKING:
     from onnx import GraphProto
 
     from edge_client.agents.dataset import Dataset
+    from edge_client.runtime.snapshots import ImageFeatures
+    from shared.site.model import Site
     from sim_bridges.house import House
 
-Files = Mapping[str, bytes]  # by a name of lower-case letters and underscores
+Files = Mapping[str, bytes]  # by a name of lower-case letters and underscores, but not "site" or "features"
 Lane = tuple[int, int]  # from one waypoint to another
 Navigator = Callable[[Weights], list[list[str]]]  # the viewpoints walked in each episode, the start first
 
@@ -33,11 +38,11 @@ class Follower(Protocol):
     """Follows one instruction."""
 
     def step(self, viewpoint: str, candidates: Sequence[Candidate], views: Callable[[], Floats]) -> Decision:
-        """The candidates are checked. `views()` checks and gives the panorama's [36, width] features."""
+        """Decides among checked candidates. `views()` returns the panorama's [36, width] features."""
 
 
 class Runtime(Protocol):
-    """An agent's loaded graphs. Threads share one."""
+    """The loaded graphs of an agent that chooses one step at a time. Threads share one."""
 
     def start(self, instruction: str, heading: float) -> Follower: ...
 
@@ -61,18 +66,17 @@ class SitePlanner(Protocol):
     ) -> Plan: ...
 
 
-class MapRuntime(Protocol):
-    """The loaded graphs of an agent that `uses_map`."""
+class MapRuntime(ABC):
+    """The loaded graphs of an agent that `uses_map`. Threads share one."""
 
-    scans: list[str]  # the sites in its bundle
-
-    def at_home(self, scan: str) -> SitePlanner: ...
-
-    def in_house(self, house: "House", demonstrations: Sequence[Episode]) -> SitePlanner: ...
+    @abstractmethod
+    def planner(self, site: "Site", image_features: "ImageFeatures") -> SitePlanner: ...
 
 
 @dataclass(frozen=True)
 class Exported:
+    """A model as an agent has traced it."""
+
     graphs: Files  # ONNX
     largest_difference: Callable[[Files], float]  # in a probability, between such graphs and the torch model
     files: Files = field(default_factory=dict)  # whatever else its runtime needs
@@ -87,7 +91,7 @@ class Agent(ABC, Generic[SettingsT]):
     layers: ClassVar[tuple[str, ...]]  # of the global model: the units that are selected, pinned and sent
     private_layers: ClassVar[tuple[str, ...]] = ()  # in a robot's own model alone, so they are never sent
     graphs: ClassVar[tuple[str, ...]]  # that a bundle must hold
-    uses_map: ClassVar[bool] = False  # it plans whole routes
+    uses_map: ClassVar[bool] = False  # it plans whole routes, so its state and bundle hold its site
     needs_captions: ClassVar[bool] = True  # in every house, where the features are captions
     needs_demonstrations: ClassVar[bool] = True  # in every house that it trains in
 
@@ -103,31 +107,39 @@ class Agent(ABC, Generic[SettingsT]):
 
     @abstractmethod
     def initial_weights(self) -> Weights:
-        """The first global model, which depends on the settings alone."""
+        """Returns the first global model, which depends on the settings alone."""
 
     def tensor_shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of the global model. Asked at each turn, so worth overriding where the tensors are large."""
+        """Returns the global model's shapes. Each turn asks, so override it where the tensors are large."""
         return {name: values.shape for name, values in self.initial_weights().items()}
 
     @abstractmethod
     def dataset(self, houses: "Mapping[str, House]", episodes: Sequence[Episode]) -> "Dataset[Any]":
-        """What it trains on; kept for as long as the arguments stay the same. There may be no episodes."""
+        """Returns what it trains on, which is kept while the arguments stay the same.
+
+        There may be no episodes.
+        """
 
     @abstractmethod
-    def navigator(self, houses: "Mapping[str, House]", episodes: Sequence[Episode], device: str) -> Navigator:
-        """Prepares these episodes for many models: global ones, and robots' own with their private layers."""
+    def navigator(
+        self,
+        houses: "Mapping[str, House]",
+        episodes: Sequence[Episode],
+        device: str,
+        demonstrations: Sequence[Episode] = (),
+    ) -> Navigator:
+        """Returns a function that walks these episodes with any model.
+
+        A robot's own knows its demonstrations.
+        """
 
     def notes_about(self, episodes: Sequence[Episode]) -> Iterable[str]:
-        """Warnings about episodes that are beyond this agent's limits."""
+        """Returns warnings about episodes that are beyond this agent's limits."""
         return ()
 
     @abstractmethod
     def export(self, weights: Weights) -> Exported:
-        """From a global model, or from a robot's own with its private layers."""
-
-    def site_files(self, houses: "Mapping[str, House]", episodes: Sequence[Episode]) -> Files:
-        """The files of a robot's bundle that depend on its data alone, and so can be renewed at any time."""
-        return {}
+        """Traces a global model, or a robot's own with its private layers."""
 
     @abstractmethod
     def runtime(self, graphs: Files, files: Files) -> Runtime | MapRuntime:

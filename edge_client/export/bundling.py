@@ -1,4 +1,4 @@
-"""From weights to a bundle that is known to act as they do."""
+"""Makes a bundle from weights, and checks that it acts as they do."""
 
 import time
 from pathlib import Path
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from edge_client.agents import agent_for
 from edge_client.export.quantizing import quantize
 from edge_client.runtime.bundle import IMAGE, Bundle, Origin, write_bundle
+from edge_client.runtime.snapshots import SiteSnapshot
 from shared.errors import EdgenaviError, InputError
 from shared.settings.schema import Settings
 from shared.versions import installed_versions
@@ -24,9 +25,10 @@ def export_bundle(
     int8: bool = False,
     image_encoder: bytes | None = None,
     origin: Origin | None = None,
+    site: SiteSnapshot | None = None,
 ) -> Bundle:
-    """`image_encoder` is an ONNX graph from `pictures` to `features`."""
-    bundle = make_bundle(settings, weights, int8, image_encoder, origin)
+    """Makes a bundle and writes it. `image_encoder` is an ONNX graph from `pictures` to `features`."""
+    bundle = make_bundle(settings, weights, int8, image_encoder, origin, site)
     write_bundle(out, bundle)
     return bundle
 
@@ -37,6 +39,7 @@ def make_bundle(
     int8: bool = False,
     image_encoder: bytes | None = None,
     origin: Origin | None = None,
+    site: SiteSnapshot | None = None,
 ) -> Bundle:
     agent = agent_for(settings)
     shapes = {name: w.shape for name, w in weights.items() if layer_of(name) not in agent.private_layers}
@@ -57,7 +60,7 @@ def make_bundle(
     graphs |= {IMAGE: image_encoder} if image_encoder else {}
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     origin = replace(origin or Origin(), date=now, versions=installed_versions())
-    return Bundle(settings, graphs, int8, exported.files, origin)
+    return Bundle(settings, graphs, int8, exported.files, origin, site or SiteSnapshot())
 
 
 def _check(difference: float, tolerance: float, advice: str) -> None:

@@ -1,12 +1,13 @@
 """Keeps a robot's bundle current while it trains, and never swaps in one that is clearly worse."""
 
 import logging
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
+
+from scipy.special import bdtr
 
 from edge_client.agents import agent_for
 from edge_client.export.bundling import make_bundle
@@ -14,15 +15,18 @@ from edge_client.local_trainer import Source
 from edge_client.runtime.bundle import (
     IMAGE,
     MANIFEST,
+    PREVIOUS,
     Bundle,
     DamagedBundleError,
     Origin,
     is_bundle,
+    keep_private,
     read_bundle,
     write_bundle,
 )
 from edge_client.runtime.policy import Policy
 from edge_client.runtime.running import follow
+from edge_client.runtime.snapshots import SiteSnapshot
 from shared.errors import EdgenaviError, InputError
 from shared.navigation.episode import Episode
 from shared.seeds import stable_hash
@@ -31,7 +35,6 @@ from shared.weights import Weights
 from sim_bridges.house import House
 from sim_bridges.simulator import GraphSimulator
 
-PREVIOUS = "previous"
 _HELD_BELOW = 2**63 // 10  # a tenth of all hashes
 _SIGNIFICANCE = 0.05
 # The test needs five lost episodes. A small site has fewer, and must still keep out a model that fails all.
@@ -41,25 +44,30 @@ _log = logging.getLogger(__name__)
 
 
 class InUse(NamedTuple):
+    """The current bundle's age, and its score on the held-out episodes."""
+
     exported_at: float  # seconds since 1970
     successes: int
     episodes: int  # none if no path is truly held out
 
 
 class BundlePromoter:
-    """The folder is the current bundle, and its subfolder `previous` the one before."""
+    """Replaces the bundle in a folder with each model that is not clearly worse, and keeps the one before."""
 
     def __init__(self, folder: Path, source: Source) -> None:
         self._folder, self._source = folder, source
         self.in_use: InUse | None = None  # as of the latest offer
 
     def training_data(self, settings: Settings) -> tuple[Sequence[Episode], Mapping[str, House]]:
-        """The learner's source: everything but the episodes that bundles are judged on."""
+        """Returns the learner's data: everything but the episodes that bundles are judged on."""
         episodes, houses = self._source(settings)
         return split_episodes(episodes)[0], houses
 
     def offer(self, settings: Settings, weights: Weights, run: str = "", round_number: int = 0) -> bool:
-        """Whether these weights became the current bundle. A failure is logged, so that training goes on."""
+        """Returns whether these weights became the current bundle.
+
+        A failure is logged, so that training goes on.
+        """
         try:
             return self._promote(settings, weights, run, round_number)
         except Exception as error:
@@ -68,15 +76,16 @@ class BundlePromoter:
             return False
 
     def _promote(self, settings: Settings, weights: Weights, run: str, round_number: int) -> bool:
-        """Whichever model wins, the bundle gets the site as it is now, with every demonstration."""
+        """Compares the models. Whichever wins, the bundle gets the present site, with every demonstration."""
         episodes, houses = self._source(settings)
         current, origin = self._current(), Origin(run, round_number, ", ".join(houses))
         if current and current.settings.features != settings.features:
             raise InputError("it takes other features than this run, so move it away or use another folder")
-        agent, (kept, held) = agent_for(settings), split_episodes(episodes)
-        site = agent.site_files(houses, episodes)
+        kept, held = split_episodes(episodes)
+        uses_map = agent_for(settings).uses_map
+        site = SiteSnapshot.of(houses.values(), episodes, settings.features) if uses_map else SiteSnapshot()
         int8, encoder = (current.int8, current.graphs.get(IMAGE)) if current else (False, None)
-        new = _with_files(make_bundle(settings, weights, int8, encoder, origin), site)
+        new = make_bundle(settings, weights, int8, encoder, origin, site)
         after = _successes(new, kept, held, houses, settings.success_radius)
         is_same = current is not None and (new.graphs, new.files) == (current.graphs, current.files)
         before = (
@@ -88,10 +97,10 @@ class BundlePromoter:
             if current:
                 write_bundle(self._folder / PREVIOUS, current)
             write_bundle(self._folder, new)
-        elif (
-            current and current.settings.agent == settings.agent and not site.items() <= current.files.items()
-        ):
-            write_bundle(self._folder, _with_files(current, site))
+        elif current and current.settings.agent == settings.agent and current.site != site:
+            write_bundle(self._folder, replace(current, site=site))
+        elif current:
+            keep_private(self._folder)
         bundle, successes = (current, before) if current and not swap else (new, after)
         is_fair = held != kept
         self.in_use = InUse(self._exported_at(bundle), sum(successes) * is_fair, len(held) * is_fair)
@@ -113,7 +122,7 @@ class BundlePromoter:
 
 
 def split_episodes(episodes: Sequence[Episode]) -> tuple[list[Episode], list[Episode]]:
-    """Those to train on, and those held out: whole paths, chosen by a hash of their viewpoints.
+    """Returns the episodes to train on and those held out, which are whole paths chosen by their hash.
 
     A small house holds out at least its lowest hash and trains on at least its highest, so a lone path is
     on both sides.
@@ -130,14 +139,14 @@ def split_episodes(episodes: Sequence[Episode]) -> tuple[list[Episode], list[Epi
 
 
 def is_clearly_worse(old: Sequence[bool], new: Sequence[bool]) -> bool:
-    """From two models' successes on the same episodes, by McNemar's exact test, one-sided.
+    """Whether the new model is worse on the same episodes, by McNemar's exact test, one-sided.
 
     Only episodes on which they differ count. Between equal models each is a coin toss.
     """
     lost = sum(before and not after for before, after in zip(old, new, strict=True))
     won = sum(new) - sum(old) + lost
-    chance = sum(math.comb(lost + won, count) for count in range(won + 1)) / 2 ** (lost + won)
-    return chance < _SIGNIFICANCE or (not any(new) and lost >= _COLLAPSE)
+    chance = bdtr(won, lost + won, 0.5)
+    return bool(chance < _SIGNIFICANCE) or (not any(new) and lost >= _COLLAPSE)
 
 
 def _successes(
@@ -147,10 +156,10 @@ def _successes(
     houses: Mapping[str, House],
     radius: float,
 ) -> list[bool]:
-    """On each held-out episode, which it must not have in its store of demonstrations."""
+    """Returns the success of each held-out episode, with only the others as the bundle's demonstrations."""
     if not held:
         return []
-    policy = Policy(_with_files(bundle, agent_for(bundle.settings).site_files(houses, kept)))
+    policy = Policy(bundle.holding(houses.values(), kept))
     simulator = GraphSimulator(houses.__getitem__)
     return [
         simulator.score(episode, [seen.viewpoint for seen, _ in follow(policy, simulator, episode)], radius)[
@@ -168,7 +177,3 @@ def _log_promotion(folder: Path, is_swapped: bool, before: Sequence[bool], after
     counts = len(before), sum(before), sum(after)
     verb = "replaced" if is_swapped else "kept"
     _log.info("%s %s: on %d episodes it succeeded %d times, the new one %d", verb, folder, *counts)
-
-
-def _with_files(bundle: Bundle, files: Mapping[str, bytes]) -> Bundle:
-    return replace(bundle, files={**bundle.files, **files})

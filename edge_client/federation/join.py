@@ -10,15 +10,14 @@ from pathlib import Path
 
 from edge_client.federation.conditions import ConditionSource, Watcher
 from edge_client.federation.machine import Participant
-from edge_client.federation.problems import problem_of
-from edge_client.federation.restores import open_guarded_store
 from edge_client.federation.service import Service
-from edge_client.federation.store import ClientStore, TurnRecord
+from edge_client.federation.store import ClientStore, TurnRecord, open_guarded_store
 from edge_client.federation.turns import Trainer, take_turn
-from edge_client.turn import Learner, Trained, Turn
+from edge_client.turn import Learner, Trained, Turn, problem_of
 from shared.mqtt.address import Address
+from shared.mqtt.connection import Connected, Disconnected, Received
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.link import Connected, Disconnected, Link, Received
+from shared.mqtt.link import Link
 from shared.mqtt.topics import DEFAULT_FLEET, Topics, check_name
 from shared.privacy.keyholder_file import KeyHolderFile
 from shared.protocol.messages import Will, encode_message
@@ -42,7 +41,7 @@ def join(
     admissions: Sequence[KeyHolderFile] = (),
     epsilon: float | None = None,
     stay: bool = False,
-    home: ConditionSource | None = None,
+    conditions: ConditionSource | None = None,
     stop: threading.Event | None = None,
     on_start: Callable[[], None] = lambda: None,
     on_turn: Callable[[Turn, Trained], None] | None = None,
@@ -87,7 +86,7 @@ def join(
             start_turn=trainer.start,
         )
         last = store.latest if store.latest and store.latest.is_last and not stay else None
-        with Watcher(home, state) as watcher, link:
+        with Watcher(conditions, state) as watcher, link:
             try:
                 return _take_part(link, service, trainer, watcher, stop, last)
             except Exception as error:

@@ -4,12 +4,19 @@ import logging
 import time
 from collections.abc import Callable
 
-from edge_client.federation.actions import Action, Fail, LogReceipt, LogSilence, Recall, Send, TakeTurn
 from edge_client.federation.conditions import Conditions
-from edge_client.federation.machine import Participant
-from edge_client.federation.problems import UnfitError
-from edge_client.federation.restores import warn_if_behind
-from edge_client.federation.store import ClientStore, Stored, TurnRecord
+from edge_client.federation.machine import (
+    Action,
+    Fail,
+    LogReceipt,
+    LogSilence,
+    Participant,
+    Recall,
+    Send,
+    TakeTurn,
+)
+from edge_client.federation.store import ClientStore, Stored, TurnRecord, warn_if_behind
+from edge_client.turn import UnfitError
 from shared.privacy.accounting import require_accounting
 from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Invite, OtherProtocolError, encode_message, parse_from_coordinator

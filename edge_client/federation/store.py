@@ -13,23 +13,23 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from edge_client.federation.privacy.safeguards import Safeguards
+from edge_client.federation.safeguards import PRIVACY_FILE, Safeguards
+from edge_client.runtime.snapshots import SiteSnapshot
 from edge_client.turn import PersonalState
 from shared.errors import InputError
-from shared.migrations import migrate_state
-from shared.protocol.messages import RunId, Seal
-from shared.restores import changing
+from shared.migrations import RENAMED_TENSORS, RETIRED_LAYERS, migrate_state
+from shared.protocol.messages import Invite, RunId, Seal
+from shared.restores import accept_folder, changing, check_folder
 from shared.settings.choices import as_record
 from shared.settings.schema import Settings
 from shared.storage import cannot_write, remove_partial_files, write_atomically
-from shared.tensor_files import Tensors, damaged, read_tensors, write_tensors
-from shared.versioned import read_versioned
+from shared.stored_files import Tensors, damaged, read_tensors, read_versioned, write_tensors
 from shared.weights import Weights
 
 STATE_FILE = "state.safetensors"
 PREVIOUS_FILE = "previous.safetensors"
 PINS_FILE = "pins.json"
-_STATE_VERSION, _PINS_VERSION = 2, 1
+_STATE_VERSION, _PINS_VERSION = 3, 1
 _LOG_BYTES = 250_000  # some 400 turns
 
 _log = logging.getLogger(__name__)
@@ -78,6 +78,7 @@ class _Header(Struct):
     personal: tuple[str, ...]
     turns: int
     scans: tuple[str, ...] = ()
+    site_folder: str = ""
     terms_version: int = 2  # of what the record's seals sign; `shared.migrations` voids seals without it
 
 
@@ -91,7 +92,7 @@ def is_client(state: Path) -> bool:
 
 
 def read_client(state: Path) -> ClientState:
-    """The robot's own model after its latest turn. It may be read while the robot is running."""
+    """Returns the robot's own model after its latest turn. It may be read while the robot is running."""
     if not is_client(state):
         raise InputError(f"{state}: holds no robot's state; it appears after a robot's first turn")
     stored = _read(state / STATE_FILE)
@@ -108,7 +109,7 @@ def read_client(state: Path) -> ClientState:
 
 
 class ClientStore:
-    """For the holder of the folder's lock."""
+    """Reads and writes a state folder, for the process that holds its lock."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._file = folder, folder / STATE_FILE
@@ -117,7 +118,7 @@ class ClientStore:
         self.latest = _read(self._file).record if self._file.exists() else None
 
     def add_pins(self, pinned: Collection[str]) -> frozenset[str]:
-        """Every layer ever pinned here, so that a forgotten flag sends nothing."""
+        """Stores more pins, and returns all that were ever given, so that a forgotten flag sends nothing."""
         path = self._folder / PINS_FILE
         remedy = "delete it, and give every --pin again"
         before = read_versioned(path, _Pins, _PINS_VERSION, remedy).pinned if path.exists() else []
@@ -125,10 +126,10 @@ class ClientStore:
         if pins != set(before):
             with changing(self._folder, PINS_FILE):
                 write_atomically(path, msgspec.json.encode(_Pins(_PINS_VERSION, sorted(pins))))
-        return pins
+        return pins - RETIRED_LAYERS
 
     def load(self, run: str) -> Stored | None:
-        """What the robot has of this run; None for a newcomer."""
+        """Returns what the robot has of this run, or None for a newcomer."""
         if self.latest and self.latest.run == run:
             return _read(self._file)
         earlier = self._earlier(run)
@@ -141,7 +142,7 @@ class ClientStore:
             self._keep_as(aside)
         if self.latest:
             self._keep_as(self._folder / PREVIOUS_FILE)
-        private = stored.private
+        private, site = stored.private, stored.private.site
         groups = {
             "weights": private.weights,
             "fusion": private.fusion,
@@ -149,16 +150,19 @@ class ClientStore:
             "residual_if_included": stored.residual_if_included,
             "residual_otherwise": stored.residual_otherwise,
         }
-        tensors: Tensors = {"upload": np.frombuffer(stored.payload, np.uint8)}
+        blobs = {"upload": stored.payload, "site/text": site.text, "site/features": site.features}
+        tensors: Tensors = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
         tensors |= {f"{group}/{name}": t for group, weights in groups.items() for name, t in weights.items()}
         mixing = {layer: float(share) for layer, share in private.mixing.items()}
-        header = _Header(stored.record, mixing, private.personal, private.turns, private.scans)
+        header = _Header(
+            stored.record, mixing, private.personal, private.turns, private.scans, str(site.folder or "")
+        )
         text = msgspec.json.encode(msgspec.to_builtins(header) | {"record": as_record(stored.record)})
         write_tensors(self._file, tensors, text.decode(), version=_STATE_VERSION, mode=0o600)
         self.latest = stored.record
 
     def log_sent(self, **entry: object) -> None:
-        """Append a line to the log of what left the robot."""
+        """Appends a line to the log of what left the robot."""
         path = self._folder / "sent.jsonl"
         line = msgspec.json.encode({"time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), **entry})
         is_endless = self.latest is not None and self.latest.settings.federation.continuous
@@ -196,7 +200,8 @@ def _read(path: Path) -> Stored:
         if previous.exists()
         else "restore it, or delete it to start as a newcomer"
     )
-    tensors, text = read_tensors(path, remedy, _STATE_VERSION)
+    stored, text = read_tensors(path, remedy, _STATE_VERSION)
+    tensors = {RENAMED_TENSORS.get(name, name): tensor for name, tensor in stored.items()}
     try:
         header = msgspec.json.decode(migrate_state(text), type=_Header)
     except msgspec.DecodeError as error:
@@ -206,6 +211,51 @@ def _read(path: Path) -> Stored:
         return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
 
     groups = group("weights/"), group("fusion/"), group("moments/")
-    private = PersonalState(*groups, header.mixing, header.personal, header.turns, header.scans)
+    held, features = (
+        tensors[name].tobytes() if name in tensors else b"" for name in ("site/text", "site/features")
+    )
+    site = SiteSnapshot(held, features, Path(header.site_folder) if header.site_folder else None)
+    private = PersonalState(*groups, header.mixing, header.personal, header.turns, header.scans, site)
     residuals = group("residual_if_included/"), group("residual_otherwise/")
     return Stored(header.record, private, tensors["upload"].tobytes(), *residuals)
+
+
+_GUARDED = (PINS_FILE, PRIVACY_FILE)
+
+
+def open_guarded_store(folder: Path, pinned: Collection[str]) -> ClientStore:
+    """Opens a state folder, and warns if it may have been restored from a backup.
+
+    The caller holds the folder's lock, and is about to add the pins in `pinned`.
+    """
+    finding = check_folder(folder, (STATE_FILE, *_GUARDED))
+    store = ClientStore(folder)
+    pins = store.add_pins(()).union(pinned)
+    if happened := finding.describe():
+        _log.warning("%s %s. %s", folder, happened, _describe_protections(store, pins))
+    accept_folder(folder, _GUARDED)
+    return store
+
+
+def warn_if_behind(store: ClientStore, pins: Collection[str], invite: Invite) -> None:
+    """Warns if the coordinator has included a later update than any that the store holds.
+
+    A turn is stored before it is offered, so this detects even a restored snapshot of the file system.
+    """
+    record = store.latest
+    if invite.included and not (record and record.run == invite.run):
+        record = stored.record if (stored := store.load(invite.run)) else None
+    if invite.included > (record.round if record else 0):
+        _log.warning(
+            "round %d included an update from this robot that its state folder has no record of, "
+            "so the folder was restored or replaced. %s",
+            invite.included,
+            _describe_protections(store, pins),
+        )
+
+
+def _describe_protections(store: ClientStore, pins: Collection[str]) -> str:
+    return (
+        f"Pinned now: {', '.join(sorted(pins)) or 'nothing'}. {store.safeguards.describe()}. "
+        "If a later --pin, --keyholder or --epsilon is missing, stop and give it again"
+    )

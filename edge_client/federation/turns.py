@@ -11,16 +11,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from edge_client.federation.actions import TakeTurn
-from edge_client.federation.privacy.masking import clipped_integers, mask
-from edge_client.federation.problems import UnfitError
+from edge_client.federation.machine import TakeTurn
 from edge_client.federation.store import ClientStore, Stored, TurnRecord
-from edge_client.federation.upload import build_upload, shared_delta
-from edge_client.turn import Learner, PersonalState, Trained, Turn
+from edge_client.federation.upload import build_upload, clipped_integers, mask, shared_delta
+from edge_client.turn import Learner, PersonalState, Trained, Turn, UnfitError
 from shared.errors import EdgenaviError
 from shared.privacy.terms import terms_of
-from shared.protocol.codec import Encoded, decode, is_encodable
-from shared.protocol.compression import deflate, inflate
+from shared.protocol.codec import Encoded, decode, deflate, inflate, is_encodable
 from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Invite
 from shared.protocol.transfer.chunks import describe

@@ -8,6 +8,7 @@ import yaml
 from shared.errors import InputError
 from shared.reading import MIB, read_text
 from shared.records import Problems, Record, read_records
+from shared.site.model import MAX_METRES
 
 Format = Literal["nav2-graph", "rmf-graph", "occupancy"]
 
@@ -30,6 +31,14 @@ def read_map_file(path: Path) -> tuple[Format, Record]:
     raise InputError(f"{path}: has no 'features', 'levels' or 'image'; {_EXPECTED}")
 
 
+def read_point(coordinates: Record) -> tuple[float, float]:
+    """Returns the x and y that a list starts with."""
+    point = [number.as_number() for number in coordinates.items()[:2]]
+    if len(point) < 2 or max(map(abs, point)) > MAX_METRES:
+        raise coordinates.error(f"expected x and y in metres, up to {MAX_METRES:g}")
+    return point[0], point[1]
+
+
 def _json(path: Path) -> object:
     read_text(path, MAX_JSON_BYTES)  # refuses what is too large for a map
     problems = Problems()
@@ -39,7 +48,7 @@ def _json(path: Path) -> object:
 
 
 def _yaml(path: Path) -> object:
-    """Every scalar stays text, as it does for the robots' yaml-cpp: a room may be called `no` or `010`."""
+    """Parses YAML. Every scalar stays text, as in yaml-cpp: a room may be called `no` or `010`."""
     text, depth = read_text(path, MAX_YAML_BYTES), 0
     try:
         # libyaml's parser does not recurse, but what builds the values does, and would crash.

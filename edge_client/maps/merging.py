@@ -1,175 +1,156 @@
-"""Carries what people added to a site over to its new waypoints, when the map is imported again."""
+"""Carries what people added to a site over to its new map, when a map is imported again."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import count
 
 from scipy.spatial import KDTree
 
 from edge_client.maps.free_space import FreeSpace
-from edge_client.maps.lanes import Lane, both_ways, lanes_of, with_lanes
-from edge_client.maps.waypoint_file import Waypoint
+from shared.site.model import Lane, Site, Waypoint, both_ways
 
 SAME_PLACE = 1.0  # metres
-_FROM_THE_MAP = {"id", "position", "links", "one_way", "floor"}
-
-
-@dataclass
-class Merged:
-    waypoints: list[Waypoint]
-    removed: list[Waypoint] = field(default_factory=list)  # earlier ones, whose additions found no place
-    notes: list[str] = field(default_factory=list)
 
 
 def merge(
-    earlier: list[Waypoint],
-    fresh: list[Waypoint],
-    numbered: set[str],
-    walked: set[Lane],
-    space: FreeSpace | None = None,
-) -> Merged:
-    """The ids in `numbered` are ours and not the map's: each gives way to the earlier id at its place.
+    earlier: Site,
+    fresh: Site,
+    numbered: Collection[str],
+    demonstrated: set[Lane],
+    space: FreeSpace | None,
+    notes: list[str],
+) -> Site:
+    """Returns the earlier site with the fresh map, and with its own names, captions, keys and closed lanes.
 
-    `walked` holds the steps of demonstrations. With a `space`, these and the named waypoints stay
-    wherever the robot still fits.
+    The ids in `numbered` are ours and not the map's, so each gives way to the earlier id at its place. With a
+    `space`, named waypoints and demonstrated lanes stay wherever the robot still fits.
     """
-    if not earlier:
-        return Merged(fresh)
-    used = {name for step in walked for name in step}
-    sees = (lambda a, b: space.in_sight(_xy(a), _xy(b))) if space else lambda a, b: True
-    was = _match(earlier, fresh, numbered, sees)
-    ids = _lasting_ids(fresh, numbered, was, used | {waypoint["id"] for waypoint in earlier})
-    lanes = {(ids[a], ids[b]) for a, b in lanes_of(fresh)}
-    merged = Merged([_combined(was.get(new["id"], {}), new) | {"id": ids[new["id"]]} for new in fresh])
-    for new in fresh:
-        old = was.get(new["id"], {})
-        if old.get("names") and (moved := math.dist(_xy(old), _xy(new))) > SAME_PLACE:
-            merged.notes.append(f"{_describe(old)} has moved by {moved:.1f} m, and keeps its names")
-    before = lanes_of(earlier)
-    # The console lists the lanes that a person has closed under this key.
-    closed = both_ways((old["id"], b) for old in earlier for b in old.get("closed") or ()) - before
-    barred = closed | (both_ways(before) - before if space else set())
+    used = {name for step in demonstrated for name in step}
+    was = _match(earlier, fresh, numbered, space)
+    ids = _lasting_ids(fresh, numbered, was, used | {*earlier.waypoints} if earlier.waypoints else set())
+    lanes = {(ids[a], ids[b]) for a, b in fresh.lanes}
+    waypoints: dict[str, Waypoint] = {}
+    for name, new in fresh.waypoints.items():
+        old = was.get(name, new)
+        waypoints[ids[name]] = replace(_combined(old, new), id=ids[name])
+        if old.names and (moved := math.dist(old.xy, new.xy)) > SAME_PLACE:
+            notes.append(f"{_describe(old)} has moved by {moved:.1f} m, and keeps its names")
+
+    closed = both_ways(earlier.closed) - earlier.lanes
+    barred = closed | (both_ways(earlier.lanes) - earlier.lanes if space else frozenset())
     if bypassed := sorted({tuple(sorted(lane)) for lane in barred - both_ways(lanes)}):
-        merged.notes.append(
+        notes.append(
             f"closed or one-way lanes that the map no longer has: {len(bypassed)}, such as between "
             f"{' and '.join(bypassed[0])}. Check that no new lane runs there"
         )
-    matched = {old["id"] for old in was.values()}
-    for old in earlier:
-        if old["id"] not in matched and (_additions(old) or old["id"] in used):
-            _find_a_place(old, merged, lanes, space, sees)
+    matched = {old.id for old in was.values()}
+    for old in earlier.waypoints.values():
+        if old.id not in matched and (old.has_additions or old.id in used):
+            _keep_or_pass_on(old, waypoints, lanes, space, notes)
     if space:
-        lanes = _with_earlier_lanes(lanes, before, walked, merged.waypoints, space)
+        lanes = _with_earlier_lanes(lanes, earlier.lanes, demonstrated, waypoints, space)
     lanes -= closed
-    kept = {waypoint["id"] for waypoint in merged.waypoints}
-    if not space and (gone := sorted(lane for lane in before - lanes if kept.issuperset(lane))):
+    if not space and (gone := sorted(lane for lane in earlier.lanes - lanes if {*lane} <= waypoints.keys())):
         a, b = gone[0]
-        merged.notes.append(f"lanes removed, as the map lacks them: {len(gone)}, such as from {a} to {b}")
-    merged.waypoints = with_lanes(merged.waypoints, lanes)
-    return merged
+        notes.append(f"lanes removed, as the map lacks them: {len(gone)}, such as from {a} to {b}")
+    still_closed = frozenset(lane for lane in earlier.closed if {*lane} <= waypoints.keys())
+    return replace(earlier, waypoints=waypoints, lanes=frozenset(lanes), closed=still_closed)
 
 
 def _match(
-    earlier: list[Waypoint],
-    fresh: list[Waypoint],
-    numbered: set[str],
-    sees: Callable[[Waypoint, Waypoint], bool],
+    earlier: Site, fresh: Site, numbered: Collection[str], space: FreeSpace | None
 ) -> dict[str, Waypoint]:
-    """The earlier waypoint that each fresh one stands for, if any."""
-    unmatched = {old["id"]: old for old in earlier}
-    was = {name: unmatched.pop(name) for name in {new["id"] for new in fresh} - numbered if name in unmatched}
-    loose = [new for new in fresh if new["id"] in numbered]
+    """Returns, by a fresh waypoint's id, the earlier waypoint that it stands for, if any."""
+    unmatched = dict(earlier.waypoints)
+    was = {
+        name: unmatched.pop(name) for name in fresh.waypoints if name not in numbered and name in unmatched
+    }
+    loose = [new for new in fresh.waypoints.values() if new.id in numbered]
     for old, new in _close_pairs(list(unmatched.values()), loose):
-        if old["id"] in unmatched and new["id"] not in was and sees(old, new):
-            was[new["id"]] = unmatched.pop(old["id"])
+        if old.id in unmatched and new.id not in was and _in_sight(old, new, space):
+            was[new.id] = unmatched.pop(old.id)
     return was
 
 
 def _close_pairs(earlier: list[Waypoint], fresh: list[Waypoint]) -> Iterator[tuple[Waypoint, Waypoint]]:
-    """On one floor, the closest first."""
+    """Yields the pairs that are at the same place on one floor, the closest first."""
     if earlier and fresh:
-        near = KDTree(list(map(_xy, fresh))).query(
-            list(map(_xy, earlier)), 64, distance_upper_bound=SAME_PLACE
-        )
-        rows, columns = (near[1] < len(fresh)).nonzero()
-        for _, a, b in sorted(zip(near[0][rows, columns], rows, near[1][rows, columns], strict=True)):
+        tree = KDTree([new.xy for new in fresh])
+        metres, numbers = tree.query([old.xy for old in earlier], 64, distance_upper_bound=SAME_PLACE)
+        rows, columns = (numbers < len(fresh)).nonzero()
+        for _, a, b in sorted(zip(metres[rows, columns], rows, numbers[rows, columns], strict=True)):
             if _same_floor(earlier[a], fresh[b]):
                 yield earlier[a], fresh[b]
 
 
 def _lasting_ids(
-    fresh: list[Waypoint], numbered: set[str], was: dict[str, Waypoint], taken: set[str]
+    fresh: Site, numbered: Collection[str], was: dict[str, Waypoint], taken: set[str]
 ) -> dict[str, str]:
-    """A new place never gets an id that a demonstration or a person knows for another."""
-    ids, reserved = {}, taken | {new["id"] for new in fresh}
+    """Returns each fresh waypoint's final id. A new place never gets one that is known for another."""
+    ids, reserved = {}, taken | {*fresh.waypoints}
     numbers = count(len(taken) + 1)
-    for name in (new["id"] for new in fresh):
-        ids[name] = was[name]["id"] if name in was else name
+    for name in fresh.waypoints:
+        ids[name] = was[name].id if name in was else name
         if name in numbered and name not in was and name in taken:
             stem = name.rstrip("0123456789")
             ids[name] = next(f"{stem}{number}" for number in numbers if f"{stem}{number}" not in reserved)
     return ids
 
 
-def _find_a_place(
-    old: Waypoint,
-    merged: Merged,
-    lanes: set[Lane],
-    space: FreeSpace | None,
-    sees: Callable[[Waypoint, Waypoint], bool],
+def _keep_or_pass_on(
+    old: Waypoint, waypoints: dict[str, Waypoint], lanes: set[Lane], space: FreeSpace | None, notes: list[str]
 ) -> None:
-    """For a waypoint that the map no longer has: it stays, or hands its additions on, or is set aside."""
-    nearest = sorted(
-        (new for new in merged.waypoints if _same_floor(old, new)),
-        key=lambda new: math.dist(_xy(old), _xy(new)),
-    )[:8]
-    if space and (way := next((new for new in nearest if space.passable(_xy(old), _xy(new))), None)):
-        merged.waypoints.append(old | {"position": _xy(old)})
-        lanes |= both_ways([(old["id"], way["id"])])
-    elif _additions(old):
-        heir = next((new for new in nearest if math.dist(_xy(old), _xy(new)) <= SAME_PLACE), None)
-        if heir and sees(old, heir):
-            if any(heir.get(key, old[key]) != old[key] for key in _additions(old) - {"names"}):
-                merged.removed.append(old)
-            heir |= _combined(old, heir)
-            merged.notes.append(f"{_describe(old)} is gone; what was added to it is now at {heir['id']}")
-        else:
-            merged.removed.append(old)
-            if old.get("names"):
-                advice = f"; the nearest waypoint is {nearest[0]['id']}" if nearest else ""
-                merged.notes.append(f"{_describe(old)} is gone from the map, and its names with it{advice}")
+    """Keeps a waypoint that the map no longer has, if the robot fits there, or passes its additions on."""
+    on_its_floor = (new for new in waypoints.values() if _same_floor(old, new))
+    nearest = sorted(on_its_floor, key=lambda new: math.dist(old.xy, new.xy))[:8]
+    if space and (neighbour := next((new for new in nearest if space.passable(old.xy, new.xy)), None)):
+        waypoints[old.id] = replace(old, position=old.xy)
+        lanes |= both_ways([(old.id, neighbour.id)])
+    elif nearest and math.dist(old.xy, (near := nearest[0]).xy) <= SAME_PLACE and _in_sight(old, near, space):
+        if old.has_additions:
+            waypoints[near.id] = _combined(old, near)
+            notes.append(f"{_describe(old)} is gone; what was added to it is now at {near.id}")
+    elif old.names:
+        advice = f"; the nearest waypoint is {nearest[0].id}" if nearest else ""
+        notes.append(f"{_describe(old)} is gone from the map, and its names with it{advice}")
 
 
 def _with_earlier_lanes(
-    lanes: set[Lane], earlier: set[Lane], walked: set[Lane], waypoints: Sequence[Waypoint], space: FreeSpace
+    lanes: set[Lane],
+    earlier: frozenset[Lane],
+    demonstrated: set[Lane],
+    waypoints: dict[str, Waypoint],
+    space: FreeSpace,
 ) -> set[Lane]:
-    """An occupancy map says nothing of directions, so one-way lanes are additions too."""
-    at = {waypoint["id"]: _xy(waypoint) for waypoint in waypoints}
+    """Adds the demonstrated and the one-way lanes, since an occupancy map says nothing of directions."""
     one_way = {(a, b) for a, b in earlier if (b, a) not in earlier}
     still = [
-        (a, b) for a, b in walked & earlier | one_way if a in at and b in at and space.passable(at[a], at[b])
+        (a, b)
+        for a, b in demonstrated & earlier | one_way
+        if a in waypoints and b in waypoints and space.passable(waypoints[a].xy, waypoints[b].xy)
     ]
     return (lanes | both_ways(still)) - {(b, a) for a, b in one_way}
 
 
 def _combined(old: Waypoint, new: Waypoint) -> Waypoint:
-    names = list(dict.fromkeys([*(old.get("names") or ()), *(new.get("names") or ())]))
-    return old | new | ({"names": names} if names else {})
-
-
-def _additions(waypoint: Waypoint) -> set[str]:
-    return {key for key in waypoint.keys() - _FROM_THE_MAP if waypoint[key] not in (None, [])}
+    return replace(
+        new,
+        floor=new.floor or old.floor,
+        names=tuple(dict.fromkeys((*old.names, *new.names))),
+        captions=new.captions or old.captions,
+        extra={**old.extra, **new.extra},
+    )
 
 
 def _describe(waypoint: Waypoint) -> str:
-    names = ", ".join(map(repr, waypoint.get("names") or ()))
-    return f"waypoint {waypoint['id']}" + f" ({names})" * bool(names)
+    names = ", ".join(map(repr, waypoint.names))
+    return f"waypoint {waypoint.id}" + f" ({names})" * bool(names)
+
+
+def _in_sight(a: Waypoint, b: Waypoint, space: FreeSpace | None) -> bool:
+    return space is None or space.in_sight(a.xy, b.xy)
 
 
 def _same_floor(a: Waypoint, b: Waypoint) -> bool:
-    return "floor" not in a or "floor" not in b or a["floor"] == b["floor"]
-
-
-def _xy(waypoint: Waypoint) -> list[float]:
-    return list(waypoint["position"][:2])
+    return not a.floor or not b.floor or a.floor == b.floor

@@ -1,11 +1,11 @@
 """Reads a Nav2 route graph as nav2_route's GeoJSON loader does: an edge runs straight, and one way."""
 
-from edge_client.maps.lanes import read_point, with_lanes
-from edge_client.maps.waypoint_file import Waypoint
+from edge_client.maps.map_file import read_point
 from shared.records import Problems, Record
+from shared.site.model import Site, Waypoint
 
 
-def read_nav2_graph(graph: Record) -> list[Waypoint]:
+def read_nav2_graph(site: str, graph: Record) -> Site:
     waypoints: dict[str, Waypoint] = {}
     edges, frames, problems = [], set(), Problems()
     for feature in graph.field("features").items():
@@ -18,7 +18,7 @@ def read_nav2_graph(graph: Record) -> list[Waypoint]:
                 if (name := node.field("id").as_name()) in waypoints:
                     raise node.error(f"duplicate id {name!r}")
                 position = read_point(feature.field("geometry").field("coordinates"))
-                waypoints[name] = {"id": name, "position": position, **_names(node)}
+                waypoints[name] = Waypoint(name, position, names=_names(node))
                 frames.add(node.field("frame").as_text() if node.has("frame") else "map")
     problems.raise_any()
     if len(frames) > 1:
@@ -28,7 +28,7 @@ def read_nav2_graph(graph: Record) -> list[Waypoint]:
         with problems:
             lanes.add((_end(edge.field("startid"), waypoints), _end(edge.field("endid"), waypoints)))
     problems.raise_any()
-    return with_lanes(list(waypoints.values()), lanes)
+    return Site.of(site, waypoints.values(), lanes)
 
 
 def _end(node: Record, waypoints: dict[str, Waypoint]) -> str:
@@ -37,9 +37,9 @@ def _end(node: Record, waypoints: dict[str, Waypoint]) -> str:
     return name
 
 
-def _names(node: Record) -> Waypoint:
-    """Nav2 has no key for a name, but editors and people write one here."""
+def _names(node: Record) -> tuple[str, ...]:
+    """Returns the node's name. Nav2 has no key for one, but editors and people write it in these places."""
     for holder in (node, node.field("metadata")) if node.has("metadata") else (node,):
         if holder.has("name") and isinstance(name := holder.value["name"], str) and name.strip():
-            return {"names": [holder.field("name").as_name()]}
-    return {}
+            return (holder.field("name").as_name(),)
+    return ()

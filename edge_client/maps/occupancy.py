@@ -1,5 +1,6 @@
 """A Nav2 occupancy map, read by the rules of nav2_map_server."""
 
+import io
 import math
 import warnings
 from dataclasses import dataclass, replace
@@ -9,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from edge_client.maps.lanes import read_point
-from edge_client.maps.map_file import read_map_file
+from edge_client.maps.map_file import read_map_file, read_point
 from shared.errors import InputError
 from shared.records import Record
+from shared.site.store import Backdrop, SiteStore
 
 MAX_CELLS = 64_000_000  # 400 m by 400 m at 5 cm
 FREE, UNKNOWN, OCCUPIED = 254, 205, 0  # the shades that map_saver writes
@@ -27,7 +28,7 @@ class Occupancy:
     origin: tuple[float, float, float]  # x, y and yaw of the bottom left corner
 
     def to_world(self, cells: ArrayLike) -> Points:
-        """From (column, row), where whole numbers are the cells' corners."""
+        """Returns the points in metres at (column, row), where whole numbers are the cells' corners."""
         return np.asarray(np.asarray(cells) * self.resolution @ self._rotation().T + self.origin[:2])
 
     def to_cells(self, points: ArrayLike) -> Points:
@@ -49,9 +50,25 @@ class Occupancy:
             row[(mask.at(points) == OCCUPIED) & (row == FREE)] = UNKNOWN
         return replace(self, cells=cells)
 
+    def as_backdrop(self) -> Backdrop:
+        png = io.BytesIO()
+        Image.fromarray(self.cells[::-1]).save(png, "PNG")
+        return Backdrop(png.getvalue(), self.resolution, self.origin)
+
     def _rotation(self) -> Points:
         cos, sin = math.cos(self.origin[2]), math.sin(self.origin[2])
         return np.array([[cos, -sin], [sin, cos]])
+
+
+def stored_occupancy(store: SiteStore, name: str) -> Occupancy | None:
+    """Returns the occupancy map that a site is drawn over, if it has one."""
+    if (backdrop := store.read_backdrop(name)) is None:
+        return None
+    try:
+        with Image.open(io.BytesIO(backdrop.png)) as picture:
+            return Occupancy(np.asarray(picture.convert("L"))[::-1], backdrop.resolution, backdrop.origin)
+    except OSError:
+        raise InputError(f"{store.path}: the picture of {name} is damaged; import the map again") from None
 
 
 def read_occupancy_file(path: Path) -> Occupancy:
@@ -97,7 +114,7 @@ def _states_of_shades(description: Record, mode: str) -> NDArray[np.uint8]:
 
 
 def _read_picture(path: Path) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
-    """Each pixel's mean of red, green and blue, and whether it is opaque."""
+    """Returns each pixel's mean of red, green and blue, and whether it is opaque."""
     too_large = InputError(f"{path}: has more than the limit of {MAX_CELLS:,} cells; crop it or coarsen it")
     try:
         with warnings.catch_warnings():

@@ -2,25 +2,23 @@
 
 import io
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from edge_client.maps.lanes import lanes_of
 from edge_client.maps.occupancy import Occupancy, Points
-from edge_client.maps.waypoint_file import Waypoint
+from shared.site.model import Lane, Site, Waypoint
 
 _LINK, _ONE_WAY, _PLAIN, _NAMED = "#8fb4d9", "#d9822b", "#1f5c99", "#1b7f3b"
 _BORDER = 120  # pixels, for the labels at the edge
 _LINK_PIXELS, _MIN_SIDE, _MAX_SIDE = 70, 900, 6000
 
 
-def draw_site(waypoints: Sequence[Waypoint], backdrop: Occupancy | None) -> bytes:
-    """A PNG file. One-way lanes have arrows, and named waypoints are green."""
-    at = {waypoint["id"]: np.array(waypoint["position"][:2]) for waypoint in waypoints}
-    lanes = {(a, b) for a, b in lanes_of(waypoints) if a in at and b in at}
-    floors = list(dict.fromkeys(waypoint.get("floor") for waypoint in waypoints))
+def draw_site(site: Site, backdrop: Occupancy | None) -> bytes:
+    """Returns a PNG file. One-way lanes have arrows, and named waypoints are green."""
+    waypoints, lanes = site.waypoints.values(), site.lanes
+    at = {waypoint.id: np.array(waypoint.xy) for waypoint in waypoints}
+    floors = list(dict.fromkeys(waypoint.floor for waypoint in waypoints))
     columns = math.ceil(math.sqrt(len(floors)))
     points = np.array(list(at.values()))
     low, high = points.min(axis=0) - 2 * bool(backdrop), points.max(axis=0) + 2 * bool(backdrop)
@@ -35,8 +33,8 @@ def draw_site(waypoints: Sequence[Waypoint], backdrop: Occupancy | None) -> byte
         if backdrop:
             corner = np.array([low[0] - _BORDER / scale, high[1] + _BORDER / scale])
             panel.paste(_resampled(backdrop, corner, scale, panel.size))
-        here = [waypoint for waypoint in waypoints if waypoint.get("floor") == floor]
-        _draw_floor(ImageDraw.Draw(panel), str(floor or ""), here, pixels, lanes)
+        here = [waypoint for waypoint in waypoints if waypoint.floor == floor]
+        _draw_floor(ImageDraw.Draw(panel), floor, here, pixels, lanes)
         sheet.paste(panel, (number % columns * width, number // columns * height))
     content = io.BytesIO()
     sheet.save(content, "PNG")
@@ -54,9 +52,9 @@ def _draw_floor(
     title: str,
     waypoints: list[Waypoint],
     pixels: dict[str, Points],
-    lanes: set[tuple[str, str]],
+    lanes: frozenset[Lane],
 ) -> None:
-    here, font = {waypoint["id"] for waypoint in waypoints}, ImageFont.load_default(14)
+    here, font = {waypoint.id for waypoint in waypoints}, ImageFont.load_default(14)
     pen.text((10, 10), title, "black", ImageFont.load_default(24))
     for a, b in sorted(lane for lane in lanes if here.issuperset(lane)):
         start, end = pixels[a], pixels[b]
@@ -66,6 +64,6 @@ def _draw_floor(
             aside = ahead[::-1] * (0.8, -0.8)
             pen.polygon([*(middle + ahead), *(middle - ahead + aside), *(middle - ahead - aside)], _ONE_WAY)
     for waypoint in waypoints:
-        (x, y), colour = pixels[waypoint["id"]], _NAMED if waypoint.get("names") else _PLAIN
+        (x, y), colour = pixels[waypoint.id], _NAMED if waypoint.names else _PLAIN
         pen.ellipse([x - 4, y - 4, x + 4, y + 4], colour)
-        pen.text((x + 5, y - 19), waypoint["id"], colour, font, stroke_width=2, stroke_fill="white")
+        pen.text((x + 5, y - 19), waypoint.id, colour, font, stroke_width=2, stroke_fill="white")

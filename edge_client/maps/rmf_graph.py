@@ -4,16 +4,15 @@ import re
 from collections import defaultdict
 from itertools import pairwise
 
-from edge_client.maps.lanes import Lane, both_ways, read_point, with_lanes
-from edge_client.maps.waypoint_file import Waypoint
+from edge_client.maps.map_file import read_point
 from shared.records import Problems, Record
-from sim_bridges.data.graphs import MAX_VIEWPOINTS
+from shared.site.model import MAX_WAYPOINTS, Lane, Site, Waypoint, both_ways
 
 STOREY_METRES = 4.0  # the file gives no heights, and a ride in a lift must have a length
 
 
-def read_rmf_graph(graph: Record) -> tuple[list[Waypoint], set[str]]:
-    """The waypoints, and the ids that we made up from a vertex's number because it has no name."""
+def read_rmf_graph(site: str, graph: Record) -> tuple[Site, set[str]]:
+    """Returns the site, and the ids that we made up from a vertex's number because it has no name."""
     levels = graph.field("levels")
     if not isinstance(levels.value, dict):
         raise levels.error("expected the levels by name")
@@ -35,23 +34,22 @@ def read_rmf_graph(graph: Record) -> tuple[list[Waypoint], set[str]]:
             if ids[-1] in waypoints:
                 raise vertex.error(f"duplicate name {ids[-1]!r}")
             height = [storey * STOREY_METRES] if len(levels.value) > 1 else []
-            waypoints[ids[-1]] = {"id": ids[-1], "position": read_point(vertex) + height, "floor": floor}
-            if name or lift:
-                waypoints[ids[-1]]["names"] = [name or f"{lift} {floor}"]
+            names = (name or f"{lift} {floor}",) if name or lift else ()
+            waypoints[ids[-1]] = Waypoint(ids[-1], (*read_point(vertex), *height), floor, names)
             if not name:
                 numbered.add(ids[-1])
             if lift:
                 lifts[lift].append(ids[-1])
-        if len(waypoints) > MAX_VIEWPOINTS:
-            raise levels.error(f"has more than the limit of {MAX_VIEWPOINTS:,} vertices")
+        if len(waypoints) > MAX_WAYPOINTS:
+            raise levels.error(f"has more than the limit of {MAX_WAYPOINTS:,} vertices")
         lanes |= _lanes(level, ids)
     for cabins in lifts.values():
         lanes |= both_ways(pairwise(cabins))
-    return with_lanes(list(waypoints.values()), lanes), numbered
+    return Site.of(site, waypoints.values(), lanes), numbered
 
 
 def _lanes(level: Record, ids: list[str]) -> set[Lane]:
-    """A lane that runs both ways is listed twice, whatever its `is_bidirectional` says."""
+    """Returns the lanes. One that runs both ways is listed twice, whatever its `is_bidirectional` says."""
     index = {str(number): name for number, name in enumerate(ids)}
     lanes, problems = set(), Problems()
     for lane in _listed(level, "lanes"):
@@ -77,7 +75,7 @@ def _option(vertex: Record, key: str) -> str:
 
 
 def _bottom_up(floor: str) -> tuple[int, str]:
-    """B2, L-1, G, L1, level-2, L10. The file has them in the order of the alphabet."""
+    """Returns a key that sorts floors as B2, L-1, G, L1, level-2, L10. The file sorts them as text."""
     digits = re.search(r"((?<![a-z]{2})-)?\d{1,6}", floor, re.IGNORECASE)  # After a word, "-" is no sign.
     number = int(digits[0]) if digits else 0
     return -abs(number) if re.match(r"b(asement)?[ _-]?\d", floor, re.IGNORECASE) else number, floor

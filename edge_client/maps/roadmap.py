@@ -12,7 +12,7 @@ It works in four stages:
 import math
 from collections.abc import Iterator
 from itertools import pairwise, product
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import networkx as nx
 import numpy as np
@@ -21,9 +21,28 @@ from scipy.spatial import Delaunay, KDTree
 
 from edge_client.maps.free_space import FreeSpace, distance_to_segment
 from edge_client.maps.occupancy import FREE, Points
-from edge_client.maps.places import Place, Roadmap, link_length
 from shared.errors import InputError
-from sim_bridges.data.graphs import MAX_VIEWPOINTS
+from shared.site.model import MAX_WAYPOINTS, Site, Waypoint, both_ways
+
+Place: TypeAlias = tuple[float, float]
+Roadmap: TypeAlias = "nx.Graph[Place]"  # whose nodes are their own positions, as they have no ids yet
+
+
+def link_length(a: Place, b: Place, _: object) -> float:
+    """Returns a link's length, as a weight for networkx."""
+    return math.dist(a, b)
+
+
+def to_site(name: str, roadmap: Roadmap) -> Site:
+    """Returns the roadmap as a site.
+
+    Ids run in reading order, in bands of 3 m, to be easy to find in a picture.
+    """
+    places = sorted(roadmap, key=lambda place: (-round(place[1] / 3), place))
+    ids = {place: f"w{number}" for number, place in enumerate(places, 1)}
+    waypoints = [Waypoint(ids[x, y], (round(x, 3), round(y, 3))) for x, y in places]
+    return Site.of(name, waypoints, both_ways((ids[a], ids[b]) for a, b in roadmap.edges))
+
 
 _MIN_NOTED_AREA = 4.0  # square metres; a smaller area is left out without a note
 
@@ -256,8 +275,8 @@ def _cover_open_floor(roadmap: Roadmap, space: FreeSpace, spacing: float) -> Non
     margin = max(spacing / 4, space.margin)
     grid = _grid(space, spacing)
     grid = grid[space.clearance(grid) >= margin]
-    if len(on_axis) + len(grid) > MAX_VIEWPOINTS:
-        raise InputError(f"it needs more than {MAX_VIEWPOINTS:,} waypoints; give a larger --spacing")
+    if len(on_axis) + len(grid) > MAX_WAYPOINTS:
+        raise InputError(f"it needs more than {MAX_WAYPOINTS:,} waypoints; give a larger --spacing")
     near = KDTree(on_axis).query_ball_point(grid, 0.8 * spacing)
     for (x, y), numbers in zip(grid.tolist(), near, strict=True):
         if not any(space.passable((x, y), on_axis[number]) for number in numbers):
@@ -284,7 +303,7 @@ def _grid(space: FreeSpace, spacing: float) -> Points:
     step, zero = spacing / occupancy.resolution, occupancy.to_cells([0.0, 0.0])
     walls = (occupancy.to_cells(space.walls) - zero) / step
     low, high = np.floor(walls.min(axis=0)), np.ceil(walls.max(axis=0))
-    if np.prod(high - low) > 10 * MAX_VIEWPOINTS:
+    if np.prod(high - low) > 10 * MAX_WAYPOINTS:
         raise InputError("it is too large for this --spacing; give a larger one, or check its resolution")
     columns, rows = np.meshgrid(*map(np.arange, low, high))
     return occupancy.to_world((np.column_stack([columns.ravel(), rows.ravel()]) + 0.5) * step + zero)

@@ -5,15 +5,15 @@ L is the robot's own model, and G is the global model. A personal layer starts f
 coordinator's.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from edge_client.agents.dataset import Tensors
-from edge_client.methods.holdout import hold_out
+from edge_client.agents.dataset import Example, Tensors
 from edge_client.methods.interface import ClientContext, LocalInit
+from shared.seeds import stable_hash
 from shared.settings.schedule import is_warming_up
 from shared.settings.schema import PersonalSettings
 from shared.weights import layer_of, layers_of
@@ -112,3 +112,21 @@ def fuse(context: ClientContext, layers: Collection[str], gradients: Gradients) 
 def _normalized(gradient: Tensor) -> Tensor:
     """Returns the gradient scaled to a root mean square of 1, since W's raw gradient is tiny."""
     return gradient / (gradient.square().mean().sqrt() + 1e-20)
+
+
+def hold_out(examples: Sequence[Example], fold: int, folds: int) -> tuple[list[Example], list[Example]]:
+    """Returns the examples outside a fold, and those in it. A path stays in its fold when others are added.
+
+    If the fold would hold no path or every path, one path is held out instead. If there is only one path, it
+    is in both lists.
+    """
+    hashes = {path: stable_hash("fold", path) for path in {example.episode.path_id for example in examples}}
+    if len(hashes) == 1:
+        return list(examples), list(examples)
+    held = {path for path, value in hashes.items() if value % folds == fold % folds}
+    if len(held) in (0, len(hashes)):
+        held = {sorted(hashes, key=hashes.__getitem__)[fold % len(hashes)]}
+    return (
+        [example for example in examples if example.episode.path_id not in held],
+        [example for example in examples if example.episode.path_id in held],
+    )

@@ -1,4 +1,4 @@
-"""What a policy answers at a viewpoint."""
+"""What a policy answers: a decision at one viewpoint, or a plan of a whole route."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Decision:
 
 
 def decide(logits: list[float], viewpoints: list[str], out_of_steps: bool = False) -> Decision:
-    """From the logits of STOP and of each viewpoint. For a handful of numbers, lists beat numpy."""
+    """Decides by the logits of STOP and of each viewpoint. For a handful of numbers, lists beat numpy."""
     best = max(logits)
     odds = [math.exp(logit - best) for logit in logits]
     total = sum(odds)

@@ -1,29 +1,25 @@
 """An exported policy: give it an instruction, then ask for a plan, or at each viewpoint where to go."""
 
-import copy
 import logging
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
 from edge_client.agents import agent_for
-from edge_client.agents.interface import Follower, SitePlanner
+from edge_client.agents.interface import Follower, MapRuntime, Runtime
 from edge_client.runtime.answers import Decision, Plan
 from edge_client.runtime.bundle import IMAGE, Bundle, read_bundle
-from edge_client.runtime.following import PlanFollower
-from edge_client.runtime.sites import blocked_numbers, open_site, waypoint_number
+from edge_client.runtime.planning import Blocked, JobPlanner, PlanFollower, Planning
+from edge_client.runtime.sites import open_site
 from edge_client.runtime.view_encoder import ViewEncoder
 from shared.errors import InputError
-from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.navigation.observation import Candidate
 from shared.navigation.words import split_words
-from sim_bridges.house import House
 
 __all__ = ["Candidate", "Decision", "Plan", "Policy", "Trip"]
 
@@ -33,14 +29,15 @@ _NO_PLANNER = "this bundle chooses a step at a time and takes no map; `edgenavi 
 _log = logging.getLogger(__name__)
 
 AnyPath = str | PathLike[str]
-Blocked = Iterable[str | Sequence[str]]
 
 
 class Policy:
     """A loaded bundle. Any number of trips and threads may share one.
 
-    A planner takes its site from the data folder `site`, with its names and demonstrations as they are now,
-    or else from the bundle. `scan` chooses among several, and `features` is the site's feature file.
+    A planner follows its site's folder, so a new name, a closed lane or a demonstration counts at the next
+    call. That folder is `site`, or else the one that the bundle was made from. If that is not there, the
+    planner uses the site that the bundle holds. `scan` chooses among several sites, and `features` is the
+    site's feature file.
     """
 
     def __init__(
@@ -52,59 +49,53 @@ class Policy:
     ) -> None:
         loaded = bundle if isinstance(bundle, Bundle) else read_bundle(Path(bundle))
         self.settings, agent = loaded.settings, agent_for(loaded.settings)
-        self.sight = ViewEncoder(loaded.settings.features, loaded.graphs.get(IMAGE))
-        self.is_planner = agent.uses_map
-        self._runtime = cast(Any, agent.runtime(loaded.graphs, loaded.files))  # of the one kind or the other
-        self._site: SitePlanner | None = None
-        if self.is_planner:
+        self.view_encoder = ViewEncoder(loaded.settings.features, loaded.graphs.get(IMAGE))
+        self._runtime: Runtime
+        if isinstance(runtime := agent.runtime(loaded.graphs, loaded.files), MapRuntime):
             data, file = (None if path is None else Path(path) for path in (site, features))
-            self._site = open_site(self._runtime, self.settings.features, data, scan, file)
-        elif site is not None:
+            self._runtime = Planning(
+                open_site(runtime, self.settings.features, loaded.site, data, scan, file)
+            )
+        elif site is None:
+            self._runtime = runtime
+        else:
             raise InputError(_NO_PLANNER)
 
     @property
+    def is_planner(self) -> bool:
+        return isinstance(self._runtime, Planning)
+
+    @property
     def graph(self) -> Graph:
-        return self._planner().graph
+        """A planner's waypoints and open lanes, as they are now."""
+        return self._planning().current().graph
 
     def plan(self, instruction: str, start: str, heading: float = 0.0, blocked: Blocked = ()) -> Plan:
-        """`blocked` holds waypoints to keep out of, and pairs of them: lanes from the first to the second."""
-        planner = self._planner()
+        """Returns a whole route. `blocked` holds waypoints to keep out of, and lanes as (from, to) pairs."""
+        planning = self._planning()
         _check_instruction(instruction, heading)
-        here = waypoint_number(planner.graph, start)
-        return planner.plan(instruction, here, heading, *blocked_numbers(planner.graph, blocked))
+        return planning.plan(instruction, start, heading, blocked)
 
     def reroute(self, stops: Sequence[str], start: str, heading: float = 0.0, blocked: Blocked = ()) -> Plan:
-        """The shortest way through the stops that remain of a plan."""
-        here, *numbers = (waypoint_number(self.graph, each) for each in (start, *stops))
-        return self._planner().reroute(numbers, here, heading, *blocked_numbers(self.graph, blocked))
+        """Returns the shortest route through the stops that remain of a plan."""
+        return self._planning().reroute(stops, start, heading, blocked)
 
     def start(self, instruction: str, heading: float = 0.0) -> "Trip":
-        """`heading` is where the robot faces as it hears the instruction: radians clockwise from +y."""
+        """Begins a trip.
+
+        `heading` is where the robot faces as it hears the instruction: radians clockwise from +y.
+        """
         _check_instruction(instruction, heading)
-        if not self.is_planner:
-            return Trip(self._runtime.start(instruction, heading), self.sight)
-        self._planner()
-        follower = PlanFollower(
-            lambda start, blocked: self.plan(instruction, start, heading, blocked),
-            lambda stops, start, blocked: self.reroute(stops, start, heading, blocked),
-        )
-        return Trip(follower, self.sight)
+        return Trip(self._runtime.start(instruction, heading), self.view_encoder)
 
-    def _planner(self) -> SitePlanner:
-        if self._site is None:
-            no_site = (
-                "this bundle is a fleet's, and holds no site: give --data DIR, or Policy(bundle, site=DIR)"
-            )
-            raise InputError(no_site if self.is_planner else _NO_PLANNER)
-        return self._site
+    def for_job(self) -> JobPlanner:
+        """Returns a planner that keeps the present map, for a vehicle that is sent on it."""
+        return JobPlanner(self._planning())
 
-
-def in_house(policy: Policy, house: House, demonstrations: Callable[[], Sequence[Episode]]) -> Policy:
-    """A planner as a simulator runs it in this house. Only a robot's own model knows the demonstrations."""
-    placed = copy.copy(policy)
-    is_home = house.graph.scan in policy._runtime.scans
-    placed._site = policy._runtime.in_house(house, demonstrations() if is_home else ())
-    return placed
+    def _planning(self) -> Planning:
+        if not isinstance(self._runtime, Planning):
+            raise InputError(_NO_PLANNER)
+        return self._runtime
 
 
 class Trip:
@@ -128,7 +119,7 @@ class Trip:
         features: ArrayLike | None = None,
         pictures: ArrayLike | None = None,
     ) -> Decision:
-        """Decide at `viewpoint`, given the viewpoints in reach and one description of the panorama.
+        """Decides at `viewpoint`, given the viewpoints in reach and one description of the panorama.
 
         The robot may have gone to any of the last step's candidates. If it stayed, that step is decided anew.
         A planner needs no panorama, and plans again wherever the robot is and whichever ways are open.
@@ -148,7 +139,7 @@ class Trip:
 
 
 def _with_text_id(candidate: Candidate) -> Candidate:
-    """As in files, 7 and "7" are the same id. A decision names each as the robot did."""
+    """Returns the candidate with its id as text, since 7 and "7" are the same id, as in files."""
     if not isinstance(candidate, Candidate):
         raise InputError(f"each candidate must be a Candidate, not {candidate!r:.60}")
     is_text = isinstance(candidate.viewpoint, str)

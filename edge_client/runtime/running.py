@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edge_client.agents import agent_for
-from edge_client.runtime.policy import Decision, Policy, Trip, in_house
+from edge_client.runtime.bundle import IMAGE, read_bundle
+from edge_client.runtime.policy import Decision, Policy, Trip
+from edge_client.runtime.view_encoder import ViewEncoder
 from shared.errors import InputError, did_you_mean
 from shared.navigation.episode import Episode
 from shared.navigation.metrics import SUCCESS_METRES, check_radius, summarize
@@ -28,7 +30,10 @@ class Outcome(NamedTuple):
 
 
 def follow(policy: Policy, simulator: Simulator, episode: Episode) -> Iterator[tuple[Observation, Decision]]:
-    """What the agent sees and decides at each viewpoint. The policy is not shown the episode's path."""
+    """Yields what the agent sees and decides at each viewpoint.
+
+    The policy is not shown the episode's path.
+    """
     seen = simulator.reset(episode)
     return _steps(policy.start(episode.instruction, seen.heading), simulator, seen)
 
@@ -48,14 +53,14 @@ def _steps(trip: Trip, simulator: Simulator, seen: Observation) -> Iterator[tupl
             blocked.add((left, decision.viewpoint))
 
 
-def drive(
+def run_episodes(
     policy: Policy | Callable[[str], Policy],
     simulator: Simulator,
     episodes: Sequence[Episode],
     on_episode: Callable[[], None] = lambda: None,
     radius: float = SUCCESS_METRES,
 ) -> Outcome:
-    """`policy` may be a function that gives each scan's."""
+    """Walks every episode and scores it. `policy` may be a function that returns each scan's policy."""
     has_goals = any(len(episode.path) > 1 for episode in episodes)
     trajectories: dict[str, list[Pose]] = {episode.instr_id: [] for episode in episodes}
     scores, confidences = [], {}
@@ -89,6 +94,8 @@ _log = logging.getLogger(__name__)
 
 
 class Runner:
+    """Runs a bundle in the chosen simulator, on a split or on one instruction."""
+
     def __init__(
         self,
         bundle: Path,
@@ -103,17 +110,16 @@ class Runner:
             raise InputError(f"--sim {simulator}: no such simulator; {did_you_mean(simulator, BRIDGES)}")
         if scenes and simulator != "habitat":
             raise InputError("--scenes is only for --sim habitat")
-        self._policy = Policy(bundle)
-        self._bridge = importlib.import_module(BRIDGES[simulator])
-        sight = self._policy.sight
-        encode = sight.encode if sight.has_encoder else None
-        features, needs_captions = (
-            self._policy.settings.features,
-            agent_for(self._policy.settings).needs_captions,
+        self._bundle, self._bridge = read_bundle(bundle), importlib.import_module(BRIDGES[simulator])
+        self._agent, features = agent_for(self._bundle.settings), self._bundle.settings.features
+        encoder = ViewEncoder(features, self._bundle.graphs.get(IMAGE))
+        folder, encode = (
+            DataFolder(data, fill_paths=fill_paths),
+            encoder.encode if encoder.has_encoder else None,
         )
-        self._setup = Setup(
-            DataFolder(data, fill_paths=fill_paths), features, feature_file, scenes, encode, needs_captions
-        )
+        self._setup = Setup(folder, features, feature_file, scenes, encode, self._agent.needs_captions)
+        self._stepping = None if self._agent.uses_map else Policy(self._bundle)
+        self._own_sites = self._bundle.site.unpack(features.width).keys()
 
     def episodes(self, split: str, scans: Sequence[str] = (), languages: Sequence[str] = ()) -> list[Episode]:
         episodes: list[Episode] = self._bridge.read_episodes(self._setup, split, scans, languages)
@@ -128,10 +134,10 @@ class Runner:
         on_episode: Callable[[], None] = lambda: None,
         radius: float | None = None,
     ) -> Outcome:
-        """Without a radius, that of the bundle's run."""
-        radius = self._policy.settings.success_radius if radius is None else check_radius(radius)
+        """Walks and scores the episodes. Without a radius, it takes that of the bundle's run."""
+        radius = self._bundle.settings.success_radius if radius is None else check_radius(radius)
         with self._open(episodes) as simulator:
-            return drive(self._policy_in, simulator, episodes, on_episode, radius)
+            return run_episodes(self._policy_in, simulator, episodes, on_episode, radius)
 
     def try_instruction(
         self, instruction: str, scans: Sequence[str], start: str, heading: float
@@ -151,14 +157,17 @@ class Runner:
             return list(follow(self._policy_in(graph.scan), simulator, episode))
 
     def _policy_in(self, scan: str) -> Policy:
-        if not self._policy.is_planner:
-            return self._policy
-        return in_house(
-            self._policy, self._setup.house(scan), lambda: self._setup.folder.demonstrations([scan])
-        )
+        """Returns the policy for a house.
+
+        A planner is given its map, and in its own site the demonstrations.
+        """
+        if self._stepping:
+            return self._stepping
+        demonstrations = self._setup.folder.demonstrations([scan]) if scan in self._own_sites else []
+        return Policy(self._bundle.holding([self._setup.house(scan)], demonstrations))
 
     def _open(self, episodes: Sequence[Episode]) -> AbstractContextManager[Simulator]:
-        for note in agent_for(self._policy.settings).notes_about(episodes):
+        for note in self._agent.notes_about(episodes):
             _log.warning("There are %s", note)
         opened: AbstractContextManager[Simulator] = self._bridge.open_simulator(self._setup, episodes)
         return opened

@@ -1,4 +1,4 @@
-"""The Python API as JSON lines: one reply for each request, whatever is wrong with it."""
+"""Serves the Python API as JSON lines: one reply for each request, whatever is wrong with it."""
 
 import codecs
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from edge_client.runtime.policy import Policy, Trip
 from shared.errors import EdgenaviError, InputError
 from shared.navigation.observation import Candidate
 from shared.navigation.views import VIEWS
+from shared.site.demonstrations import MAX_PATH_LENGTH
 
 PROTOCOL_VERSION = 1
 MAX_LINE_BYTES = 2**27  # 36 pictures of 640 x 480 take 44 MB
@@ -65,7 +66,7 @@ class _Labelled(Struct):
 
 
 def serve_policy(policy: Policy, requests: BinaryIO, replies: BinaryIO) -> None:
-    """Until `requests` ends."""
+    """Answers requests until their stream ends."""
     session = _Session(policy)
     for line in _lines(requests):
         replies.write(msgspec.json.encode(session.answer(line)) + b"\n")
@@ -122,14 +123,14 @@ class _Session:
         return {
             "version": PROTOCOL_VERSION,
             "features": settings.features,
-            "takes_pictures": self._policy.sight.has_encoder,
+            "takes_pictures": self._policy.view_encoder.has_encoder,
             "plans": self._policy.is_planner,
-            "max_steps": settings.model.max_steps,
+            "max_steps": settings.agent_settings.get("model.max_steps", MAX_PATH_LENGTH),
         }
 
 
 def _lines(stream: BinaryIO) -> Iterator[bytes]:
-    """Blank lines are skipped. Of a line that is too long, only enough is kept to tell that it is."""
+    """Yields the lines that are not blank. Of one that is too long, it keeps only enough to tell so."""
     while line := stream.readline(MAX_LINE_BYTES + 1):
         if len(line) > MAX_LINE_BYTES:
             rest = line

@@ -35,7 +35,7 @@ def import_onnxruntime() -> ModuleType:
 
 
 def open_session(graph: bytes, threads: int = 1) -> Any:
-    """An `InferenceSession`, on the CPU unless the environment says otherwise. 0 threads is every core."""
+    """Returns an `InferenceSession`, on the CPU unless the environment says otherwise. 0 threads is all."""
     onnxruntime = import_onnxruntime()
     provider = _chosen_provider(onnxruntime.get_available_providers())
     options = onnxruntime.SessionOptions()
@@ -66,7 +66,7 @@ def _chosen_provider(available: Sequence[str]) -> str:
 
 
 class OnnxGraph:
-    """Its inputs are fed by name, so it takes only those that tracing has left it."""
+    """A loaded graph. It is fed by name, and takes only the inputs that tracing has left it."""
 
     def __init__(self, graph: bytes) -> None:
         self._session = open_session(graph)

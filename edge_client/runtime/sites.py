@@ -1,65 +1,113 @@
-"""Gives a policy that uses a map its site: the one in its bundle, or one from a data folder."""
+"""Keeps a planner on its site: the one in a data folder as that changes, or else the one in its bundle."""
 
-import unicodedata
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from edge_client.agents.interface import MapRuntime, SitePlanner
-from shared.errors import InputError, did_you_mean
-from shared.navigation.graph import Graph
+from edge_client.runtime.snapshots import ImageFeatures, SiteSnapshot, image_features
+from shared.errors import InputError
 from shared.settings.schema import FeatureSettings
+from shared.site.model import Site
+from shared.site.store import choose_site, stamps
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.features.source import load_house
+
+CurrentPlanner = Callable[[], SitePlanner]  # returns the same planner for as long as its site is unchanged
 
 
 def open_site(
     runtime: MapRuntime,
-    features: FeatureSettings,
+    settings: FeatureSettings,
+    snapshot: SiteSnapshot,
     data: Path | None,
     scan: str | None,
     feature_file: Path | None,
-) -> SitePlanner | None:
-    """None for a global bundle that is given no folder."""
-    if data is None:
-        if feature_file or (scan and not runtime.scans):
-            raise InputError("a scan or a feature file goes with a site: give its data folder too")
-        return runtime.at_home(_only(runtime.scans, scan, "this bundle")) if runtime.scans else None
-    folder = DataFolder(data, fill_paths=True)  # Where a demonstration ends matters here, more than its way.
-    home = [each for each in runtime.scans if each in folder.scans()]
-    scan = _only(folder.scans() if scan else home or folder.scans(), scan, str(data))
-    house = load_house(folder, scan, features, feature_file, needs_captions=False)
-    return runtime.in_house(house, folder.demonstrations([scan]))
+) -> CurrentPlanner:
+    """Returns the planner of the site in `data`, else in the snapshot's folder, else in the snapshot."""
+    held = snapshot.unpack(settings.width)
+    if data is not None:
+        folder = DataFolder(data)
+        own = [] if scan else [name for name in held if name in folder.scans()]
+        name = choose_site(own or folder.scans(), scan, str(data))
+        folder.demonstrations([name])  # Whoever names a folder is told of its faults at once.
+        return _FollowedSite(runtime, settings, folder, name, feature_file, held.get(name))
+    if feature_file or (scan and not held):
+        raise InputError("a scan or a feature file goes with a site: give its data folder too")
+    if not held:
+        return _no_site
+    name = choose_site(list(held), scan, "this bundle")
+    if (
+        snapshot.folder
+        and snapshot.folder.is_dir()
+        and name in (folder := DataFolder(snapshot.folder)).names()
+    ):
+        return _FollowedSite(runtime, settings, folder, name, None, held[name])
+    planner = runtime.planner(*held[name])
+    return lambda: planner
 
 
-def waypoint_number(graph: Graph, viewpoint: object) -> int:
-    """Ids are read as in files, where 7 and "7" are the same one."""
-    name = unicodedata.normalize("NFC", str(viewpoint))
-    if name not in graph.index:
-        named = [graph.viewpoints[n] for n, names in enumerate(graph.names) if name in names]
-        advice = f"that is a name of {named[0]!r}" if named else did_you_mean(name, graph.viewpoints)
-        raise InputError(f"the site {graph.scan} has no waypoint {name!r:.80}; {advice}")
-    return graph.index[name]
+def _no_site() -> SitePlanner:
+    raise InputError(
+        "this bundle is a fleet's, and holds no site: give --data DIR, or Policy(bundle, site=DIR)"
+    )
 
 
-def blocked_numbers(graph: Graph, blocked: Iterable[object]) -> tuple[set[int], set[tuple[int, int]]]:
-    """The waypoints, and the lanes."""
-    if isinstance(blocked, str):
-        raise InputError(f"blocked must be a list, such as [{blocked!r:.60}]")
-    waypoints, lanes = set(), set()
-    for each in blocked:
-        if not isinstance(each, tuple | list):
-            waypoints.add(waypoint_number(graph, each))
-        elif len(each) == 2:
-            lanes.add((waypoint_number(graph, each[0]), waypoint_number(graph, each[1])))
+class _FollowedSite:
+    """Reads a site again whenever one of its files has changed.
+
+    While its map is absent, the last one holds.
+    """
+
+    def __init__(
+        self,
+        runtime: MapRuntime,
+        settings: FeatureSettings,
+        folder: DataFolder,
+        name: str,
+        feature_file: Path | None,
+        held: tuple[Site, ImageFeatures] | None,
+    ) -> None:
+        self._runtime, self._settings, self._folder, self._name = runtime, settings, folder, name
+        self._feature_file, self._held = feature_file, held
+        self._lock = threading.Lock()
+        self._files: list[Path] = []
+        self._stamps: object = None
+        self._site, features = self._read()
+        self._planner = runtime.planner(self._site, features)
+
+    def __call__(self) -> SitePlanner:
+        with self._lock:
+            if stamps(self._files) != self._stamps and self._name in self._folder.names():
+                site, features = self._read()
+                if site != self._site:
+                    self._site, self._planner = site, self._runtime.planner(site, features)
+            return self._planner
+
+    def _read(self) -> tuple[Site, ImageFeatures]:
+        folder, name = self._folder, self._name
+        files = folder.files(name)
+        before = stamps(files) if folder.files(name) == files else None
+        if self._settings.kind == "image" and self._feature_file is None and self._held:
+            site = folder.read_map(name)
+            features = _by_waypoint(site, *self._held)
         else:
-            raise InputError(f"what is blocked is a waypoint or a pair of them, not {each!r:.60}")
-    return waypoints, lanes
+            house = load_house(folder, name, self._settings, self._feature_file, needs_captions=False)
+            site, features = house.site, image_features(house, self._settings)
+        # One bad line must not keep a closed lane from counting.
+        episodes = folder.demonstrations([name], skip_faults=True)
+        self._files, self._stamps = files, before
+        return site.with_episodes(episodes), features
 
 
-def _only(scans: Sequence[str], wanted: str | None, place: str) -> str:
-    if wanted is None and len(scans) > 1:
-        raise InputError(f"{place}: holds {len(scans)} sites, so give --scan; {did_you_mean('', scans)}")
-    name = unicodedata.normalize("NFC", wanted or scans[0])
-    if name not in scans:
-        raise InputError(f"{place}: has no site {name!r}; {did_you_mean(name, scans)}")
-    return name
+def _by_waypoint(site: Site, held: Site, features: ImageFeatures) -> ImageFeatures:
+    """Returns a bundle's features in the order of the site's present waypoints.
+
+    A new waypoint shows nothing.
+    """
+    if features is None:
+        return None
+    padded = np.concatenate([features, np.zeros_like(features[:1])])
+    return padded[[held.graph.index.get(name, -1) for name in site.waypoints]]

@@ -11,10 +11,10 @@ from edge_client.runtime.sessions import open_session
 from shared.errors import InputError
 from shared.navigation.views import VIEWS
 from shared.settings.schema import FeatureSettings
+from shared.site.waypoints import MAX_CAPTIONS
 from shared.weights import Floats
 from sim_bridges.features.captions import caption_views
 
-MAX_CAPTIONS = 360
 _PICTURES_AT_ONCE = 6  # bounds the encoder's working memory
 
 
@@ -26,7 +26,7 @@ class ViewEncoder:
     def views(
         self, captions: Sequence[str] | None, features: ArrayLike | None, pictures: ArrayLike | None
     ) -> Floats:
-        """[36, width] from the one that is given."""
+        """Returns [36, width] features from whichever of the three is given."""
         if (captions is not None) + (features is not None) + (pictures is not None) > 1:
             raise InputError("give only one of captions, features and pictures")
         if self._settings.kind == "none":
@@ -40,7 +40,7 @@ class ViewEncoder:
         raise self._wants("and was given nothing")
 
     def encode(self, pictures: ArrayLike) -> Floats:
-        """[36, width] from [36, height, width, 3] RGB bytes. An alpha channel is dropped."""
+        """Returns [36, width] features of [36, height, width, 3] RGB bytes. An alpha channel is dropped."""
         if not self.has_encoder:
             advice = ": its bundle has no image encoder; export it with --encoder"
             raise self._wants("not pictures" + advice * (self._settings.kind == "image"))

@@ -11,7 +11,7 @@ import msgspec
 from edge_client.vehicles import messages
 from edge_client.vehicles.messages import Command, Position, State, VehicleError, VehicleId
 from shared.errors import BrokerError, EdgenaviError
-from shared.mqtt.events import Connected, Disconnected, Event
+from shared.mqtt.connection import Connected, Disconnected, Event
 
 
 @dataclass(frozen=True)

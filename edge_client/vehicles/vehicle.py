@@ -16,8 +16,8 @@ from edge_client.vehicles.messages import Command, VehicleError, VehicleId
 from edge_client.vehicles.planner import Plan, Planner
 from shared.errors import EdgenaviError
 from shared.mqtt.address import Address
+from shared.mqtt.connection import Disconnected
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.events import Disconnected
 from shared.mqtt.link import Link
 from shared.navigation.graph import Graph
 

@@ -194,7 +194,7 @@ def _skyboxes(folder: Path, scan: str, data: DataFolder | None, problems: Proble
         raise InputError(
             f"{folder}: only a house's connectivity file says which way skyboxes face; give --data DIR"
         )
-    rotations = _rotations(data.graph_file(scan))
+    rotations = _rotations(data.map_file(scan))
     copies: dict[str, dict[tuple[str, str], Path]] = defaultdict(dict)
     for file in _pictures(folder):
         if name := _SKYBOX_FILE.fullmatch(file.stem):

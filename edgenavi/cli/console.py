@@ -49,19 +49,23 @@ def console(
     from edge_client.vehicles.messages import VehicleId
     from edge_client.vehicles.vehicle import Vehicle
     from edgenavi.console.app import create_app
+    from edgenavi.console.editing import Editor
     from edgenavi.console.planning import Planning
     from edgenavi.console.server import Listening, serving
-    from edgenavi.console.site import Site
     from edgenavi.console.training import Training
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
+    from sim_bridges.data.folder import DataFolder
 
     if (broker is None) != (vehicle is None):
         raise InputError("--broker and --vehicle go together")
     show_logs()
-    site, training, at = Site(data, scan), Training(), Listening.at(host, port, token)
-    flags = [f"--set={each}" for each in assignments or ()] + [f"--from={start_from}"] * bool(start_from)
-    planning = Planning(site, bundle or data / "bundle", flags)
+    editor, training, at = (
+        Editor(DataFolder(data, may_be_new=True), scan),
+        Training(),
+        Listening.at(host, port, token),
+    )
+    planning = Planning(editor, bundle or data / "bundle", start_from, assignments or ())
     with ExitStack() as stack:
         agv = None
         if broker is not None and vehicle is not None:
@@ -71,7 +75,7 @@ def console(
             )
         stack.callback(training.stop)
         stop = stop_on_signals()
-        url = stack.enter_context(serving(create_app(site, planning, training, agv, at.token), at))
+        url = stack.enter_context(serving(create_app(editor, planning, training, agv, at.token), at))
         if json:
             print_json({"url": url})
         else:

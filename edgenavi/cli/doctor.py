@@ -28,8 +28,7 @@ def doctor(
     from dataclasses import asdict
 
     from edgenavi.doctor.broker import check_broker
-    from edgenavi.doctor.installation import check_extras, check_runtime
-    from edgenavi.doctor.simulators import check_simulators
+    from edgenavi.doctor.installation import check_extras, check_runtime, check_simulators
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
 

@@ -61,6 +61,7 @@ def drive(
     from edge_client.vehicles.vehicle import Vehicle
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
+    from shared.site.edits import check_route
 
     if not (0 <= pause <= 86_400 and 1 <= timeout <= 86_400):
         raise InputError("--pause takes 0 to 86400 seconds, and --timeout 1 to 86400")
@@ -68,7 +69,7 @@ def drive(
     address, account = Address.parse(broker), load_credentials(credentials)
     name, floors = VehicleId.parse(vehicle, prefix), parse_floors(maps or [])
     policy = Policy(bundle, data, scan, features)
-    graph = policy.graph
+    policy.for_job()  # A bundle that cannot plan should say so before any wait for the vehicle.
     with Vehicle(address, account, name, floors, Timing(timeout, retry=min(2.0, timeout / 4))) as agv:
         print_line(f"waiting for {vehicle}", err=True)
         if agv.wait(lambda status: status.online).busy and replace:
@@ -77,14 +78,16 @@ def drive(
         if (status := agv.status()).hindrance:
             advice = "; --replace cancels its order" if status.busy and not replace else ""
             raise VehicleError(status.hindrance + advice)
-        start = agv.locate(graph)
+        start = agv.locate(policy.graph)
         plan = policy.plan(text, start.waypoint, start.heading)
         if refusal := _confirm(plan, yes):
             _print_outcome(plan, agv.status(), refusal, json)
             raise VehicleError(refusal)
         agv.wait(lambda status: status.online)
         interrupted = stop_on_signals()
-        agv.send(policy, plan, None if wait else pause)
+        planner = policy.for_job()
+        check_route(planner.graph, plan.route, plan.stops)  # A lane may have been closed while it asked.
+        agv.send(planner, plan, None if wait else pause)
         status = _follow(agv, interrupted, wait)
     _print_outcome(plan, status, str(agv.error or ""), json)
     if agv.error:

@@ -16,12 +16,12 @@ from shared.errors import InputError, did_you_mean
 app = typer.Typer()
 
 
-@app.command(epilog="Example: edgenavi join --broker mqtt://127.0.0.1:1883 --data my-house --state robot")
+@app.command(epilog="Example: edgenavi join --broker mqtt://127.0.0.1:1883 --data office --state robot")
 def join(
     broker: Annotated[str, Option(metavar="URL", help="mqtt://host:port or mqtts://host:port.")],
     data: Data,
     state: Annotated[Path, Option(metavar="DIR", help="Where the robot keeps its model between turns.")],
-    scan: Annotated[str | None, Option(metavar="ID", help="The house, if the folder holds several.")] = None,
+    scan: Annotated[str | None, Option(metavar="ID", help="The site, if the folder holds several.")] = None,
     name: Annotated[str | None, Option(help="The robot's name (default: as enrolled, or its scan).")] = None,
     fleet: Fleet = None,
     features: Annotated[
@@ -68,12 +68,12 @@ def join(
 ) -> None:
     """Take part in a run as one robot, until the run is done."""
     stop, pinned = stop_on_signals(), _known_layers(pin or [])
-    from edge_client.availability import Availability
+    from edge_client.federation.conditions import Availability
     from edge_client.federation.join import join as take_part
     from edge_client.federation.store import is_client, read_client
     from edge_client.learning.allocator import keep_freed_memory
     from edge_client.robot import Robot
-    from edge_client.training_data import Demonstrations, choose_scan
+    from edge_client.training_data import TrainingData, choose_scan
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
     from shared.privacy.keyholder_file import read_keyholder_file
@@ -91,7 +91,7 @@ def join(
     admissions = [read_keyholder_file(file, of_a_robot=True) for file in keyholder or []]
     folder, languages = DataFolder(data, fill_paths=fill_paths), split_commas(language)
     scan = choose_scan(folder, scan, languages)
-    source = Demonstrations(folder, [scan], languages=languages, feature_file=_readable_features(features))
+    source = TrainingData(folder, [scan], languages=languages, feature_file=_readable_features(features))
     # A mistake should show now, not when the robot is first drawn: such as naming the one house without data.
     source.episodes(required=bool(folder.demonstrations()) and not any(folder.graph(scan).names))
     name, robot = (
@@ -109,7 +109,7 @@ def join(
         admissions=admissions,
         epsilon=epsilon,
         stay=stay,
-        home=robot,
+        conditions=robot,
         stop=stop,
         on_start=lambda: robot.export(state),  # A crash may have come between a turn and its export.
         on_turn=lambda turn, _: robot.export_after(turn, state),
@@ -131,7 +131,7 @@ def _print_outcome(name: str, done: bool, turns: int, json: bool) -> None:
 
 
 def _known_layers(pins: list[str]) -> list[str]:
-    """Of any agent: which one the run has is not known before the first turn."""
+    """Returns the pinned layers, which may be any agent's, since the run's agent is not known yet."""
     from edge_client.agents import agent_class, installed_agents
 
     layers = [layer for pin in pins for layer in split_commas(pin)]
@@ -144,7 +144,7 @@ def _known_layers(pins: list[str]) -> list[str]:
 
 
 def _readable_features(file: Path | None) -> Path | None:
-    """Converting a TSV or HDF5 file takes minutes, which a round should not wait for."""
+    """Opens the feature file now, since converting a TSV or HDF5 file takes too long for a round."""
     from sim_bridges.features.conversion import open_features
 
     if file is not None:

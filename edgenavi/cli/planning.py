@@ -1,5 +1,6 @@
 """`edgenavi train` and `plan`."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,15 +11,14 @@ from edgenavi.cli.options import Data, Device, FillPaths, Json, Language, split_
 from edgenavi.cli.output import print_json, print_line, show_logs
 from edgenavi.cli.policy import BundleFolder, FeatureFile, Scan, SiteFolder
 from edgenavi.cli.settings_options import SettingsFlags, with_settings_flags
-from shared.errors import require_extra
 
 if TYPE_CHECKING:
     from edge_client.runtime.answers import Plan
+    from edge_client.turn import Trained
 
 app = typer.Typer()
 
-_ALONE = {"federation.rounds": 4, "options.own_instructions": 3000, "training.final_rate_share": 0.0}
-_FROM_A_FLEET = {"federation.rounds": 2, "training.rate": 1e-3}
+_log = logging.getLogger(__name__)
 
 
 @app.command(epilog="Example: edgenavi train --data office --out bundle")
@@ -37,27 +37,25 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a planner for one site, with no broker. --rounds counts epochs."""
-    require_extra("train", "torch", "onnx")
     from edge_client.learning.allocator import keep_freed_memory
-    from edge_client.training_data import Demonstrations, choose_scan
-    from edgenavi.runs import inherited_choices
+    from edge_client.robot import train_alone
+    from edge_client.training_data import TrainingData, choose_scan
+    from edgenavi.runs import starting_model, training_defaults
     from sim_bridges.data.folder import DataFolder
+
+    def log_epoch(epoch: int, trained: "Trained") -> None:
+        epochs = settings.federation.rounds
+        _log.info("epoch %d of %d: %d instructions, loss %.3f", epoch, epochs, trained.episodes, trained.loss)
 
     show_logs()
     keep_freed_memory()
-    settings = flags.settings(
-        "planner", _ALONE | (_FROM_A_FLEET | inherited_choices(source) if source else {})
-    )
+    settings = flags.settings(defaults=training_defaults(source))
     folder, languages = DataFolder(data, fill_paths=fill_paths), split_commas(language)
     scan = choose_scan(folder, scan, languages)
-    site = Demonstrations(folder, [scan], languages=languages, feature_file=flags.feature_file)
-    episodes, _ = site(settings)
-
-    from edgenavi.training import train_site
-
-    train_site(site, scan, settings, out, source, device)
+    site = TrainingData(folder, [scan], languages=languages, feature_file=flags.feature_file)
+    train_alone(site, settings, out, starting_model(settings, source), device, log_epoch)
     if as_json:
-        print_json({"bundle": str(out), "site": scan, "demonstrations": len(episodes)})
+        print_json({"bundle": str(out), "site": scan, "demonstrations": len(site.episodes(required=False))})
     else:
         print_line(f'Wrote {out}. Next: edgenavi plan {out} "go to ..." --start WAYPOINT')
 

@@ -21,7 +21,8 @@ app.add_typer(policy_app, name="policy", help="Offer a bundle to another program
 
 BundleFolder = Annotated[Path, Argument(metavar="BUNDLE", help="A folder that `export` or `train` wrote.")]
 SiteFolder = Annotated[
-    Path | None, Option(metavar="DIR", help="A planner's site as it is now (default: the one in the bundle).")
+    Path | None,
+    Option(metavar="DIR", help="A planner's site (default: the one that the bundle was made from)."),
 ]
 Scan = Annotated[str | None, Option(metavar="ID", help="The site, if there are several.")]
 FeatureFile = Annotated[Path | None, Option(metavar="FILE", help="Image features, if the policy takes them.")]

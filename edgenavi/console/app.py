@@ -1,4 +1,4 @@
-"""The page and its requests. One that changes something carries, in If-Match, the version that it saw."""
+"""Serves the page and its requests. One that changes something carries the version it saw in If-Match."""
 
 import tempfile
 from dataclasses import dataclass
@@ -6,48 +6,46 @@ from pathlib import Path
 from typing import Any, cast
 
 import msgspec
-from flask import Flask, Response, abort, request, send_file
+from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
-from edge_client.maps.backdrop import backdrop_files
-from edge_client.maps.importing import Laying
+from edge_client.maps.importing import RoadmapOptions
 from edge_client.vehicles.vehicle import PAUSE_SECONDS, Vehicle
-from edgenavi.console import edits
+from edgenavi.console.editing import Editor, EditRequest, Heading, Instruction, Waypoints
 from edgenavi.console.guards import guard
-from edgenavi.console.history import ConflictError
-from edgenavi.console.planning import JobPlanner, Planning
-from edgenavi.console.site import Site, check_route
+from edgenavi.console.planning import Planning
 from edgenavi.console.site_view import describe_site
 from edgenavi.console.training import Training
 from edgenavi.console.uploads import store_uploads
-from shared.errors import EdgenaviError, InputError
-from shared.navigation.walks import fill_gaps, walk_faults
+from shared.errors import ConflictError, EdgenaviError, InputError
+from shared.navigation.graph import fill_gaps, walk_faults
 from shared.reading import MIB
+from shared.site.edits import check_route
 
 MAX_UPLOAD_BYTES = 256 * MIB
 MAX_BODY_BYTES = 4 * MIB
 
 
 class _Question(msgspec.Struct):
-    instruction: edits.Instruction
+    instruction: Instruction
     start: str
-    heading: edits.Heading = 0.0
+    heading: Heading = 0.0
 
 
 class _Way(msgspec.Struct):
-    through: edits.Waypoints
+    through: Waypoints
 
 
 @dataclass
 class _Job:
-    route: edits.Waypoints
-    stops: edits.Waypoints
+    route: Waypoints
+    stops: Waypoints
     avoid: tuple[str, ...] = ()  # what the instruction rules out, for a way round a blockage
     wait: bool = False  # for a person, at each stop on the way
 
 
 def create_app(
-    site: Site,
+    editor: Editor,
     planning: Planning,
     training: Training,
     vehicle: Vehicle | None = None,
@@ -65,54 +63,55 @@ def create_app(
 
     @app.get("/api/status")
     def status() -> Response:
-        """Polled, so it waits for no edit."""
+        """Answers the page's poll, without waiting for an edit."""
         now = {
-            "version": site.history.version(),
+            "version": editor.version(),
             "trained": planning.trained_at(),
             "training": training.progress,
         }
         return _json(now | {"vehicle": vehicle and vehicle.status()})
 
-    _add_site(app, site)
+    _add_site(app, editor)
     _add_planning(app, planning, training)
     if vehicle:
-        _add_vehicle(app, site, planning, vehicle)
+        _add_vehicle(app, editor, planning, vehicle)
     return app
 
 
-def _add_site(app: Flask, site: Site) -> None:
+def _add_site(app: Flask, editor: Editor) -> None:
     def changed(outcome: object) -> Response:
-        return _json({"outcome": outcome, "site": describe_site(site)})
+        return _json({"outcome": outcome, "site": describe_site(editor)})
 
     @app.get("/api/site")
     def show() -> Response:
-        return _json(describe_site(site))
+        return _json(describe_site(editor))
 
     @app.get("/api/backdrop")
     def backdrop() -> Response:
-        return send_file(backdrop_files(site.folder.absolute(), site.required_scan())[0], "image/png")
+        picture = editor.store.read_backdrop(editor.required_name()) or abort(404, "this site has no picture")
+        return Response(picture.png, mimetype="image/png")
 
     @app.post("/api/edit")
     def edit() -> Response:
-        return changed(site.edit(_version(), _body(edits.Edit)))
+        return changed(editor.edit(_version(), _body(EditRequest)))
 
     @app.post("/api/<any(undo, redo):way>")
     def step(way: str) -> Response:
-        return changed({"notes": [], "label": site.history.step(way, _version())})
+        return changed({"notes": [], "label": editor.step(way, _version())})
 
     @app.post("/api/import")
     def import_() -> Response:
-        radius = request.form.get("radius", Laying.radius, float)
+        radius = request.form.get("radius", RoadmapOptions.radius, float)
         with tempfile.TemporaryDirectory() as folder:
             try:
                 chosen = store_uploads(request.files.getlist("files"), Path(folder), radius)
-                return changed(site.import_map(_version(), *chosen))
+                return changed(editor.import_map(_version(), *chosen))
             except InputError as error:
                 raise InputError(str(error).replace(f"{folder}/", "")) from None
 
     @app.post("/api/way")
     def way() -> Response:
-        graph = site.graph()
+        graph = editor.graph()
         route = fill_gaps(graph, _body(_Way).through)
         if walk_faults(graph, route):
             raise InputError("no open lanes lead there")
@@ -127,7 +126,7 @@ def _add_planning(app: Flask, planning: Planning, training: Training) -> None:
 
     @app.post("/api/training/start")
     def start_training() -> Response:
-        training.start(planning.training_arguments())
+        training.start(planning.training_request())
         return _json(training.progress)
 
     @app.post("/api/training/stop")
@@ -136,19 +135,19 @@ def _add_planning(app: Flask, planning: Planning, training: Training) -> None:
         return _json({})
 
 
-def _add_vehicle(app: Flask, site: Site, planning: Planning, vehicle: Vehicle) -> None:
+def _add_vehicle(app: Flask, editor: Editor, planning: Planning, vehicle: Vehicle) -> None:
     @app.get("/api/vehicle/location")
     def location() -> Response:
-        found = vehicle.locate(site.graph())
+        found = vehicle.locate(editor.graph())
         return _json({"id": found.waypoint, "heading": found.heading})
 
     @app.post("/api/vehicle/send")
     def send() -> Response:
-        """The very route that was confirmed, on the very map that it was shown on."""
-        job, policy = _body(_Job), planning.policy()
-        site.history.require(_version())
-        check_route(policy.graph, job.route, job.stops)
-        vehicle.send(JobPlanner(policy, site), job, None if job.wait else PAUSE_SECONDS)
+        """Sends the route that was confirmed, if the map is still the one that it was shown on."""
+        job, planner = _body(_Job), planning.policy().for_job()
+        editor.require(_version())
+        check_route(planner.graph, job.route, job.stops)
+        vehicle.send(planner, job, None if job.wait else PAUSE_SECONDS)
         return _json({})
 
     @app.post("/api/vehicle/<any(release, cancel):action>")

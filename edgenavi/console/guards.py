@@ -20,7 +20,10 @@ _HEADERS = {
 
 
 def is_loopback(host: str) -> bool:
-    """Only by its spelling: a name that merely resolves to loopback may be another site's."""
+    """Whether the host is spelt as loopback.
+
+    A name that merely resolves to loopback may be another site's.
+    """
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -28,7 +31,7 @@ def is_loopback(host: str) -> bool:
 
 
 def guard(app: Flask, token: str | None) -> None:
-    """Without a token, only requests that are addressed to loopback are served."""
+    """Makes the app require the token, or without one serve only requests that are addressed to loopback."""
 
     @app.before_request
     def check() -> Response | None:
@@ -54,7 +57,7 @@ def _host_name() -> str:
 
 
 def _refuse_other_sites() -> None:
-    """Browsers send `Origin` with any request that could change something. Links to the page may work."""
+    """Refuses all from other web sites but a link to the page. Browsers send `Origin` with any change."""
     origin, source = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site", "none")
     foreign_origin = origin is not None and origin.partition("://")[2] != request.host
     if foreign_origin or (source not in ("same-origin", "none") and request.endpoint != "page"):
@@ -62,7 +65,7 @@ def _refuse_other_sites() -> None:
 
 
 def _require(token: str) -> Response | None:
-    """The address that the command prints holds the token once; a cookie takes its place."""
+    """Requires the token. The address that the command prints holds it once, and a cookie takes its place."""
     cookie = f"edgenavi-{request.environ['SERVER_PORT']}"  # A host's cookies are shared by all its ports.
     in_address = request.args.get("token") if request.endpoint == "page" else None
     in_header = request.authorization.token if request.authorization else None

@@ -27,7 +27,10 @@ class Listening:
 
     @classmethod
     def at(cls, host: str, port: int, token: str | None) -> "Listening":
-        """Any address but loopback has a token, which is made up if none is given."""
+        """Returns where to listen.
+
+        Any address but loopback has a token, which is made up if none is given.
+        """
         if token is not None and len(token) < MIN_TOKEN_LENGTH:
             raise InputError(f"a token has at least {MIN_TOKEN_LENGTH} characters, or it could be guessed")
         return cls(host, port, token or (None if is_loopback(host) else secrets.token_urlsafe(24)))

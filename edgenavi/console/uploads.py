@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 import yaml
 from werkzeug.datastructures import FileStorage
 
-from edge_client.maps.importing import Laying
+from edge_client.maps.importing import RoadmapOptions
 from edge_client.maps.map_file import read_map_file
 from shared.errors import InputError
 from shared.records import Record
@@ -19,8 +19,8 @@ _MASK = re.compile(r"keep.?out|mask", re.IGNORECASE)
 
 def store_uploads(
     uploads: Iterable[FileStorage], folder: Path, radius: float
-) -> tuple[Path, Laying, Path | None]:
-    """The map to import, how to lay waypoints on it, and the occupancy map to show beneath a graph."""
+) -> tuple[Path, RoadmapOptions, Path | None]:
+    """Returns the map to import, how to lay waypoints on it, and any occupancy map to show beneath it."""
     files = []
     for upload in uploads:
         files.append(folder / _last_part(upload.filename or ""))
@@ -44,12 +44,15 @@ def store_uploads(
             raise InputError(
                 f"{masks[0].name}: a route graph has its lanes already, and takes no keep-out mask"
             )
-        return graphs[0], Laying(), next(iter(floor_plans), None)
-    return floor_plans[0], Laying(radius=radius, keepout=next(iter(masks), None)), None
+        return graphs[0], RoadmapOptions(), next(iter(floor_plans), None)
+    return floor_plans[0], RoadmapOptions(radius=radius, keepout=next(iter(masks), None)), None
 
 
 def _point_at_upload(description: Record, files: list[Path]) -> None:
-    """Its `image` is a path on the robot, and must not make us read whatever is at that path here."""
+    """Points a map at its uploaded picture.
+
+    Its `image` is a path on the robot, which must not be read here.
+    """
     picture = _last_part(description.field("image").as_text())
     if picture not in (file.name for file in files):
         raise InputError(f"{description.file.name} needs its picture: choose it together with {picture}")

@@ -13,8 +13,8 @@ from itertools import takewhile
 
 from edgenavi.doctor.finding import Finding
 from shared.mqtt.address import Address
+from shared.mqtt.connection import Connected, Disconnected, Event, Received, RefusedError
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.events import Connected, Disconnected, Event, Received, RefusedError
 from shared.mqtt.link import Link
 from shared.mqtt.topics import Topics
 from shared.protocol.messages import MAX_MESSAGE_BYTES

@@ -15,7 +15,7 @@ import psutil
 from amqtt.broker import Broker
 
 from coordinator.broker.embedded import embedded_broker
-from shared.mqtt.link import Received
+from shared.mqtt.connection import Received
 from shared.mqtt.topics import Topics
 from tests.brokers import Mosquitto, free_port
 from tests.links import connected, next_event

@@ -136,7 +136,10 @@ def _measures(fleet: Fleet, data: Path) -> str:
     for scan in SCANS:
         home = DataFolder(fleet.out / scan / "data")
         episodes, own = home.episodes("val_seen"), read_client(fleet.out / scan / "state").private.weights
-        won, tried = won + success_rate(home, settings, episodes, own) * len(episodes), tried + len(episodes)
+        won, tried = (
+            won + success_rate(home, settings, episodes, own, home.demonstrations()) * len(episodes),
+            tried + len(episodes),
+        )
     folder = DataFolder(data)
     unseen = success_rate(folder, settings, folder.episodes("val_unseen"), final)
     return f"{run:6.1f}  {state:8.1f}  {coordinator:14.0f}  {robot:8.0f}  {won / tried:6.1f}  {unseen:9.1f}"

@@ -1,6 +1,6 @@
 """One navigation step at batch 1 on one thread: a bundle beside the same model in eager torch.
 
-    python scripts/benchmarks/bench_inference.py [--model RUN|STATE] [--data DIR]
+    python -m scripts.benchmarks.bench_inference [--model RUN|STATE] [--data DIR]
 
 Without --model the weights are untrained, which changes no timing of a step. With both options the float32
 and int8 bundles are also scored. The variants take turns, and times are medians of CPU time.
@@ -89,7 +89,7 @@ def time_whole_step(network, policy: Policy, settings: EnvDropSettings) -> Calla
     ahead = [[Candidate(f"{n + 1}.{k}", k, 0.1, 2.0) for k in range(CANDIDATES)] for n in range(STEPS)]
 
     def walk() -> float:
-        trip = Trip(EnvDropRuntime(settings, network).start("walk " * WORDS, 0.0), policy.sight)
+        trip = Trip(EnvDropRuntime(settings, network).start("walk " * WORDS, 0.0), policy.view_encoder)
         began = time.process_time()
         for number, candidates in enumerate(ahead):
             trip.step(f"{number}.0", candidates, features=views)
@@ -138,7 +138,7 @@ def main() -> None:
     parser.add_argument("--features", type=Path, metavar="FILE")
     options = parser.parse_args()
     settings, weights = (
-        read_model(options.model)
+        read_model(options.model)[:2]
         if options.model
         else (EnvDropSettings(), initial_weights(EnvDropSettings()))
     )

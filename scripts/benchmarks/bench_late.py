@@ -14,7 +14,7 @@ from coordinator.rounds.cohort import is_on_schedule
 from coordinator.run import read_global
 from edge_client.agents import choose_settings
 from edge_client.local_trainer import LocalTrainer
-from edge_client.training_data import Demonstrations
+from edge_client.training_data import TrainingData
 from edgenavi.runs import start_run
 from scripts.benchmarks.bad_robots import houses_in
 from scripts.benchmarks.scoring import success_rate
@@ -31,7 +31,7 @@ def measure(case: str, data: Path, out: Path, settings: Settings) -> str:
     folder, scans, fleet = DataFolder(data), houses_in(data), VirtualFleet(out / case)
     slow = set(scans[::2])
     start_run(fleet.run_folder, settings)
-    fleet.learners = {scan: LocalTrainer(Demonstrations(folder, [scan])) for scan in scans}
+    fleet.learners = {scan: LocalTrainer(TrainingData(folder, [scan])) for scan in scans}
     fleet.training_seconds = lambda name, _: SLOW_SECONDS[case] if name in slow else 1
     fleet.start(COORDINATOR, *scans)
     fleet.run_until(lambda: not is_on_schedule(fleet.progress))

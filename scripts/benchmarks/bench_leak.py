@@ -66,7 +66,7 @@ def views(fleet: PrivateFleet, deltas: dict[str, Weights], home: str, table: str
     settings, terms = fleet.settings, fleet.terms(fleet.settings)
     updates, guarded = fleet.sum_securely(deltas, settings, keyholders=1)
     _, unguarded = fleet.sum_securely(deltas, changed(settings, {"privacy.word_noise": 0}), keyholders=1)
-    place = next(place for layer, place in terms.places().items() if layer.name == WORD_LAYER)
+    place = next(place for layer, place in terms.slices().items() if layer.name == WORD_LAYER)
     return {
         "plain upload": decode(encode(deltas[home], settings.federation.upload_bits))[table],
         "masked upload": np.frombuffer(updates[home], terms.dtype)[place].reshape(fleet.shapes[table]),

@@ -13,7 +13,7 @@ from edge_client.export.bundling import make_bundle
 from edge_client.learning.allocator import keep_freed_memory
 from edge_client.local_trainer import LocalTrainer
 from edge_client.runtime.policy import Policy
-from edge_client.training_data import Demonstrations
+from edge_client.training_data import TrainingData
 from edge_client.turn import PersonalState, Turn
 from scripts.benchmarks.bench_training import typical_scans
 from shared.settings.choices import Choice
@@ -30,7 +30,7 @@ def take_turn(trainer, settings, state):
 def compare_training(folder: DataFolder) -> None:
     seconds, episodes = dict.fromkeys(PRESETS, 0.0), 0
     for scan in typical_scans(folder):
-        trainers = {name: LocalTrainer(Demonstrations(folder, [scan])) for name in PRESETS}
+        trainers = {name: LocalTrainer(TrainingData(folder, [scan])) for name in PRESETS}
         # The first turn prepares the data, which a robot does once.
         states = {name: take_turn(trainers[name], PRESETS[name], PersonalState()).private for name in PRESETS}
         for _ in range(REPEATS):
@@ -47,10 +47,10 @@ def compare_deciding(folder: DataFolder) -> None:
     """With each agent's own model, in the smallest training house of at least 300 waypoints."""
     sizes = {episode.scan: len(folder.graph(episode.scan).viewpoints) for episode in folder.episodes("train")}
     scan = min((each for each in sizes if sizes[each] >= 300), key=sizes.get)
-    source, policies = Demonstrations(folder, [scan]), {}
+    source, policies = TrainingData(folder, [scan]), {}
     for name, settings in PRESETS.items():
         own = take_turn(LocalTrainer(source), settings, PersonalState()).private
-        policies[name] = Policy(make_bundle(settings, own.weights))
+        policies[name] = Policy(make_bundle(settings, own.weights, site=own.site))
     house, plans, steps = source(PRESETS["edge"])[1][scan], [], []
     for episode in folder.episodes("val_seen", [scan]) * 5 * REPEATS:
         trip = policies["edge"].start(episode.instruction, episode.heading)

@@ -1,6 +1,6 @@
 """How a planner does in a building on its first day: `edgenavi train` from nothing, then new sentences.
 
-    python scripts/benchmarks/bench_sites.py [--flat DIR] [--keep DIR] [--misses]
+    python -m scripts.benchmarks.bench_sites [--flat DIR] [--keep DIR] [--misses]
 
 The sites are the made-up ones in tests/. A plan is right if it halts at the very waypoints, in order, and
 keeps off what it should avoid. An unclear sentence is answered rightly by a plan that is not sure.

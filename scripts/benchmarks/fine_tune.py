@@ -15,7 +15,7 @@ from edge_client.federation.store import read_client
 from edge_client.learning.allocator import keep_freed_memory
 from edge_client.local_trainer import LocalTrainer
 from edge_client.methods import local
-from edge_client.training_data import Demonstrations
+from edge_client.training_data import TrainingData
 from edge_client.turn import Turn
 from edgenavi.experiments.simulation.host import state_folder
 from edgenavi.experiments.simulation.summary import read_summary
@@ -35,12 +35,15 @@ def main() -> None:
     for scan in summary.houses:
         if not (episodes := folder.episodes("val_seen", [scan])):
             continue
-        source, own = Demonstrations(folder, [scan]), read_client(state_folder(options.run, scan)).private
-        navigate = agent_for(settings).navigator(source(settings)[1], episodes, "cpu")
+        source, own = TrainingData(folder, [scan]), read_client(state_folder(options.run, scan)).private
+        demonstrations, houses = source(settings)
+        navigate = agent_for(settings).navigator(houses, episodes, "cpu", demonstrations)
         trainer, state = LocalTrainer(source, method=local.start), replace(own, weights=own.weights | final)
         for epoch, found in enumerate(scores):
             if epoch:
-                state = trainer.take_turn(Turn(settings, scan, summary.rounds + epoch, final), state).private
+                state = trainer.take_turn(
+                    Turn(settings, scan, summary.rounds + epoch, final, is_last=True), state
+                ).private
             walks = zip(episodes, navigate(state.weights), strict=True)
             found += [score_episode(folder.graph(scan), episode, walk) for episode, walk in walks]
     for epoch, found in enumerate(scores):

@@ -14,8 +14,7 @@ from multiprocessing.queues import SimpleQueue
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from edge_client.federation.actions import LogReceipt, Recall, Send, TakeTurn
-from edge_client.federation.machine import Participant
+from edge_client.federation.machine import LogReceipt, Participant, Recall, Send, TakeTurn
 from shared.mqtt.address import Address
 from shared.mqtt.topics import Topics
 from shared.protocol.messages import Chunk, Will, encode_message, parse_from_coordinator

@@ -19,8 +19,7 @@ import psutil
 from coordinator.records import RoundRecord
 from coordinator.run import create_run, pause_run, read_history, read_status, resume_run
 from scripts.benchmarks.idle_clients import Behaviour, host
-from shared.protocol.codec import encode
-from shared.protocol.compression import deflate
+from shared.protocol.codec import deflate, encode
 from shared.settings.schema import Settings
 from shared.weights import Weights
 from tests.brokers import Mosquitto

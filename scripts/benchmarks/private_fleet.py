@@ -8,8 +8,7 @@ from coordinator.keyholder.summing import sum_masks
 from coordinator.rounds.cohort import draw
 from coordinator.secure.sums import mean_delta, unmasked_sum
 from edge_client.agents import agent_for
-from edge_client.federation.privacy.masking import clipped_integers, mask
-from edge_client.federation.upload import shared_delta
+from edge_client.federation.upload import clipped_integers, mask, shared_delta
 from edge_client.local_trainer import LocalTrainer
 from edge_client.turn import PersonalState, Turn
 from shared.navigation.episode import Episode

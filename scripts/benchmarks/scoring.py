@@ -12,8 +12,14 @@ from sim_bridges.features.source import load_house
 
 
 def success_rate(
-    folder: DataFolder, settings: Settings, episodes: Sequence[Episode], weights: Weights
+    folder: DataFolder,
+    settings: Settings,
+    episodes: Sequence[Episode],
+    weights: Weights,
+    demonstrations: Sequence[Episode] = (),
 ) -> float:
     experiment = Experiment(data=str(folder.path), out="", settings=settings)
-    evaluator = Evaluator(experiment, episodes, lambda scan: load_house(folder, scan, settings.features))
+    evaluator = Evaluator(
+        experiment, episodes, lambda scan: load_house(folder, scan, settings.features), demonstrations
+    )
     return metrics_of(evaluator.evaluate(weights))["sr"]

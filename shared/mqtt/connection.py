@@ -12,16 +12,50 @@ import ssl
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, cast
 
 from paho.mqtt.client import MQTT_LOG_ERR, Client, MQTTMessage, WebsocketConnectionError
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from shared.errors import BrokerError
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.events import Connected, Disconnected, Received
+
+Fault = Literal["connection", "tls", "password", "acl"]
+
+
+@dataclass(frozen=True)
+class Connected:
+    """The broker has confirmed our subscriptions. Whatever was sent before may be lost."""
+
+
+@dataclass(frozen=True)
+class Disconnected:
+    """The connection broke, or an attempt to make it failed."""
+
+    reason: str = ""
+    fault: Fault = "connection"
+    is_certificate_rejected: bool = False  # One side rejected the other's, so the port does speak TLS.
+
+
+@dataclass(frozen=True)
+class Received:
+    topic: str
+    payload: bytes = field(repr=False)
+
+
+Event = Connected | Disconnected | Received
+
+
+class RefusedError(BrokerError):
+    """A failure that retrying cannot cure: a refused password, subscription or certificate."""
+
+    def __init__(self, message: str, failure: Disconnected | None = None) -> None:
+        super().__init__(message)
+        self.failure = failure or Disconnected(message)  # Unpickling passes only the message.
+
 
 CLOSED = "the connection closed"
 _CONNECT_SECONDS = 15.0

@@ -20,11 +20,19 @@ from typing_extensions import Self
 
 from shared.errors import BrokerError
 from shared.mqtt.address import Address
-from shared.mqtt.connection import CLOSED, Connection, Login, Outgoing, echo_returns
+from shared.mqtt.connection import (
+    CLOSED,
+    Connected,
+    Connection,
+    Disconnected,
+    Event,
+    Login,
+    Outgoing,
+    Received,
+    RefusedError,
+    echo_returns,
+)
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.events import Connected, Disconnected, Event, Received, RefusedError
-
-__all__ = ["Connected", "Disconnected", "Event", "Link", "Received"]
 
 QUEUE_BYTES = 64 * 2**20
 _ITEM_BYTES = 512  # This is added to each payload's size, so that a flood of empty messages is bounded too.

@@ -1,4 +1,4 @@
-"""Distances along a graph, in memory that is bounded however large the graph is."""
+"""Distances and shortest ways along a graph, in memory that is bounded however large the graph is."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -18,7 +18,7 @@ _SMALL = 512  # viewpoints: up to here a call of Dijkstra costs more than its se
 
 
 class Distances:
-    """Called with a viewpoint's number, it gives the metres to each viewpoint: infinite where no way leads.
+    """A function from a viewpoint's number to the metres to each viewpoint, infinite where no way leads.
 
     The rows that were used last are kept, and must not be changed. Threads may share one.
     """
@@ -36,6 +36,8 @@ class Distances:
 
 
 class Ways(NamedTuple):
+    """The shortest ways from one viewpoint to all others, by Dijkstra's search."""
+
     start: int
     metres: Metres  # infinite where there is no way
     before: NDArray[np.int32]
@@ -47,7 +49,7 @@ class Ways(NamedTuple):
         return cls(int(start), *dijkstra(lanes, indices=start, return_predecessors=True))
 
     def path_to(self, goal: int) -> list[int]:
-        """Both ends and all between them, or nothing where no way leads there."""
+        """Returns the path with both its ends, or nothing where no way leads there."""
         if np.isinf(self.metres[goal]):
             return []
         path = [goal]

@@ -1,4 +1,4 @@
-"""One instruction and the path that it describes."""
+"""An episode: one instruction and the route that it describes."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,19 @@ class Episode:
     path_id: str  # the same for all instructions of one path
     scan: str
     instruction: str
-    path: tuple[str, ...]  # viewpoints from the start to the goal; only the start in a test split
+    path: tuple[str, ...]  # every waypoint from the start to the goal; only the start in a test split
     heading: float  # at the start, in radians
     language: str = ""  # a tag such as "hi-IN", where the data gives one
-    stops: tuple[str, ...] = ()  # where an errand halts before its goal, in order
+    stops: tuple[str, ...] = ()  # where the route halts, the goal last; left out, the goal alone
+
+    def __post_init__(self) -> None:
+        if len(self.stops) < 2:
+            object.__setattr__(self, "stops", self.path[-1:])
+
+    @property
+    def implied_stops(self) -> tuple[str, ...]:
+        """Its stops, which for an episode that lists none include wherever it turns straight back."""
+        if len(self.stops) > 1:
+            return self.stops
+        path = self.path
+        return (*(b for a, b, c in zip(path, path[1:], path[2:], strict=False) if a == c), *self.stops)

@@ -1,4 +1,4 @@
-"""A house's navigation graph."""
+"""The navigation graph of a site or a house, and whether a route can be driven on it."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -67,7 +67,10 @@ class Graph:
 
     @cached_property
     def lengths(self) -> "csr_array":
-        """[from, to] metres of each lane, in the order of `neighbours`. A lane of 0 m is a stored zero."""
+        """The metres of each lane as [from, to], in the order of `neighbours`.
+
+        A lane of 0 m is a stored zero.
+        """
         # scipy is slow to import, and a robot that only runs a policy never gets here.
         from scipy.sparse import csr_array
 
@@ -93,7 +96,7 @@ class Graph:
 
     @cached_property
     def ways_from(self) -> Callable[[int], Ways]:
-        """From a viewpoint's number. The latest are kept, and must not be changed."""
+        """The shortest ways from a viewpoint's number. The latest are cached, and must not be changed."""
         return lru_cache(_KEPT_SEARCHES)(partial(Ways.from_start, self.lengths))
 
     def distance(self, a: str, b: str) -> float:
@@ -106,5 +109,31 @@ class Graph:
         return math.fsum(self.distance(a, b) for a, b in pairwise(path))
 
     def shortest_path(self, a: str, b: str) -> list[str]:
-        """Both ends and all between them, or nothing where no way leads from a to b."""
+        """Returns the shortest path with both its ends, or nothing where no way leads from a to b."""
         return [self.viewpoints[number] for number in self.ways_from(self.index[a]).path_to(self.index[b])]
+
+
+def walk_faults(graph: Graph, viewpoints: Sequence[str], advice: str = "") -> list[str]:
+    """Returns every reason why a route cannot be driven. It may stand still. `advice` follows a gap."""
+    faults = [
+        f"waypoint {viewpoint!r} is {'excluded from' if viewpoint in graph.excluded else 'not in'} "
+        f"the graph of {graph.scan}"
+        for viewpoint in dict.fromkeys(viewpoints)
+        if viewpoint not in graph.index
+    ]
+    return faults + [
+        f"the step from {a!r} to {b!r} goes against a one-way lane in the graph of {graph.scan}"
+        if graph.linked(b, a)
+        else f"there is no edge from {a!r} to {b!r} in the graph of {graph.scan}{advice}"
+        for a, b in dict.fromkeys(pairwise(viewpoints))
+        if a != b and a in graph.index and b in graph.index and not graph.linked(a, b)
+    ]
+
+
+def fill_gaps(graph: Graph, viewpoints: Sequence[str]) -> tuple[str, ...]:
+    """Returns the route with each gap between its waypoints filled by a shortest way, if there is one."""
+    filled = list(viewpoints[:1])
+    for a, b in pairwise(viewpoints):
+        is_gap = a in graph.index and b in graph.index and not graph.linked(a, b)
+        filled += (graph.shortest_path(a, b)[1:] if is_gap else []) or [b]
+    return tuple(filled)

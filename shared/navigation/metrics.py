@@ -18,16 +18,7 @@ from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 
 SUCCESS_METRES = 3.0
-METRICS = (
-    "sr",
-    "spl",
-    "osr",
-    "cls",
-    "ndtw",
-    "sdtw",
-    "ne",
-    "tl",
-)  # the published ones, which every summary has
+METRICS = ("sr", "spl", "osr", "cls", "ndtw", "sdtw", "ne", "tl")  # the published ones
 
 
 def check_radius(radius: float) -> float:
@@ -39,7 +30,7 @@ def check_radius(radius: float) -> float:
 def score_episode(
     graph: Graph, episode: Episode, viewpoints: Sequence[str], radius: float = SUCCESS_METRES
 ) -> dict[str, float]:
-    """Percentages, and `ne` and `tl` in metres. Turning on the spot does not count as a step.
+    """Returns the measures in percent, and `ne` and `tl` in metres. Turning on the spot is not a step.
 
     Success is to end within `radius` of the goal, and `exact` at the goal itself. As their papers define
     them, nDTW and CLS measure distances in radii too.
@@ -66,7 +57,10 @@ def score_distances(
     exact: bool,
     radius: float,
 ) -> dict[str, float]:
-    """The same for any space. `apart` has a row for each reference point: the metres to each walked point."""
+    """Returns the measures in any space.
+
+    `apart` has the metres from each reference point to each walked one.
+    """
     costs: list[float] = []
     nearest = []
     for row in apart:
@@ -89,14 +83,14 @@ def score_distances(
 
 
 def summarize(scores: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """The number of episodes, then each measure's mean; zeros when there are no episodes."""
+    """Returns the number of episodes and each measure's mean, which is zero if there are none."""
     rows = list(scores)
     means = {name: math.fsum(row[name] for row in rows) / max(len(rows), 1) for name in (*METRICS, "exact")}
     return {"episodes": len(rows), **means}
 
 
 def _cls(nearest: Sequence[float], length: float, reference_length: float, radius: float) -> float:
-    """How much of the reference was covered, weighted by how well the length fits that coverage."""
+    """Returns how much of the reference was covered, weighted by how well the length fits that coverage."""
     coverage = math.fsum(math.exp(-metres / radius) for metres in nearest) / len(nearest)
     expected = coverage * reference_length
     total = expected + abs(expected - length)
@@ -104,7 +98,10 @@ def _cls(nearest: Sequence[float], length: float, reference_length: float, radiu
 
 
 def _align(above: Sequence[float], row: Sequence[float]) -> list[float]:
-    """The next row of dynamic time warping's costs. At these sizes plain lists are faster than numpy."""
+    """Returns the next row of dynamic time warping's costs.
+
+    At these sizes plain lists are faster than numpy.
+    """
     costs = [math.inf]
     for metres, diagonal, up in zip(row, above, above[1:], strict=False):
         costs.append(metres + min(diagonal, up, costs[-1]))

@@ -24,7 +24,7 @@ class Candidate:
 
     @classmethod
     def at_offset(cls, viewpoint: str, dx: float, dy: float, dz: float) -> Self:
-        """From its position less the agent's, in metres with z up."""
+        """Returns the candidate at this offset from the agent, in metres with z up."""
         heading = math.atan2(dx, dy) % math.tau
         return cls(viewpoint, heading, math.atan2(dz, math.hypot(dx, dy)), math.hypot(dx, dy, dz))
 
@@ -52,5 +52,5 @@ class ObservationBatch(NamedTuple):
 
 
 def place_code(viewpoint: str) -> int:
-    """Stands for the viewpoint in stored models, on any walk and however the house's map grows."""
+    """Returns the number that stands for a viewpoint in stored models, however the house's map grows."""
     return zlib.crc32(str(viewpoint).encode(errors="surrogatepass"))

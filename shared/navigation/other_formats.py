@@ -1,4 +1,4 @@
-"""Tells the files of navigation tasks that are not read here, so that one line can say so."""
+"""Recognizes the files of navigation tasks that we do not read, so that one line can say so."""
 
 from shared.errors import InputError
 from shared.records import Record
@@ -13,7 +13,7 @@ _KEYS = {
 
 
 def refuse_other_format(record: Record, content: str, read: str) -> None:
-    """For a record that could not be read: a sound one may have any extra keys."""
+    """Raises if a record that could not be read is another task's. A sound one may have any extra keys."""
     names = [name for name, keys in _KEYS.items() if any(map(record.has, keys))]
     if record.has("trajectory") and record.field("trajectory").has("obj_heading"):
         names.append("SOON")

@@ -1,4 +1,4 @@
-"""RESULTS files, in the format of the R2R leaderboard, and their scores."""
+"""Reads, writes and scores files of results, in the format of the R2R leaderboard."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from shared.errors import InputError
 from shared.navigation.episode import Episode
-from shared.navigation.graph import Graph
+from shared.navigation.graph import Graph, walk_faults
 from shared.navigation.metrics import SUCCESS_METRES, score_episode, summarize
 from shared.navigation.other_formats import refuse_other_format
-from shared.navigation.walks import walk_faults
 from shared.records import Problems, Record, read_records
 from shared.storage import write_atomically
 
@@ -38,7 +37,7 @@ def write_results(
 
 
 def read_results(path: Path) -> dict[str, list[str]]:
-    """Each episode's viewpoints. DUET's, NavGPT's and RxR's variants of the format are read too."""
+    """Returns each episode's viewpoints. DUET's, NavGPT's and RxR's variants of the format are read too."""
     trajectories: dict[str, list[str]] = {}
     problems = Problems()
     for record in read_records(path, problems):
@@ -94,7 +93,7 @@ def _either(record: Record, key: str, other: str) -> Record:
 
 
 def _viewpoints(trajectory: Record) -> list[str]:
-    """A step is a pose, a list of the viewpoints passed, or one viewpoint."""
+    """Returns a trajectory's viewpoints. A step is a pose, a list of those passed, or one viewpoint."""
     steps = [step.items() if isinstance(step.value, list) else [step] for step in trajectory.items()]
     # Ids can be numbers too, so the first step decides: among lists of viewpoints it is the start alone.
     if steps and len(steps[0]) > 1 and _is_number(steps[0][1]):

@@ -17,7 +17,7 @@ VIEW_ELEVATIONS = (np.arange(VIEWS) // COLUMNS - 1) * VIEW_SPACING
 
 
 def view_index(heading: ArrayLike, elevation: ArrayLike) -> NDArray[np.int64]:
-    """The view whose centre is nearest. Halfway headings go up, which `round` would not do."""
+    """Returns the view whose centre is nearest. Halfway headings go up, which `round` would not do."""
     column = np.floor(np.mod(heading, math.tau) / VIEW_SPACING + 0.5).astype(np.int64) % COLUMNS
     row = 1 + np.greater(elevation, VIEW_SPACING / 2) - np.less(elevation, -VIEW_SPACING / 2)
     return np.asarray(row * COLUMNS + column)

@@ -1,4 +1,4 @@
-"""Words to numbers, as fixed functions of one text in any script. Nothing here is fitted on anyone's data."""
+"""Turns words of any script into numbers, by fixed functions that are fitted on nobody's data."""
 
 import unicodedata
 import zlib
@@ -31,12 +31,12 @@ def split_words(text: str) -> list[str]:
 
 
 def tokenize(text: str, vocabulary: int, max_words: int) -> list[int]:
-    """Token ids below `vocabulary`: one for each of the first `max_words` words, then `END`."""
+    """Returns token ids below `vocabulary`: one for each of the first `max_words` words, then `END`."""
     return [_token(word, vocabulary) for word in split_words(text)[:max_words]] + [END]
 
 
 def caption_column(word: str, width: int) -> int:
-    """The column of a caption feature that counts this word. Column 0 takes words that name no sight."""
+    """Returns the column of a caption feature that counts this word, or 0 if it names nothing visible."""
     entry = _LISTED.get(word)
     if width == 1 or (entry is not None and entry >= len(LANDMARKS)):
         return 0

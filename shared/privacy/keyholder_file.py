@@ -10,7 +10,7 @@ from shared.errors import InputError
 from shared.privacy.terms import Protection
 from shared.reading import read_text
 from shared.settings.schema import PublicKey
-from shared.tensor_files import check_version
+from shared.stored_files import check_version
 
 VERSION = 1
 

@@ -85,7 +85,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     def size(self) -> int:
         return sum(layer.size for layer in self.layers)
 
-    def places(self) -> dict[Layer, slice]:
+    def slices(self) -> dict[Layer, slice]:
         """Returns the slice of a masked update that each layer takes."""
         places, start = {}, 0
         for layer in self.layers:

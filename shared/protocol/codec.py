@@ -8,6 +8,7 @@ At 5 and 6 bits an integer takes a whole byte, so only compression makes them sm
 
 import itertools
 import math
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated
 
@@ -148,3 +149,27 @@ def _integers(packed: memoryview, bits: int) -> NDArray[np.signedinteger]:
     integers = np.frombuffer(packed, "<i2" if bits == 16 else np.int8)
     # The shifts are arithmetic, so they extend each half's sign.
     return np.concatenate([(integers * 16) >> 4, integers >> 4]) if bits == 4 else integers
+
+
+def deflate(payload: bytes) -> bytes:
+    # Quantized weights repeat only as runs of zeros. A search for more is slower, and makes larger streams.
+    compressor = zlib.compressobj(strategy=zlib.Z_RLE)
+    return compressor.compress(payload) + compressor.flush()
+
+
+def max_deflated_size(size: int) -> int:
+    """Returns the longest stream that `size` bytes can become, given that no byte's code exceeds 9 bits."""
+    return size + size // 7 + 64
+
+
+def inflate(stream: bytes, max_size: int) -> bytes:
+    decompressor = zlib.decompressobj()
+    try:
+        payload = decompressor.decompress(stream, max_size + 1)
+    except zlib.error as error:
+        raise MalformedError(f"it cannot be inflated: {error}") from None
+    if len(payload) > max_size:
+        raise MalformedError(f"it inflates to more than the {max_size} bytes of a whole model")
+    if not decompressor.eof or decompressor.unused_data:
+        raise MalformedError("it is not one whole zlib stream")
+    return payload

@@ -36,11 +36,6 @@ def server_rate(federation: FederationSettings, round_number: int, turns: int = 
     return federation.server_rate * share / max(1, by_rounds if federation.continuous else by_turns) ** 2
 
 
-def is_last_turn(settings: Settings, round_number: int, as_told: bool | None) -> bool:
-    """Returns `as_told`, or if that is None, whether the round comes after the last one."""
-    return round_number > settings.federation.rounds if as_told is None else as_told
-
-
 def name_round(settings: Settings, round_number: int) -> str:
     federation = settings.federation
     return f"round {round_number}" + ("" if federation.continuous else f" of {federation.rounds}")

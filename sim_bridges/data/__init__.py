@@ -1,1 +1,1 @@
-"""Reads a data folder: graphs, annotations and captions."""
+"""Reads a data folder of sites or of Matterport3D's houses."""

@@ -8,14 +8,20 @@ from statistics import median
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.records import Problems
-from sim_bridges.data import layout
-from sim_bridges.data.annotations import holds_continuous_episodes
+from shared.site import layout
+from shared.site.demonstrations import holds_continuous_episodes
 from sim_bridges.data.folder import DataFolder
-from sim_bridges.datasets.notes.files import about_files
-from sim_bridges.datasets.notes.keys import about_demonstration_keys, about_waypoint_keys
-from sim_bridges.datasets.notes.positions import about_positions, typical_link
-from sim_bridges.datasets.notes.reach import about_lone_viewpoints, about_reach
-from sim_bridges.datasets.notes.splits import about_splits
+from sim_bridges.datasets.notes import (
+    about_demonstration_keys,
+    about_detours,
+    about_files,
+    about_lone_viewpoints,
+    about_positions,
+    about_reach,
+    about_splits,
+    about_waypoint_keys,
+    typical_link,
+)
 from sim_bridges.features.conversion import open_features
 
 AboutEpisodes = Callable[[Sequence[Episode]], Iterable[str]]
@@ -34,7 +40,7 @@ class Findings:
 def check_folder(
     folder: DataFolder, features: str | None, about_episodes: AboutEpisodes = lambda episodes: ()
 ) -> Findings:
-    """`features` is "captions", "none" or a file. Without it, captions are checked if there are any."""
+    """Checks a folder with its `features`: "captions", "none", a file, or else any captions that it has."""
     findings, graphs = Findings(), {}
     for scan in folder.scans():
         with findings.problems:
@@ -47,7 +53,7 @@ def check_folder(
     _check_features(folder, [graphs[scan] for scan in sorted(used)], features, findings)
     findings.notes += [*about_splits(episodes), *about_lone_viewpoints(graphs.values()), *about_files(folder)]
     for scan, graph in graphs.items():
-        file = folder.graph_file(scan)
+        file = folder.map_file(scan)
         findings.notes += [f"{file}: {note}" for note in (*about_positions(graph), *about_reach(graph))]
         if not folder.is_matterport(scan):
             findings.notes += about_waypoint_keys(file)
@@ -73,7 +79,8 @@ def _read_splits(
                 findings.notes.append(f"{file}: R2R-CE episodes, for `run --sim habitat`; not checked here")
                 continue
             sound = episodes[split] = folder.sound_episodes(split, findings.problems)
-            findings.notes += about_demonstration_keys(file) if sound else ()
+            findings.notes += about_demonstration_keys(file) if sound and file.exists() else ()
+            findings.notes += about_detours(folder, split)
             findings.notes += [f"{split}: {note}" for note in about_episodes(sound)]
             findings.splits[split] = {
                 "file": str(file.relative_to(folder.path)),
@@ -94,7 +101,12 @@ def _check_features(
     elif features in (None, "captions"):
         for graph in graphs:
             with findings.problems:
-                unknown = folder.captions(graph.scan).keys() - graph.index.keys() - graph.excluded
+                folder.captioned(graph.scan)
+                file = folder.caption_file(graph.scan)
+                unknown = (folder.read_captions(file) if file else {}).keys() - {
+                    *graph.index,
+                    *graph.excluded,
+                }
                 findings.notes += [
                     f"the captions of {viewpoint} are not used: it is not in the graph of {graph.scan}"
                     for viewpoint in sorted(unknown)

@@ -34,7 +34,7 @@ class CaptionViews(Sequence[Floats]):
 
 
 def caption_views(captions: Sequence[str], width: int) -> Floats:
-    """[36, width] from one viewpoint's captions, which are evenly spaced in heading from 0.
+    """Returns [36, width] features of one viewpoint's captions, which are evenly spaced in heading from 0.
 
     A line that starts with `down:`, `middle:` or `top:` describes that row; any other, the middle one.
     """
@@ -60,7 +60,7 @@ def _read_line(line: str, width: int) -> tuple[int, list[int]]:
 
 @cache
 def _heading_blend(directions: int) -> Floats:
-    """[12, directions]: each column of views interpolates between the two captions around it."""
+    """Returns [12, directions] weights, by which a column of views blends the two captions around it."""
     place = VIEW_HEADINGS[:COLUMNS] / math.tau
     blend = np.zeros((COLUMNS, directions), np.float32)
     for direction, one_hot in enumerate(np.eye(directions)):

@@ -20,7 +20,7 @@ _ENCODER_WIDTHS = (512, 768, 1024, 2048)
 
 
 def describe_features(choice: str) -> FeatureSettings:
-    """The settings for `--features captions`, `none` or a file."""
+    """Returns the settings for `--features captions`, `none` or a file."""
     if choice == "captions":
         return FeatureSettings(kind="captions")
     if choice == "none":
@@ -39,17 +39,19 @@ def load_house(
     *,
     needs_captions: bool = True,
 ) -> House:
-    """Where the features are captions, a house with none at all is refused if the agent `needs_captions`."""
-    graph = folder.graph(scan)
+    """Returns a house with its views.
+
+    One with no captions at all is refused if the agent `needs_captions`.
+    """
+    site = folder.read_map(scan)
     if features.kind == "image":
-        return House(graph, _image_views(graph, features, file))
+        return House(site, _image_views(site.graph, features, file))
     if file is not None:
         raise InputError(f"{file}: this model takes no image features (it uses {features.kind!r})")
     if features.kind == "none":
-        return House(graph, [np.zeros((VIEWS, features.width), np.float32)] * len(graph.viewpoints))
-    texts = folder.captions(scan) if needs_captions or folder.has_captions(graph.scan) else {}
-    captions = [tuple(texts.get(viewpoint, ())) for viewpoint in graph.viewpoints]
-    return House(graph, CaptionViews(captions, features.width), captions)
+        return House(site, [np.zeros((VIEWS, features.width), np.float32)] * len(site.waypoints))
+    site = folder.captioned(scan) if needs_captions or folder.has_captions(site.name) else site
+    return House(site, CaptionViews(site.captions, features.width))
 
 
 def _image_views(graph: Graph, features: FeatureSettings, file: Path | None) -> list[Floats]:

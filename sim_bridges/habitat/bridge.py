@@ -14,8 +14,8 @@ from shared.navigation.episode import Episode
 from shared.navigation.metrics import SUCCESS_METRES, score_distances
 from shared.navigation.observation import Observation
 from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
+from shared.site.demonstrations import holds_continuous_episodes
 from shared.weights import Floats
-from sim_bridges.data.annotations import holds_continuous_episodes
 from sim_bridges.habitat.continuous import read_continuous_episodes
 from sim_bridges.habitat.coordinates import Point
 from sim_bridges.habitat.library import find_scene, import_habitat

@@ -24,7 +24,7 @@ _ADVICE = (
     "PYTHONPATH, or use --sim graph, which walks the same trajectories"
 )
 
-MAX_VIEWPOINTS = 10_000  # its format has a flag for every pair, which then takes 700 MB
+MAX_WAYPOINTS = 10_000  # its format has a flag for every pair, which then takes 700 MB
 
 __all__ = ["MatterSimulator", "open_simulator", "read_episodes"]
 
@@ -109,10 +109,10 @@ def write_connectivity(folder: Path, graphs: Iterable[Graph]) -> None:
     """
     names = []
     for graph in graphs:
-        if len(graph.viewpoints) > MAX_VIEWPOINTS:
+        if len(graph.viewpoints) > MAX_WAYPOINTS:
             raise InputError(
                 f"{graph.scan} has {len(graph.viewpoints):,} viewpoints, and MatterSim, which keeps a flag "
-                f"for every pair, takes up to {MAX_VIEWPOINTS:,}; use --sim graph"
+                f"for every pair, takes up to {MAX_WAYPOINTS:,}; use --sim graph"
             )
         names.append(file_name(graph.scan))
         with (folder / f"{names[-1]}_connectivity.json").open("w", encoding="utf-8") as file:

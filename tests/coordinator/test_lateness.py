@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from coordinator.aggregation.aggregator import server_step
-from coordinator.lateness import discount
+from coordinator.aggregation.lateness import discount
 from shared.settings.schema import FederationSettings
 
 SETTINGS = FederationSettings(final_server_share=1)

@@ -10,8 +10,8 @@ from edge_client.agents.envdrop.training import EnvDropDataset, navigate
 from edge_client.learning.tensors import as_tensors
 from edge_client.local_trainer import LocalTrainer
 from edge_client.methods import pfednavi
-from edge_client.methods.holdout import hold_out
-from edge_client.training_data import Demonstrations
+from edge_client.methods.pfednavi import hold_out
+from edge_client.training_data import TrainingData
 from edge_client.turn import PersonalState, Turn
 from edgenavi.experiments.simulation.methods import central
 from shared.errors import InputError
@@ -28,11 +28,18 @@ SETTINGS = changed(
 
 @pytest.fixture(scope="module")
 def source(small_houses):
-    return Demonstrations(DataFolder(small_houses), ["house01"])
+    return TrainingData(DataFolder(small_houses), ["house01"])
 
 
 def turn(number, settings=SETTINGS, pinned=()):
-    return Turn(settings, "robot", number, initial_weights(settings), frozenset(pinned))
+    return Turn(
+        settings,
+        "robot",
+        number,
+        initial_weights(settings),
+        frozenset(pinned),
+        number > settings.federation.rounds,
+    )
 
 
 def keeping(*layers):

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from edge_client.federation.problems import problem_of
 from edge_client.robot import Robot
-from edge_client.training_data import Demonstrations, choose_scan
-from edge_client.turn import PersonalState, Turn
+from edge_client.training_data import TrainingData, choose_scan
+from edge_client.turn import PersonalState, Turn, problem_of
 from shared.errors import InputError
 from shared.settings.choices import changed
 from shared.settings.schema import Settings
@@ -23,7 +22,7 @@ def building(tmp_path):
 
 
 def test_new_demonstrations_are_picked_up_and_a_bad_edit_leaves_the_last_good_ones(building, caplog):
-    source, file = Demonstrations(building, [choose_scan(building, None)]), building.path / "train.jsonl"
+    source, file = TrainingData(building, [choose_scan(building, None)]), building.path / "train.jsonl"
     before, houses = source(Settings())
     with file.open("a") as demonstrations:
         print(
@@ -35,7 +34,7 @@ def test_new_demonstrations_are_picked_up_and_a_bad_edit_leaves_the_last_good_on
     with file.open("a") as demonstrations:
         demonstrations.write('{"instruction": "Half a li')
     assert source(Settings()) == (after, same_houses)
-    assert "train.jsonl" in caplog.text and "as it was before" in caplog.text
+    assert "train.jsonl" in caplog.text and "cut short" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -43,7 +42,7 @@ def test_new_demonstrations_are_picked_up_and_a_bad_edit_leaves_the_last_good_on
 )
 def test_a_run_that_does_not_fit_the_robot_gives_its_own_reason_code(building, change, problem):
     pytest.importorskip("torch")
-    settings, source = changed(Settings(), change), Demonstrations(building, ["lab"])
+    settings, source = changed(Settings(), change), TrainingData(building, ["lab"])
     with pytest.raises(InputError) as caught:
         source(settings)
         Robot(source).take_turn(Turn(settings, "lab", 1, {}), PersonalState())
@@ -53,7 +52,7 @@ def test_a_run_that_does_not_fit_the_robot_gives_its_own_reason_code(building, c
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [
-        ([], "holds 2 houses, so give --scan"),
+        ([], "holds 2 sites, so give --scan"),
         (["--scan", "house03"], "has no episode in house03"),
         (["--scan", "house01", "--pin", "critc"], "did you mean 'critic'?"),
     ],
@@ -66,10 +65,10 @@ def test_join_refuses_a_mistake_before_it_connects(cli, tmp_path, flags, complai
 
 
 def test_demonstrations_past_envdrops_limits_are_noted_once(building, caplog):
-    source = Demonstrations(building, ["lab"])
+    source = TrainingData(building, ["lab"])
     source(changed(Settings(), {"agent": "planner", "model.max_words": 3}))
     assert not caplog.text
-    source = Demonstrations(building, ["lab"])
+    source = TrainingData(building, ["lab"])
     for _ in range(2):
         source(changed(Settings(), {"model.max_steps": 1, "model.max_words": 3}))
     assert [record.levelname for record in caplog.records] == ["WARNING"] * 2
@@ -79,8 +78,8 @@ def test_demonstrations_past_envdrops_limits_are_noted_once(building, caplog):
 def test_the_digest_follows_demonstrations_names_and_captions_but_not_a_save_or_a_broken_edit(
     tmp_path, building
 ):
-    source, digests = Demonstrations(building, ["lab"]), []
-    train, waypoints = building.path / "train.jsonl", building.graph_file("lab")
+    source, digests = TrainingData(building, ["lab"]), []
+    train, waypoints = building.path / "train.jsonl", building.map_file("lab")
     lines = train.read_text().splitlines(keepends=True)
     for text in ("".join(lines), "\n".join(lines), "".join(lines) + "{", "".join(lines[1:])):
         train.write_text(text)
@@ -89,10 +88,10 @@ def test_the_digest_follows_demonstrations_names_and_captions_but_not_a_save_or_
     assert digests[0] == digests[1] == digests[2] != digests[3] != source.digest()
 
     write_houses(tmp_path / "data", houses=2, unseen=0, paths=4, seed=0)
-    source = Demonstrations(DataFolder(tmp_path / "data"), ["house01"])
+    source = TrainingData(DataFolder(tmp_path / "data"), ["house01"])
     digest, house = source.digest(), source(Settings())[1]["house01"]
     for scan in ("house02", "house01"):
         assert (source.digest(), source(Settings())[1]["house01"]) == (digest, house)
         captions = tmp_path / f"data/captions/{scan}.json"
         captions.write_text(captions.read_text().replace("wall", "aquarium"))
-    assert source.digest() != digest and "aquarium" in str(source(Settings())[1]["house01"].captions)
+    assert source.digest() != digest and "aquarium" in str(source(Settings())[1]["house01"].site.captions)

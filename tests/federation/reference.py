@@ -44,7 +44,7 @@ def reference_run(settings, weights, names, left_out=()):
         server_step(master, velocity, means.take(), federation, number)
     snapshot = encode(master, federation.download_bits)
     for name in names:
-        last = Turn(settings, name, federation.rounds + 1, decode(snapshot))
+        last = Turn(settings, name, federation.rounds + 1, decode(snapshot), is_last=True)
         privates[name] = learner.take_turn(last, privates[name]).private
     return Expected(hashlib.sha256(snapshot).hexdigest(), privates)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from edge_client.federation.store import read_client
-from shared.protocol.compression import deflate, inflate, max_deflated_size
+from shared.protocol.codec import deflate, inflate, max_deflated_size
 from shared.protocol.framing import MalformedError
 from shared.protocol.messages import Chunk
 from tests.federation.reference import assert_same_private, reference_run

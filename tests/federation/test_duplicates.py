@@ -6,7 +6,7 @@ import pytest
 
 from coordinator.claims import Claims
 from coordinator.run import create_run, read_history
-from edge_client.federation.problems import UnfitError
+from edge_client.turn import UnfitError
 from shared.errors import BrokerError
 from shared.mqtt.topics import Topics
 from shared.protocol.messages import Poll

@@ -155,6 +155,6 @@ def test_the_stored_sample_goes_on_with_the_late_update_that_it_holds(tmp_path):
     assert fleet.history()[3].late == {"b": 3} and not fleet.messages(Chunk, "b")
     fleet.run_until_idle()
     fleet.kill(COORDINATOR)
-    home = SimpleNamespace(digest=lambda: "d", may_train=lambda: True, health=lambda: None)
-    with Watcher(home, tmp_path / "a") as watcher:
+    conditions = SimpleNamespace(digest=lambda: "d", may_train=lambda: True, health=lambda: None)
+    with Watcher(conditions, tmp_path / "a") as watcher:
         assert watcher.conditions.revision == "fae41443785097ac"

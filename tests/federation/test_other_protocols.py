@@ -2,7 +2,7 @@
 
 import pytest
 
-from edge_client.federation.problems import UnfitError, problem_of
+from edge_client.turn import UnfitError, problem_of
 from shared.protocol.messages import PROTOCOL, Chunk, Invite, Message, Will, encode_message
 from tests.federation.standin import StandIn, run_settings
 from tests.federation.virtual import COORDINATOR, with_protocol

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from coordinator.run import create_run, extend_run, read_status
-from edge_client.federation import contact, join
+from edge_client.federation import join, machine
 from tests.brokers import Mosquitto, wait_until
 from tests.federation.standin import first_weights, run_settings
 from tests.federation.threads import Threads
@@ -36,7 +36,7 @@ def test_a_finished_robot_is_not_done_if_the_run_went_on_before_the_coordinator_
     tmp_path, spawn, monkeypatch, caplog
 ):
     monkeypatch.setattr(join, "FIRST_ANSWER_SECONDS", 0.5)
-    monkeypatch.setattr(contact, "_PATIENCE_SECONDS", 2)
+    monkeypatch.setattr(machine, "_PATIENCE_SECONDS", 2)
     create_run(tmp_path / "run", run_settings(rounds=1), first_weights())
     with Mosquitto(tmp_path) as broker, Threads(tmp_path, broker.url) as fleet:
         serving = fleet.serve()

@@ -8,7 +8,7 @@ from collections import defaultdict
 import pytest
 
 from coordinator.run import read_global, read_status
-from shared.mqtt.link import Received
+from shared.mqtt.connection import Received
 from shared.protocol.codec import decode
 from shared.weights import layers_of
 from sim_bridges.data.folder import DataFolder

@@ -9,8 +9,8 @@ import pytest
 from coordinator.aggregation.aggregator import Aggregator
 from coordinator.run import extend_run, pause_run, resume_run, stop_run
 from coordinator.store.database import open_database
-from edge_client.federation.problems import UnfitError
 from edge_client.federation.store import read_client
+from edge_client.turn import UnfitError
 from shared.errors import BrokerError
 from shared.protocol.messages import Chunk
 from shared.settings.choices import changed

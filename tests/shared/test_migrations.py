@@ -9,7 +9,7 @@ from edge_client.federation.store import STATE_FILE, TurnRecord, is_client
 from shared.migrations import IMPLIED_SETTINGS, migrate_record, migrate_settings, migrate_state
 from shared.privacy import terms
 from shared.settings.choices import as_table, changed, flatten, unflatten
-from shared.tensor_files import read_tensors, write_tensors
+from shared.stored_files import read_tensors, write_tensors
 from tests.federation.secure.fleet import SecureFleet, secure_settings
 
 FIRST_RELEASE = json.loads(Path(__file__).parents[1].joinpath("samples/settings-v1.json").read_text())

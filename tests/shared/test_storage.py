@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from shared.errors import StorageError
 from shared.storage import lock_folder, write_atomically
-from shared.tensor_files import read_tensors, write_tensors
+from shared.stored_files import read_tensors, write_tensors
 
 TENSORS = {
     "bytes": np.arange(3, dtype=np.uint8),

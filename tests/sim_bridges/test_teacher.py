@@ -9,6 +9,7 @@ from sim_bridges.data.folder import DataFolder
 from sim_bridges.graph_sim import BatchSimulator, World
 from sim_bridges.house import House
 from sim_bridges.teacher import STOP, Route, Teacher
+from tests.sites import site_of
 
 # a - b - c
 # |       |
@@ -22,7 +23,9 @@ RING = Graph(
 
 
 def world_of(*graphs):
-    return World({g.scan: House(g, [np.zeros((36, 1), np.float32)] * len(g.viewpoints)) for g in graphs})
+    return World(
+        {g.scan: House(site_of(g), [np.zeros((36, 1), np.float32)] * len(g.viewpoints)) for g in graphs}
+    )
 
 
 def led_walk(graph, path, strays_to="", world=None):

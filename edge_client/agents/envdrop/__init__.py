@@ -44,7 +44,13 @@ class EnvDrop(Agent[EnvDropSettings]):
 
         return EnvDropDataset(self.settings, houses, episodes)
 
-    def navigator(self, houses: "Mapping[str, House]", episodes: Sequence[Episode], device: str) -> Navigator:
+    def navigator(
+        self,
+        houses: "Mapping[str, House]",
+        episodes: Sequence[Episode],
+        device: str,
+        demonstrations: Sequence[Episode] = (),
+    ) -> Navigator:
         from edge_client.agents.envdrop.training import navigator
 
         return navigator(self.settings, houses, episodes, device)

@@ -4,7 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from edge_client.agents.interface import Agent, Exported, Files, MapRuntime, Navigator
-from edge_client.agents.planner.config import LAYERS, MATCH, PRESETS, SITE_LAYER, VIEWS, PlannerSettings
+from edge_client.agents.planner.config import (
+    LAYERS,
+    MATCH,
+    PRESETS,
+    VIEWS,
+    PlannerSettings,
+    initial_weights,
+    tensor_shapes,
+)
 from shared.navigation.episode import Episode
 from shared.weights import Weights
 
@@ -14,24 +22,22 @@ if TYPE_CHECKING:
 
 
 class RoutePlanner(Agent[PlannerSettings]):
-    """Its parts are imported late, as they need scipy, and every command looks up the agents' presets."""
+    """The planner as an agent.
+
+    It imports its parts late: they need scipy, and every command loads this class.
+    """
 
     presets = PRESETS
     layers = LAYERS
-    private_layers = (SITE_LAYER,)
     graphs = (VIEWS, MATCH)
     settings_type = PlannerSettings
     uses_map = True
     needs_captions = needs_demonstrations = False
 
     def initial_weights(self) -> Weights:
-        from edge_client.agents.planner.tensors import initial_weights
-
         return initial_weights(self.settings)
 
     def tensor_shapes(self) -> dict[str, tuple[int, ...]]:
-        from edge_client.agents.planner.tensors import tensor_shapes
-
         return tensor_shapes(self.settings)
 
     def dataset(self, houses: "Mapping[str, House]", episodes: Sequence[Episode]) -> "Dataset[Any]":
@@ -39,25 +45,26 @@ class RoutePlanner(Agent[PlannerSettings]):
 
         return PlannerDataset(self.settings, houses, episodes)
 
-    def navigator(self, houses: "Mapping[str, House]", episodes: Sequence[Episode], device: str) -> Navigator:
-        from edge_client.agents.planner import evaluation
+    def navigator(
+        self,
+        houses: "Mapping[str, House]",
+        episodes: Sequence[Episode],
+        device: str,
+        demonstrations: Sequence[Episode] = (),
+    ) -> Navigator:
+        from edge_client.agents.planner.training import navigator
 
-        return evaluation.Navigator(self.settings, houses, episodes, device)
+        return navigator(self.settings, houses, episodes, device, demonstrations)
 
     def export(self, weights: Weights) -> Exported:
         from edge_client.agents.planner.export import export
 
         return export(self.settings, weights)
 
-    def site_files(self, houses: "Mapping[str, House]", episodes: Sequence[Episode]) -> Files:
-        from edge_client.agents.planner.site import Site, pack_sites
-
-        return pack_sites([Site.of(house, episodes, self.settings.features) for house in houses.values()])
-
     def runtime(self, graphs: Files, files: Files) -> MapRuntime:
         from edge_client.agents.planner.runtime import PlannerRuntime
 
-        return PlannerRuntime(self.settings, graphs, files)
+        return PlannerRuntime(self.settings, graphs)
 
 
 AGENT = RoutePlanner

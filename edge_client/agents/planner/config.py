@@ -1,10 +1,14 @@
-"""The planner's layers, graphs, own settings and preset."""
+"""The planner's own settings and preset, and its layers with their shapes and first values."""
 
+import math
 from typing import Annotated
 
+import numpy as np
 from msgspec import Meta, Struct, field
 
+from shared.seeds import stable_hash
 from shared.settings.schema import Rate, Settings, Share, Width
+from shared.weights import Weights
 
 LAYERS = (
     "word_embedding",
@@ -18,8 +22,9 @@ LAYERS = (
     "reach",  # how far they send the robot
     "leg_cutter",  # where a wandering route's next leg begins
 )
-SITE_LAYER = "site"  # a robot's graph, names, captions and demonstrations
 VIEWS, MATCH = "views", "match"  # a bundle's graphs
+WORD_FACTS = 4  # the width of `Text.facts`
+GEOMETRY, STEP_SLOTS, REACH = 52, 7, 24  # the widths of `Tree.geometry`, `slots` and `reach`
 
 
 class ModelSettings(Struct, frozen=True, kw_only=True):
@@ -56,3 +61,45 @@ PRESETS: dict[str, dict[str, object]] = {
         "federation.compress": True,
     }
 }
+
+
+NEAR_WORDS, FAR_WORDS = (-2, -1, 0, 1, 2), (-3, 0, 3)  # what the word encoder's two convolutions see
+
+
+def tensor_shapes(settings: PlannerSettings) -> dict[str, tuple[int, ...]]:
+    """Returns each tensor's shape. A `weight` is [outputs, inputs]."""
+    model, hidden = settings.model, settings.model.hidden
+    linear = {
+        "word_encoder.near": (hidden, len(NEAR_WORDS) * (model.word_width + WORD_FACTS)),
+        "word_encoder.far": (hidden, len(FAR_WORDS) * hidden),
+        "view_projection": (settings.options.view_width, settings.features.width),
+        "step_encoder.views": (hidden, (STEP_SLOTS - 1) * settings.options.view_width),
+        "step_encoder.geometry": (hidden, GEOMETRY),
+        "route_encoder.hidden": (2 * hidden // 3, 3 * hidden),
+        "route_encoder.output": (hidden, 2 * hidden // 3),
+        "route_prior": (2, hidden),
+        "phrase_matcher.query": (2 * hidden, hidden),
+        "phrase_matcher.cut": (2, hidden),
+        "grounding": (2 * STEP_SLOTS, hidden),
+        "reach": (REACH, hidden + 1),
+        "leg_cutter": (1, hidden),
+    }
+    shapes: dict[str, tuple[int, ...]] = {"word_embedding.table": (model.vocabulary, model.word_width)}
+    for name, shape in linear.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    return shapes
+
+
+def initial_weights(settings: PlannerSettings) -> Weights:
+    """Returns weights uniform within 1 / sqrt(inputs), as in torch. Seeing a said word starts as a gain."""
+    random = np.random.default_rng(stable_hash(settings.seed, "initial weights"))
+    shapes, weights = tensor_shapes(settings), {}
+    for name, shape in shapes.items():
+        if name == "word_embedding.table":
+            weights[name] = random.standard_normal(shape) * settings.model.word_scale
+        else:
+            inputs = shapes[name.rpartition(".")[0] + ".weight"][1]
+            weights[name] = random.uniform(-1, 1, shape) / math.sqrt(inputs) + 0.1 * (
+                name == "grounding.bias"
+            )
+    return {name: values.astype(np.float32) for name, values in weights.items()}

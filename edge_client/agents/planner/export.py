@@ -6,17 +6,14 @@ from torch import Tensor
 
 from edge_client.agents.interface import Exported, Files
 from edge_client.agents.planner.config import MATCH, VIEWS, PlannerSettings
-from edge_client.agents.planner.evaluation import torch_model
-from edge_client.agents.planner.inputs import Matches, Routes, Text
-from edge_client.agents.planner.network import Network
+from edge_client.agents.planner.features import Matches, Routes, Text
+from edge_client.agents.planner.model import Network, torch_model
 from edge_client.agents.planner.runtime import MATCH_INPUTS, onnx_model
-from edge_client.agents.planner.scoring import Model, RouteScorer
-from edge_client.agents.planner.site import Site, site_files
-from edge_client.agents.planner.site_index import SiteIndex
+from edge_client.agents.planner.scoring import Model, RouteScorer, SiteIndex
 from edge_client.export.tracing import trace
-from shared.navigation.graph import Graph
 from shared.navigation.lexicon import DIRECTIONS, LANDMARKS
 from shared.navigation.views import COLUMNS
+from shared.site.model import Site, Waypoint, both_ways
 from shared.weights import Weights
 
 _FREE_AXES = {
@@ -35,11 +32,11 @@ _CHECKS = ((1, 1), (9, 4), (30, 40), (120, 15))  # words, waypoints
 
 
 def export(settings: PlannerSettings, weights: Weights) -> Exported:
-    network = Network({name: torch.tensor(w) for name, w in weights.items() if w.dtype == np.float32})
+    network = Network({name: torch.tensor(w) for name, w in weights.items()})
     model = torch_model(network, "cpu")
     fed: dict[str, Tensor] = {}
 
-    def noting(text: Text, routes: Routes) -> Matches:
+    def recording(text: Text, routes: Routes) -> Matches:
         fed.update(zip(MATCH_INPUTS, map(torch.tensor, (*text, *routes)), strict=True))
         return model.match(text, routes)
 
@@ -52,26 +49,27 @@ def export(settings: PlannerSettings, weights: Weights) -> Exported:
         pairs = ([_example_confidences(settings, each, *sizes) for each in models] for sizes in _CHECKS)
         return float(np.max([np.abs(ours - theirs).max() for ours, theirs in pairs]))
 
-    _example_confidences(settings, model._replace(match=noting), words=17, waypoints=11)
+    _example_confidences(settings, model._replace(match=recording), words=17, waypoints=11)
     features = {"features": torch.zeros(3, settings.features.width)}
     graphs = {
         VIEWS: trace(network.project_views, features, ["projected"], _FREE_AXES),
         MATCH: trace(match, fed, Matches._fields, _FREE_AXES),
     }
-    return Exported(graphs, largest_difference, site_files(weights))
+    return Exported(graphs, largest_difference)
 
 
 def _example_confidences(settings: PlannerSettings, model: Model, words: int, waypoints: int) -> np.ndarray:
-    """The probabilities of the likeliest routes for made-up words in a made-up site."""
+    """Returns the probabilities of the likeliest routes for made-up words in a made-up site."""
     random = np.random.default_rng(words)
     things = [entry[0] for entry in LANDMARKS[:40]]
-    links = [(number, int(random.integers(number))) for number in range(1, waypoints)]
-    graph = Graph(
-        "example", list(map(str, range(waypoints))), random.uniform(0, (9, 9, 1), (waypoints, 3)), links
-    )
-    captions = [[" ".join(random.choice(things, 3)) for _ in range(4)] for _ in range(waypoints)]
+    links = [(str(number), str(random.integers(number))) for number in range(1, waypoints)]
+    positions = random.uniform(0, (9, 9, 1), (waypoints, 3)).tolist()
+    captions = [tuple(" ".join(random.choice(things, 3)) for _ in range(4)) for _ in range(waypoints)]
+    places = (Waypoint(str(n), tuple(positions[n]), captions=captions[n]) for n in range(waypoints))
+    site = Site.of("example", places, both_ways(links))
     features = random.random((waypoints, COLUMNS, settings.features.width)).astype(np.float16)
-    site = Site(graph, captions, features if settings.features.kind == "image" else None, ())
     said = random.choice(things + [entry[0] for entry in DIRECTIONS], words).tolist()
-    scorer = RouteScorer(SiteIndex(site, settings), model, settings.options, radius=0)
-    return np.array([each.probability for each in scorer.score(said, graph.ways_from(0), 0, {})[0]])
+    scorer = RouteScorer(
+        SiteIndex(site, features if settings.features.kind == "image" else None, settings), model
+    )
+    return np.sort([each.probability for each in scorer.score(said, site.graph.ways_from(0), 0, {})[0]])

@@ -13,7 +13,7 @@ _SAME_HEADING = 0.5  # as a cosine
 
 
 class Memory:
-    """`demonstrations` has all of them, the oldest first, and `current` those that none supersedes."""
+    """A site's demonstrations by their wording. `current` has those that no newer one supersedes."""
 
     def __init__(self, demonstrations: Sequence[Episode]) -> None:
         self.demonstrations = demonstrations
@@ -28,7 +28,7 @@ class Memory:
         ]
 
     def recall(self, instruction: str, start: str, heading: float, is_relative: bool) -> Episode | None:
-        """The newest demonstration of these very words. Relative ones hold only from where they were said."""
+        """Returns the newest demonstration of these words. Relative directions hold only from their start."""
         alike = self._by_wording.get(wording(instruction), [])
         if is_relative:
             alike = [e for e in alike if e.path[0] == start and cos(e.heading - heading) > _SAME_HEADING]
@@ -44,9 +44,8 @@ def wording(instruction: str) -> tuple[str, ...]:
 
 
 def halts_of(episode: Episode) -> tuple[str, ...]:
-    """Its stops before the goal: those that it gives, or else where it turns straight back."""
-    path = episode.path
-    return episode.stops or tuple(b for a, b, c in zip(path, path[1:], path[2:], strict=False) if a == c)
+    """Returns where the episode halts before its goal."""
+    return episode.implied_stops[:-1]
 
 
 def is_round_trip(episode: Episode) -> bool:

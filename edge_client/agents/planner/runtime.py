@@ -1,17 +1,13 @@
 """The planner on a robot: its two ONNX graphs, with no torch."""
 
-from collections.abc import Sequence
-
-from edge_client.agents.interface import Files
+from edge_client.agents.interface import Files, MapRuntime
 from edge_client.agents.planner.config import MATCH, VIEWS, PlannerSettings
-from edge_client.agents.planner.inputs import Matches, Routes, Text
+from edge_client.agents.planner.features import Matches, Routes, Text
 from edge_client.agents.planner.planning import Planner
-from edge_client.agents.planner.scoring import Model, RouteScorer
-from edge_client.agents.planner.site import Site, unpack_sites
-from edge_client.agents.planner.site_index import SiteIndex
+from edge_client.agents.planner.scoring import Model, SiteIndex
 from edge_client.runtime.sessions import OnnxGraph
-from shared.navigation.episode import Episode
-from sim_bridges.house import House
+from edge_client.runtime.snapshots import ImageFeatures
+from shared.site.model import Site
 
 MATCH_INPUTS = (*(f"text.{name}" for name in Text._fields), *(f"routes.{name}" for name in Routes._fields))
 
@@ -24,20 +20,9 @@ def onnx_model(graphs: Files) -> Model:
     )
 
 
-class PlannerRuntime:
-    def __init__(self, settings: PlannerSettings, graphs: Files, files: Files) -> None:
+class PlannerRuntime(MapRuntime):
+    def __init__(self, settings: PlannerSettings, graphs: Files) -> None:
         self._settings, self._model = settings, onnx_model(graphs)
-        self._sites = unpack_sites(files, settings.features.width)
-        self.scans = list(self._sites)
 
-    def at_home(self, scan: str) -> Planner:
-        return self._planner(self._sites[scan])
-
-    def in_house(self, house: House, demonstrations: Sequence[Episode]) -> Planner:
-        return self._planner(Site.of(house, demonstrations, self._settings.features))
-
-    def _planner(self, site: Site) -> Planner:
-        index = SiteIndex(site, self._settings)
-        return Planner(
-            index, RouteScorer(index, self._model, self._settings.options, self._settings.success_radius)
-        )
+    def planner(self, site: Site, image_features: ImageFeatures) -> Planner:
+        return Planner(SiteIndex(site, image_features, self._settings), self._model)

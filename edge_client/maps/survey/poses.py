@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from edge_client.maps.survey.bag import Bag
-from sim_bridges.data.graphs import MAX_METRES
+from shared.site.model import MAX_METRES
 
 _TRANSFORMS = "tf2_msgs/msg/TFMessage"
 _POSES = (

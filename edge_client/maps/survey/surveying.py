@@ -1,32 +1,32 @@
-"""Lays waypoints along a recorded drive, unless the site has some, and captions them from its camera."""
+"""Surveys a site from a recorded drive: lays waypoints, unless the site has some, and captions them."""
 
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edge_client.maps.backdrop import read_backdrop
 from edge_client.maps.free_space import FreeSpace
-from edge_client.maps.importing import Laying
+from edge_client.maps.importing import ImportedMap, RoadmapOptions, import_map
+from edge_client.maps.occupancy import stored_occupancy
 from edge_client.maps.picture import draw_site
-from edge_client.maps.places import to_waypoints
-from edge_client.maps.roadmap import lay_roadmap
-from edge_client.maps.saving import Saved, save_site, summarize
+from edge_client.maps.roadmap import lay_roadmap, to_site
 from edge_client.maps.survey.bag import Bag, open_bag
 from edge_client.maps.survey.camera import find_camera
 from edge_client.maps.survey.poses import PoseSource, find_poses, read_poses
 from edge_client.maps.survey.track import swept_floor
-from edge_client.maps.survey.views import REACH, Describe, add_captions, choose_frames
-from edge_client.maps.waypoint_file import Waypoint, WaypointFile, choose_scan
+from edge_client.maps.survey.views import REACH, Describe, caption_frames, choose_frames
 from shared.errors import InputError
+from shared.site.model import Site, Waypoint
+from shared.site.store import SiteStore
 from shared.storage import write_atomically
-from sim_bridges.data import layout
 
 
 @dataclass(frozen=True)
 class Survey:
+    """What the user asks of a survey."""
+
     poses: PoseSource = field(default_factory=PoseSource)
-    laying: Laying = field(default_factory=Laying)
+    roadmap: RoadmapOptions = field(default_factory=RoadmapOptions)
     replace: bool = False  # lay waypoints even though the site has some
     camera: str | None = None
     floor: str | None = None
@@ -35,98 +35,97 @@ class Survey:
 
 def survey_bag(
     path: Path,
-    folder: Path,
-    scan: str | None,
+    store: SiteStore,
+    name: str | None,
     survey: Survey,
     load_model: Callable[[], Describe] | None = None,
-) -> Saved:
-    """The model is loaded once the bag has proved sound, and before anything is written."""
-    notes: list[str] = []
+) -> tuple[Site, list[str]]:
+    """Returns the site and notes.
+
+    The model is loaded once the bag has proved sound, before anything is written.
+    """
     with open_bag(path) as bag:
-        if scan is None:
-            scan = choose_scan(folder, None) if layout.graph_files(folder) else bag.path.resolve().stem
-        scan = unicodedata.normalize("NFC", scan)
-        file, source = WaypointFile.of(folder, scan), find_poses(bag, survey.poses)
-        lays = survey.replace or not file.waypoints
-        if lays and len(_floors(file)) > 1:
-            raise InputError(f"{file.path}: has several floors, and --replace would leave only this drive's")
+        name = unicodedata.normalize(
+            "NFC", name or (store.choose() if store.names() else bag.path.resolve().stem)
+        )
+        site = store.read_map(name) if name in store.names() else Site(name)
+        source, lays = find_poses(bag, survey.poses), survey.replace or not site.waypoints
+        if lays and len(_floors(site)) > 1:
+            raise InputError(
+                f"{store.map_file(name)}: has several floors, and --replace would leave only this drive's"
+            )
         camera = find_camera(bag, survey.camera) if load_model or survey.camera else None
         if load_model and not camera and not lays:
             raise bag.lacks("has no camera to take captions from")
-        if load_model and (files := layout.caption_files(folder).get(scan)):
+        if load_model and site.waypoints and (file := store.caption_file(name)):
             raise InputError(
-                f"{files[0]}: holds this site's captions, and new ones go in {file.path}; move it away"
+                f"{file}: holds this site's captions, and new ones go in {store.map_file(name)}; move it away"
             )
-        if lays:
-            fresh, space = _lay(bag, source, survey.laying, notes)
-        else:
-            _on_floor(file, survey.floor)
+        laid = _lay_waypoints(bag, name, source, survey.roadmap) if lays else None
+        _on_floor(laid.site if laid else site, survey.floor)
         describe = load_model() if load_model and camera else None
-        if lays:
-            numbered = {waypoint["id"] for waypoint in fresh}
-            save_site(folder, scan, fresh, numbered, notes, space=space, picture=survey.picture)
+
+        notes: list[str] = []
+        if laid:
+            edited, notes = import_map(store, laid, survey.picture)
+            site = edited.after
         elif survey.picture:
-            write_atomically(survey.picture, draw_site(file.waypoints, read_backdrop(folder, scan)))
+            write_atomically(survey.picture, draw_site(site, stored_occupancy(store, name)))
         if describe and camera:
-            walls = space if lays else _known_walls(folder, scan)
-            _caption(bag, camera, source, describe, WaypointFile(file.path), survey.floor, walls, notes)
-        elif not lays:
+            times = (time for _, time, _ in bag.messages([camera]))
+            walls = laid.space if laid else _known_walls(store, name)
+            frames = choose_frames(times, read_poses(bag, source), _on_floor(site, survey.floor), walls)
+            notes += _notes_on_captions(
+                len(frames), caption_frames(bag, camera, frames, describe, store, name)
+            )
+        elif laid:
             notes.append(
-                f"{scan} is unchanged: --model adds captions to it, and --replace lays its waypoints anew"
+                f"there are no captions: {'the bag has no camera' if load_model else 'no --model is named'}"
             )
         else:
             notes.append(
-                "there are no captions: " + ("the bag has no camera" if load_model else "no --model is named")
+                f"{name} is unchanged: --model adds captions to it, and --replace lays its waypoints anew"
             )
-    return summarize(WaypointFile(file.path), scan, notes)
+    return store.read_map(name), notes
 
 
-def _lay(bag: Bag, source: PoseSource, laying: Laying, notes: list[str]) -> tuple[list[Waypoint], FreeSpace]:
+def _lay_waypoints(bag: Bag, name: str, source: PoseSource, options: RoadmapOptions) -> ImportedMap:
+    notes: list[str] = []
     try:
-        floor = swept_floor(read_poses(bag, source), laying.radius, notes)
+        floor = swept_floor(read_poses(bag, source), options.radius, notes)
     except InputError as error:
         raise InputError(f"{bag.path}: {str(error).removeprefix(f'{bag.path}: ')}") from None
     # The swept floor already allows for the robot's body, so a link may use nearly all its width.
     space = FreeSpace(floor, floor.resolution / 2)
-    return to_waypoints(lay_roadmap(space, laying.spacing, None, notes, leeway=1.0)), space
+    site = to_site(name, lay_roadmap(space, options.spacing, None, notes, leeway=1.0))
+    return ImportedMap(site, site.waypoints.keys(), space, notes=notes)
 
 
-def _known_walls(folder: Path, scan: str) -> FreeSpace | None:
-    backdrop = read_backdrop(folder, scan)
-    return FreeSpace(backdrop, 4 * backdrop.resolution) if backdrop else None
+def _known_walls(store: SiteStore, name: str) -> FreeSpace | None:
+    occupancy = stored_occupancy(store, name)
+    return FreeSpace(occupancy, 4 * occupancy.resolution) if occupancy else None
 
 
-def _floors(file: WaypointFile) -> list[str]:
-    return sorted({str(waypoint["floor"]) for waypoint in file.waypoints if "floor" in waypoint})
+def _floors(site: Site) -> list[str]:
+    return sorted({waypoint.floor for waypoint in site.waypoints.values()} - {""})
 
 
-def _on_floor(file: WaypointFile, floor: str | None) -> list[Waypoint]:
-    floors = _floors(file)
+def _on_floor(site: Site, floor: str | None) -> list[Waypoint]:
+    """Returns the waypoints on the drive's floor, which must be named if the site has several."""
+    floors = _floors(site)
     if floors and floor not in floors and (floor or len(floors) > 1):
-        raise InputError(f"{file.path}: say with --floor which one the drive was on: {', '.join(floors)}")
-    return [
-        waypoint for waypoint in file.waypoints if not floor or str(waypoint.get("floor", floor)) == floor
-    ]
+        raise InputError(
+            f"the site {site.name}: say with --floor which one the drive was on: {', '.join(floors)}"
+        )
+    return [waypoint for waypoint in site.waypoints.values() if not floor or waypoint.floor in (floor, "")]
 
 
-def _caption(
-    bag: Bag,
-    camera: str,
-    source: PoseSource,
-    describe: Describe,
-    file: WaypointFile,
-    floor: str | None,
-    walls: FreeSpace | None,
-    notes: list[str],
-) -> None:
-    times = (time for _, time, _ in bag.messages([camera]))
-    frames = choose_frames(times, read_poses(bag, source), _on_floor(file, floor), walls)
+def _notes_on_captions(frames: int, added: int) -> list[str]:
     if not frames:
-        notes.append(
+        return [
             f"no captions were added: no frame was taken within {REACH:g} m of a waypoint, in a direction "
             "that lacks one. The bag and the site must be in the same frame"
-        )
-    if failed := len(frames) - add_captions(bag, camera, frames, describe, file.path):
-        notes.append(
-            f"frames that were damaged, or of which the model said nothing: {failed} of {len(frames)}"
-        )
+        ]
+    return [f"frames that were damaged, or of which the model said nothing: {frames - added} of {frames}"] * (
+        added < frames
+    )

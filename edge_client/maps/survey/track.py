@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from edge_client.maps.occupancy import FREE, MAX_CELLS, UNKNOWN, Occupancy
-from edge_client.maps.places import Place, Roadmap
+from edge_client.maps.roadmap import Place, Roadmap
 from edge_client.maps.survey.poses import Pose
 from shared.errors import InputError
 

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
@@ -13,7 +12,9 @@ from edge_client.maps.free_space import FreeSpace
 from edge_client.maps.survey.bag import Bag
 from edge_client.maps.survey.camera import to_picture
 from edge_client.maps.survey.poses import Pose
-from edge_client.maps.waypoint_file import Waypoint, WaypointFile
+from shared.site.edits import add_captions
+from shared.site.model import Waypoint
+from shared.site.store import SiteStore
 
 DIRECTIONS = 8
 REACH = 1.0  # metres from a waypoint within which a frame counts as taken there
@@ -33,27 +34,32 @@ class View(NamedTuple):
 def choose_frames(
     times: Iterable[int], poses: Iterator[Pose], waypoints: list[Waypoint], space: FreeSpace | None
 ) -> dict[int, View]:
-    """By the frame's time. Directions that have a caption are left out."""
-    tree = KDTree([waypoint["position"][:2] for waypoint in waypoints])
+    """Returns the view that each chosen frame shows, by the frame's time.
+
+    Directions with a caption are left out.
+    """
+    tree = KDTree([waypoint.xy for waypoint in waypoints])
     best: dict[View, tuple[float, int]] = {}
     for time, pose in _with_poses(times, poses):
         metres, number = tree.query((pose.x, pose.y))
         if metres <= REACH:
             waypoint = waypoints[number]
-            captions = _captions(waypoint)
+            captions = waypoint.captions or [""] * DIRECTIONS
             heading = (math.pi / 2 - pose.yaw) / math.tau * len(captions)
-            view = View(waypoint["id"], round(heading) % len(captions))
+            view = View(waypoint.id, round(heading) % len(captions))
             flaw = metres / REACH + 2 * abs(heading - round(heading)) + abs(time - pose.time) / _MAX_LAG
             wanted = not captions[view.direction] and flaw < best.get(view, (math.inf,))[0]
-            if wanted and (space is None or space.in_sight(waypoint["position"][:2], (pose.x, pose.y))):
+            if wanted and (space is None or space.in_sight(waypoint.xy, (pose.x, pose.y))):
                 best[view] = flaw, time
     return {time: view for view, (_, time) in best.items()}
 
 
-def add_captions(bag: Bag, camera: str, frames: dict[int, View], describe: Describe, path: Path) -> int:
-    """How many it added. They are saved as it goes, so a run that was stopped can be run again."""
+def caption_frames(
+    bag: Bag, camera: str, frames: dict[int, View], describe: Describe, store: SiteStore, site: str
+) -> int:
+    """Returns how many captions it added. It saves them as it goes, so a stopped survey can be run again."""
     left, added = dict(frames), 0
-    unsaved: dict[View, str] = {}
+    unsaved: dict[tuple[str, int], str] = {}
     try:
         for _, time, data in bag.messages([camera] if left else []):
             if (view := left.pop(time, None)) and (picture := to_picture(bag.decode(camera, data))):
@@ -63,9 +69,9 @@ def add_captions(bag: Bag, camera: str, frames: dict[int, View], describe: Descr
                     "frame %d of %d, at %s: %s", len(frames) - len(left), len(frames), view[0], unsaved[view]
                 )
                 if len(unsaved) == _SAVE_EVERY:
-                    _save(path, unsaved)
+                    _save(store, site, unsaved)
     finally:
-        _save(path, unsaved)
+        _save(store, site, unsaved)
     return added
 
 
@@ -79,22 +85,7 @@ def _with_poses(times: Iterable[int], poses: Iterator[Pose]) -> Iterator[tuple[i
             yield time, pose
 
 
-def _captions(waypoint: Waypoint) -> list[str]:
-    return list(waypoint.get("captions") or [""] * DIRECTIONS)
-
-
-def _save(path: Path, unsaved: dict[View, str]) -> None:
-    """Into the file as it is now: people name places while the model works."""
+def _save(store: SiteStore, site: str, unsaved: dict[tuple[str, int], str]) -> None:
     if unsaved:
-        file = WaypointFile(path)
-        by_id = {waypoint["id"]: waypoint for waypoint in file.waypoints}
-        for (name, direction), text in unsaved.items():
-            if (
-                text
-                and name in by_id
-                and (captions := _captions(by_id[name]))[direction : direction + 1] == [""]
-            ):
-                captions[direction] = text
-                by_id[name]["captions"] = captions
-        file.save()
+        store.edit(site, lambda now: add_captions(now, unsaved, DIRECTIONS))
         unsaved.clear()

@@ -16,7 +16,7 @@ from shared.migrations import migrate_record
 from shared.settings.choices import as_record
 from shared.settings.schema import Settings
 from shared.storage import write_atomically
-from shared.versioned import read_versioned
+from shared.stored_files import read_versioned
 from shared.versions import installed_versions
 
 FILE_NAME = "results.json"

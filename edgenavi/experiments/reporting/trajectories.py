@@ -22,10 +22,9 @@ from edgenavi.experiments.reporting.markup import (
 from edgenavi.experiments.simulation.summary import Summary, results_file
 from shared.errors import InputError
 from shared.navigation.episode import Episode
-from shared.navigation.graph import Graph
+from shared.navigation.graph import Graph, walk_faults
 from shared.navigation.metrics import score_episode
 from shared.navigation.results import read_results
-from shared.navigation.walks import walk_faults
 from shared.seeds import stable_hash
 from sim_bridges.data.folder import DataFolder
 

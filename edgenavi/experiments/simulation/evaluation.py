@@ -30,13 +30,19 @@ class Evaluator:
     """A fixed set of episodes, on which any weights of the experiment's agent can be scored."""
 
     def __init__(
-        self, experiment: Experiment, episodes: Sequence[Episode], house: Callable[[str], House]
+        self,
+        experiment: Experiment,
+        episodes: Sequence[Episode],
+        house: Callable[[str], House],
+        demonstrations: Sequence[Episode] = (),
     ) -> None:
         self._episodes, self._radius = episodes, experiment.settings.success_radius
         self._houses = {scan: house(scan) for scan in sorted({episode.scan for episode in episodes})}
         agent = agent_for(experiment.settings)
         self._navigate = (
-            agent.navigator(self._houses, episodes, experiment.device) if episodes else lambda _: []
+            agent.navigator(self._houses, episodes, experiment.device, demonstrations)
+            if episodes
+            else lambda _: []
         )
 
     def evaluate(self, weights: Weights) -> list[EpisodeResult]:

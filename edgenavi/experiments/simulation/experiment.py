@@ -24,7 +24,7 @@ from shared.privacy.terms import Protection
 from shared.settings.choices import changed, flatten
 from shared.settings.schema import Settings
 from shared.storage import write_atomically
-from shared.versioned import read_versioned
+from shared.stored_files import read_versioned
 from sim_bridges.data.folder import DataFolder
 
 _NO_DEADLINE = 1e7

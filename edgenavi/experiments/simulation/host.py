@@ -9,7 +9,7 @@ from msgspec import Struct
 from edge_client.federation.join import join
 from edge_client.federation.store import PREVIOUS_FILE, is_client, read_client
 from edge_client.local_trainer import LocalTrainer
-from edge_client.training_data import Demonstrations
+from edge_client.training_data import TrainingData
 from edge_client.turn import PersonalState, Trained, Turn
 from edgenavi.experiments.simulation.evaluation import EpisodeResult, Evaluator, held_out, successes
 from edgenavi.experiments.simulation.experiment import Experiment, admissions_of
@@ -61,13 +61,11 @@ class _Client:
         self._assignment, self._name, self._computing = assignment, name, computing
         self._state = state_folder(experiment.run, name)
         self._method = load_method(experiment.settings.method)
-        source = Demonstrations(
-            folder, scans, languages=experiment.languages, feature_file=experiment.features
-        )
+        source = TrainingData(folder, scans, languages=experiment.languages, feature_file=experiment.features)
         self._learner = LocalTrainer(source, experiment.device, self._method.start)
-        _, houses = source(experiment.settings)
+        demonstrations, houses = source(experiment.settings)
         seen = held_out(folder, experiment, "val_seen", scans)
-        self._evaluator = Evaluator(experiment, seen, houses.__getitem__)
+        self._evaluator = Evaluator(experiment, seen, houses.__getitem__, demonstrations)
 
     def take_part(self, gate: threading.Semaphore) -> None:
         assignment = self._assignment

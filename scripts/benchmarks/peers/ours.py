@@ -11,9 +11,8 @@ from edge_client.agents.envdrop.config import EnvDropSettings, initial_weights, 
 from edge_client.agents.envdrop.training import EnvDropDataset, Rollout
 from edge_client.learning.allocator import keep_freed_memory
 from edge_client.learning.device import open_device
-from edge_client.learning.optimizer import Optimizer
 from edge_client.learning.tensors import as_tensors
-from edge_client.learning.training import train_epochs
+from edge_client.learning.training import Optimizer, train_epochs
 from scripts.benchmarks.peers.workload import BATCH, Workload, serve
 from shared.settings.choices import Choice
 from shared.weights import layer_of
@@ -64,8 +63,8 @@ def main() -> None:
         DataFolder(Path(workload.data)),
         np.random.default_rng(0),
     )
-    graph = folder.graph(workload.scan)
-    houses = {workload.scan: House(graph, [workload.views(viewpoint) for viewpoint in graph.viewpoints])}
+    site = folder.read_map(workload.scan)
+    houses = {workload.scan: House(site, [workload.views(viewpoint) for viewpoint in site.waypoints])}
     episodes = folder.episodes("train", [workload.scan])[: workload.batches * BATCH]
     dataset = EnvDropDataset(settings, houses, episodes)
     batches = cycle(dataset.batches(dataset.examples, random))

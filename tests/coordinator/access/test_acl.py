@@ -10,9 +10,8 @@ from coordinator.access.accounts import AccessFolder
 from coordinator.access.enrollment import enroll, revoke
 from coordinator.access.serving import open_broker
 from shared.mqtt.address import Address
+from shared.mqtt.connection import Received, RefusedError
 from shared.mqtt.credentials import load_credentials
-from shared.mqtt.events import RefusedError
-from shared.mqtt.link import Received
 from shared.mqtt.topics import Topics
 from tests.brokers import Mosquitto, enrolled_config, free_port, wait_until
 from tests.certificates import Authority

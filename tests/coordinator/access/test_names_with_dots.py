@@ -6,8 +6,8 @@ from coordinator.access.accounts import AccessFolder
 from coordinator.access.enrollment import enroll
 from coordinator.access.restores import changing_access
 from coordinator.access.serving import open_broker
+from shared.mqtt.connection import Received
 from shared.mqtt.credentials import load_credentials
-from shared.mqtt.link import Received
 from shared.mqtt.topics import Topics
 from tests.backups import warnings_in
 from tests.brokers import Mosquitto, enrolled_config

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from coordinator.access.accounts import AccessFolder
+from coordinator.access.accounts import AccessFolder, hash_password
 from coordinator.access.enrollment import enroll, revoke
-from coordinator.access.passwords import hash_password
+from shared.mqtt.connection import RefusedError
 from shared.mqtt.credentials import Credentials, load_credentials
-from shared.mqtt.events import RefusedError
 from tests.brokers import Mosquitto
 from tests.links import connected, payloads_until
 

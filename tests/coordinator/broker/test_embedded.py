@@ -8,7 +8,7 @@ from paho.mqtt import publish
 from coordinator.access.roster import Roster
 from coordinator.broker.embedded import embedded_broker
 from shared.errors import BrokerError, InputError
-from shared.mqtt.link import Received
+from shared.mqtt.connection import Received
 from tests.links import connected, next_event
 
 

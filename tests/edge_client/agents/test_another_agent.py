@@ -13,14 +13,13 @@ import pytest
 from coordinator.run import read_global
 from edge_client.agents import agent_for, installed_agents
 from edge_client.export.bundling import export_bundle
-from edge_client.federation.problems import problem_of
 from edge_client.federation.store import read_client
 from edge_client.learning.tensors import as_tensors
 from edge_client.local_trainer import LocalTrainer
 from edge_client.robot import Robot
 from edge_client.runtime.bundle import MANIFEST, read_bundle
-from edge_client.training_data import Demonstrations
-from edge_client.turn import PersonalState, Turn
+from edge_client.training_data import TrainingData
+from edge_client.turn import PersonalState, Turn, problem_of
 from edgenavi.cli.settings_options import SettingsFlags
 from edgenavi.experiments.reporting.houses import layer_section
 from edgenavi.experiments.simulation.summary import read_summary
@@ -45,7 +44,7 @@ def installed(monkeypatch):
 
 @pytest.fixture
 def source(small_houses):
-    return Demonstrations(DataFolder(small_houses), ["house01"])
+    return TrainingData(DataFolder(small_houses), ["house01"])
 
 
 @pytest.fixture(scope="module")

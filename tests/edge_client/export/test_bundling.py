@@ -16,7 +16,7 @@ from edge_client.export.bundling import export_bundle, make_bundle
 from edge_client.learning.tensors import as_tensors
 from edge_client.runtime.bundle import read_bundle
 from edge_client.runtime.policy import Policy
-from edge_client.runtime.running import drive, follow
+from edge_client.runtime.running import follow, run_episodes
 from shared.errors import EdgenaviError, InputError
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
@@ -27,6 +27,7 @@ from sim_bridges.graph_sim import World
 from sim_bridges.house import House
 from sim_bridges.simulator import GraphSimulator
 from tests.edge_client.export.trained import SMALL, load_houses, train, trained_model
+from tests.sites import site_of
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ def model(tmp_path_factory):
 
 
 def walks(policy, houses, episodes):
-    outcome = drive(policy, GraphSimulator(houses.__getitem__), episodes)
+    outcome = run_episodes(policy, GraphSimulator(houses.__getitem__), episodes)
     return [[pose[0] for pose in poses] for poses in outcome.trajectories.values()], outcome.metrics
 
 
@@ -50,7 +51,7 @@ def star(arms):
     graph = Graph(
         f"star{arms}", ["hub", *map(str, range(arms))], positions, [(0, n + 1) for n in range(arms)]
     )
-    return House(graph, random.random((arms + 1, 36, SMALL.features.width), np.float32) ** 8)
+    return House(site_of(graph), random.random((arms + 1, 36, SMALL.features.width), np.float32) ** 8)
 
 
 @torch.no_grad()

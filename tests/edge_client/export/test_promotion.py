@@ -10,7 +10,7 @@ from edge_client.agents.envdrop.config import initial_weights
 from edge_client.export.promotion import BundlePromoter, is_clearly_worse, split_episodes
 from edge_client.runtime.bundle import IMAGE, Bundle, read_bundle, write_bundle
 from edge_client.runtime.policy import Policy
-from edge_client.runtime.running import drive
+from edge_client.runtime.running import run_episodes
 from shared.navigation.episode import Episode
 from shared.settings.choices import changed
 from sim_bridges.simulator import GraphSimulator
@@ -138,7 +138,7 @@ def test_the_held_out_score_is_that_of_the_bundle_in_use(model, promoter, tmp_pa
     shutil.copytree(model.bundle, tmp_path / "kept")
     assert not promoter.offer(model.settings, initial_weights(model.settings))
     held = split_episodes(model.episodes("train"))[1]
-    rate = drive(Policy(model.bundle), GraphSimulator(model.houses.__getitem__), held).metrics["sr"]
+    rate = run_episodes(Policy(model.bundle), GraphSimulator(model.houses.__getitem__), held).metrics["sr"]
     assert promoter.in_use[1:] == (round(rate / 100 * len(held)), len(held))
     assert promoter.in_use.exported_at == pytest.approx(
         (model.bundle / "manifest.json").stat().st_mtime, abs=60

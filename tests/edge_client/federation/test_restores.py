@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from edge_client.federation.restores import open_guarded_store
+from edge_client.federation.store import open_guarded_store
 from shared.errors import StorageError
 from shared.settings.choices import changed
 from shared.settings.schema import Settings

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from edge_client.federation.machine import Participant
-from edge_client.federation.privacy.safeguards import Safeguards
+from edge_client.federation.safeguards import Safeguards
 from edge_client.federation.service import Service
 from edge_client.federation.store import ClientStore
 from shared.errors import MissingError

@@ -7,11 +7,12 @@ import pytest
 import yaml
 from PIL import Image
 
-from edge_client.maps.importing import Laying, import_map
+from edge_client.maps.importing import RoadmapOptions
 from shared.errors import InputError, StorageError
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.datasets.check import check_folder
 from tests.edge_client.maps.floor_plans import records, rmf_graph, route_graph
+from tests.sites import import_map
 
 SAMPLE = Path(__file__).parents[3] / "examples/maps/office.geojson"
 
@@ -129,7 +130,7 @@ def test_a_picture_that_cannot_be_written_leaves_no_site(tmp_path):
 
 def test_a_mask_is_not_passed_over_for_a_graph(tmp_path):
     with pytest.raises(InputError, match="are for occupancy maps"):
-        import_map(SAMPLE, tmp_path, laying=Laying(keepout=tmp_path / "mask.yaml"))
+        import_map(SAMPLE, tmp_path, options=RoadmapOptions(keepout=tmp_path / "mask.yaml"))
 
 
 def test_real_maps_import_whole_and_pass_the_check(real_data, tmp_path):

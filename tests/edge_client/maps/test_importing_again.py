@@ -4,9 +4,7 @@ import math
 import networkx as nx
 import pytest
 
-from edge_client.maps.importing import Laying, import_map
-from edge_client.maps.naming import name_waypoint
-from edge_client.maps.waypoint_file import WaypointFile, choose_scan
+from edge_client.maps.importing import RoadmapOptions
 from shared.errors import InputError
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.datasets.check import check_folder
@@ -20,6 +18,7 @@ from tests.edge_client.maps.floor_plans import (
     route_graph,
     save_map,
 )
+from tests.sites import import_map, name_waypoint, read_lines, write_lines
 
 
 @pytest.fixture
@@ -28,9 +27,8 @@ def site(tmp_path):
 
 
 def add(site, name, **keys):
-    file = WaypointFile.of(site, choose_scan(site, None))
-    next(waypoint for waypoint in file.waypoints if waypoint["id"] == name).update(keys)
-    file.save()
+    (file,) = (site / "waypoints").glob("*.jsonl")
+    write_lines(file, [each | (keys if each["id"] == name else {}) for each in read_lines(file)])
 
 
 def demonstrate(site, start, goal):
@@ -51,13 +49,13 @@ def test_no_name_or_demonstration_is_lost_in_silence(tmp_path, site):
     import_map(
         route_graph(tmp_path, {1: [0, 0], 2: [3, 0], 3: [9, 0]}, [(1, 2), (2, 1), (2, 3), (3, 2)]), site
     )
-    name_waypoint(site, None, "2", ["lab"])
-    name_waypoint(site, None, "3", ["shed"])
+    name_waypoint(site, "2", "lab")
+    name_waypoint(site, "3", "shed")
     demonstrate(site, "1", "3")
     notes = "\n".join(import_map(route_graph(tmp_path, {1: [0, 0], 8: [3.1, 0]}, [(1, 8)]), site).notes)
     assert records(site)["8"]["names"] == ["lab"] and "is now at 8" in notes
-    assert "('shed') is gone" in notes and "such as from 1 to 2: 1" in notes
-    assert json.loads((site / "maps/graph.removed.jsonl").read_text())["names"] == ["shed"]
+    assert "('shed') is gone" in notes and "set aside until there is a way again: 1" in notes
+    assert read_lines(site / "maps/graph.removed.jsonl")[-1]["names"] == ["shed"]
 
 
 def test_a_bad_map_leaves_the_site_as_it_was(tmp_path, site):
@@ -76,7 +74,7 @@ def test_a_map_under_another_name_says_how_to_update_the_first(tmp_path, site):
 
 def test_unnamed_rmf_vertices_keep_their_ids_when_one_is_put_before_them(tmp_path, site):
     import_map(rmf_graph(tmp_path, {"L1": {"vertices": [[0, 0, {}], [3, 0, {}]], "lanes": [[0, 1]]}}), site)
-    name_waypoint(site, None, "L1_0", ["lab"])
+    name_waypoint(site, "L1_0", "lab")
     level = {"vertices": [[9, 0, {}], [0, 0, {}], [3, 0, {}]], "lanes": [[1, 2], [2, 0]]}
     import_map(rmf_graph(tmp_path, {"L1": level}), site)
     found = [(r["id"], r["position"][0], r.get("names"), r.get("one_way")) for r in records(site).values()]
@@ -89,7 +87,7 @@ def taught(tmp_path, site):
     import_map(save_map(tmp_path, office()[0]), site)
     ends = nearest(records(site), 2, 9), nearest(records(site), 15, 2)
     for end, name in zip(ends, ("lab", "hall"), strict=True):
-        name_waypoint(site, None, end, [name])
+        name_waypoint(site, end, name)
     demonstrate(site, *ends)
     return {end: records(site)[end] for end in ends}
 
@@ -99,17 +97,17 @@ def test_the_same_occupancy_map_changes_nothing(tmp_path, site, taught):
     assert import_map(tmp_path / "office.yaml", site).notes == [] and records(site) == before
 
 
-@pytest.mark.parametrize("laying", [Laying(), Laying(spacing=1.2), Laying(0.35, 8)])
-def test_names_and_demonstrations_survive_a_new_survey_of_the_building(tmp_path, site, taught, laying):
+@pytest.mark.parametrize("options", [RoadmapOptions(), RoadmapOptions(spacing=1.2), RoadmapOptions(0.35, 8)])
+def test_names_and_demonstrations_survive_a_new_survey_of_the_building(tmp_path, site, taught, options):
     cells, paint = office()
     paint(8, 1, 9, 2, WALL)
     paint(5, 8, 6, 10, WALL)
-    assert import_map(save_map(tmp_path, cells, origin=[0.06, -0.04, 0]), site, laying=laying).notes == []
+    assert import_map(save_map(tmp_path, cells, origin=[0.06, -0.04, 0]), site, options=options).notes == []
     for name, before in taught.items():
         assert records(site)[name]["names"] == before["names"]
         assert math.dist(records(site)[name]["position"], before["position"]) <= 1
     assert check_folder(DataFolder(site), None).problems == []
-    assert least_clearance(records(site), cells, origin=(0.06, -0.04)) >= laying.radius
+    assert least_clearance(records(site), cells, origin=(0.06, -0.04)) >= options.radius
 
 
 def test_a_name_does_not_pass_through_a_wall(tmp_path, site, taught):
@@ -124,7 +122,7 @@ def test_a_lane_made_one_way_on_an_occupancy_map_stays_so(tmp_path, site, taught
     a, b = nearest(records(site), 9, 5.5), nearest(records(site), 7, 5.5)
     add(site, b, one_way=[a])
     import_map(tmp_path / "office.yaml", site)
-    assert records(site)[b]["one_way"] == [a] and b not in records(site)[a]["links"]
+    assert {(a, b), (b, a)} & DataFolder(site).read_map("office").lanes == {(b, a)}
 
 
 def close(site, a, b):
@@ -161,8 +159,4 @@ def test_a_closed_lane_stays_closed_and_one_that_the_map_lacks_is_named(tmp_path
     add(site, "2", links=[], one_way=["1", "3"])
     add(site, "3", one_way=["1"])
     assert import_map(file, site).notes == ["lanes removed, as the map lacks them: 1, such as from 3 to 1"]
-    assert [(r["links"], r.get("one_way")) for r in records(site).values()] == [
-        ([], None),
-        ([], ["1", "3"]),
-        ([], None),
-    ]
+    assert DataFolder(site).read_map("graph").lanes == {("2", "1"), ("2", "3")}

@@ -52,7 +52,9 @@ def test_importing_edgenavi_loads_nothing_heavy_and_every_public_name_exists():
 
 def test_captions_give_the_decisions_that_training_features_give(model, policy):
     episode = model.episodes("val_seen")[0]
-    captions = DataFolder(model.data).captions(episode.scan)
+    captions = {
+        name: each.captions for name, each in DataFolder(model.data).captioned(episode.scan).waypoints.items()
+    }
     trip = policy.start(episode.instruction, episode.heading)
     for seen, decision in follow(policy, GraphSimulator(model.houses.get), episode):
         assert trip.step(seen.viewpoint, seen.candidates, captions=captions[seen.viewpoint]) == decision
@@ -63,7 +65,7 @@ def test_pictures_are_encoded_by_the_bundles_encoder(model):
     bundle, encode = with_colour_encoder(read_bundle(model.bundle))
     policy = Policy(bundle)
     pictures = np.random.default_rng(0).integers(0, 256, (36, 2, 3, 4), np.uint8)
-    assert policy.sight.encode(list(pictures)) == pytest.approx(encode(pictures), abs=1e-5)
+    assert policy.view_encoder.encode(list(pictures)) == pytest.approx(encode(pictures), abs=1e-5)
     seen, told = (
         policy.start(TEXT).step("door", AHEAD, **sight)
         for sight in ({"pictures": pictures}, {"features": encode(pictures)})

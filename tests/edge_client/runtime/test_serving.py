@@ -43,7 +43,9 @@ def replies(policy, *requests):
 
 def test_a_host_in_another_process_gets_the_python_apis_decisions_one_at_a_time(model, policy):
     episode = model.episodes("val_seen")[0]
-    captions = DataFolder(model.data).captions(episode.scan)
+    captions = {
+        name: each.captions for name, each in DataFolder(model.data).captioned(episode.scan).waypoints.items()
+    }
     command = [sys.executable, "-m", "edgenavi", "policy", "serve", model.bundle]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
 

@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 from edge_client.vehicles.contact import Timing
 from edge_client.vehicles.master import Master
 from edge_client.vehicles.messages import VehicleId
-from shared.mqtt.events import Connected, Received
+from shared.mqtt.connection import Connected, Received
 from tests.edge_client.vehicles.stand_ins import Plan, ScriptedVehicle, ShortestRoutes
 
 ID = VehicleId.parse("acme/0001")

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from edge_client.vehicles.contact import Timing
 from edge_client.vehicles.vehicle import Vehicle
 from shared.mqtt.address import Address
+from shared.mqtt.connection import Connected, Received
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.events import Connected, Received
 from shared.mqtt.link import Link
 from tests.edge_client.vehicles.bench import ID
 from tests.edge_client.vehicles.stand_ins import ShortestRoutes

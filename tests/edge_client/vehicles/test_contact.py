@@ -1,7 +1,7 @@
 import pytest
 
 from edge_client.vehicles.messages import VehicleError
-from shared.mqtt.events import Connected, Received
+from shared.mqtt.connection import Connected, Received
 from tests.edge_client.vehicles.bench import ID, Bench
 
 

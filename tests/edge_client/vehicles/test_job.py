@@ -4,7 +4,7 @@ import pytest
 
 from edge_client.vehicles.messages import VehicleError
 from shared.errors import BrokerError
-from shared.mqtt.events import Connected, Disconnected
+from shared.mqtt.connection import Connected, Disconnected
 from tests.edge_client.vehicles.bench import Bench
 from tests.edge_client.vehicles.stand_ins import error, site_graph
 

@@ -30,7 +30,7 @@ import sys
 sys.modules.update(torch=None, PIL=None, transformers=None, onnx=None)
 import numpy
 from edge_client.runtime.policy import Policy
-numpy.save("live.npy", Policy("bundle").sight.encode(numpy.load("pictures.npy")))
+numpy.save("live.npy", Policy("bundle").view_encoder.encode(numpy.load("pictures.npy")))
 """
 
 

@@ -134,7 +134,7 @@ def test_a_refusal_is_an_error_with_the_vehicles_reason(cli, bundle, car, to_car
 
 
 def test_drive_logs_in_with_credentials_and_names_the_topic_of_a_silent_vehicle(cli, bundle, tmp_path):
-    from coordinator.access.passwords import hash_password
+    from coordinator.access.accounts import hash_password
 
     (tmp_path / "passwd").write_text(f"desk:{hash_password('secret')}\n")
     (tmp_path / "desk.toml").write_text('username = "desk"\npassword = "secret"\n')

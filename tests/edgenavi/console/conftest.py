@@ -4,7 +4,11 @@ import shutil
 import pytest
 
 from tests.edge_client.agents.planner.brief_training import train_briefly
-from tests.edgenavi.console.in_process import WAYPOINTS, Tab, app_for, write_lines
+from tests.edgenavi.console.in_process import Tab, app_for
+from tests.sites import (
+    WAYPOINTS,
+    write_lines,
+)
 
 QUIET = [
     "--disable-gpu",

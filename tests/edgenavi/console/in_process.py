@@ -1,45 +1,25 @@
 """The console's requests, made in this process as one tab of the page makes them."""
 
 import io
-import json
 from pathlib import Path
 
 from edgenavi.console.app import create_app
+from edgenavi.console.editing import Editor
 from edgenavi.console.planning import Planning
-from edgenavi.console.site import Site
 from edgenavi.console.training import Training
+from sim_bridges.data.folder import DataFolder
 
-QUICKLY = ["--set=options.own_instructions=100", "--set=federation.rounds=1"]
-
-#  a - b - c - d
-#      |   |
-#      e - f
-WAYPOINTS = [
-    {"id": "a", "position": [0, 0], "links": ["b"], "names": ["the dock"], "charger": {"volts": 48}},
-    {"id": "b", "position": [4, 0], "links": ["c", "e"]},
-    {"id": "c", "position": [8, 0], "links": ["d", "f"], "names": ["the kitchen"]},
-    {"id": "d", "position": [12, 0], "names": ["the lab"]},
-    {"id": "e", "position": [4, -3], "links": ["f"], "names": ["the printer"]},
-    {"id": "f", "position": [8, -3]},
-]
-
-
-def write_lines(path, records):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
-
-
-def read_lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
+QUICKLY = ["options.own_instructions=100", "federation.rounds=1"]
 
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def app_for(folder, scan=None, token=None, bundle=None, flags=()):
-    site = Site(folder, scan)
-    return create_app(site, Planning(site, bundle or folder / "bundle", flags), Training(), token=token)
+def app_for(folder, scan=None, token=None, bundle=None, assignments=()):
+    editor = Editor(DataFolder(folder, may_be_new=True), scan)
+    planning = Planning(editor, bundle or folder / "bundle", assignments=assignments)
+    return create_app(editor, planning, Training(), token=token)
 
 
 class Tab:
@@ -65,7 +45,7 @@ class Tab:
         return self.edit("teach", status, heading=0.5, **fields)
 
     def listed(self, number):
-        return {key: self.site["demonstrations"][number][key] for key in ("key", "number")}
+        return self.site["demonstrations"][number]["key"]
 
     def upload(self, *files, status=200, **fields):
         """Each file is a path, or a name and its bytes."""

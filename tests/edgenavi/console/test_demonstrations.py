@@ -7,7 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim_bridges.data.folder import DataFolder
-from tests.edgenavi.console.in_process import WAYPOINTS, Tab, app_for, contents, read_lines, write_lines
+from tests.edgenavi.console.in_process import Tab, app_for, contents
+from tests.sites import (
+    WAYPOINTS,
+    read_lines,
+    write_lines,
+)
 
 TAUGHT = [
     {"instruction": "to the lab", "path": list("abcd"), "by": "Kim"},
@@ -31,7 +36,7 @@ def test_teaching_appends_and_the_same_lesson_again_only_becomes_the_newest(fold
     for instruction, route, stops in [("tea", "abc", "c"), ("post", "abeba", "ea"), ("tea", "abc", "c")]:
         tab.teach(instruction, route, stops)
     errand, tea = DataFolder(folder).demonstrations()
-    assert (errand.stops, errand.heading, tea.instruction, tea.path) == (("e",), 0.5, "tea", tuple("abc"))
+    assert (errand.stops, errand.heading, tea.instruction, tea.path) == (("e", "a"), 0.5, "tea", tuple("abc"))
 
 
 def test_editing_keeps_unknown_keys_and_a_records_other_instructions_in_a_gzipped_array(folder):
@@ -72,7 +77,7 @@ def test_closing_a_lane_gives_detours_through_the_same_stops_until_it_reopens(fo
 
 def test_one_with_no_way_left_is_set_aside_and_comes_back_older_than_what_was_taught_since(folder):
     tab = tab_with(folder, TAUGHT)
-    assert "paused" in tab.edit("link", a="c", b="d", way="both", closed=True)["notes"][0]
+    assert "set aside" in tab.edit("link", a="c", b="d", way="both", closed=True)["notes"][0]
     assert paths(folder) == ["abebc", "ab"] and tab.site["demonstrations"][0]["state"] == "aside"
     tab.teach("to the lab", "abc")
     tab.edit("link", a="c", b="d", way="both")
@@ -91,24 +96,17 @@ def test_deleting_a_goal_leaves_a_sound_folder_in_every_split_and_its_id_is_not_
     assert tab.edit("add", x=9, y=9, beside="a")["added"] == "p2"
 
 
-def test_what_an_editor_broke_is_marked_and_repaired_only_on_request(folder):
-    tab = tab_with(folder, [{"instruction": "jump", "path": ["a", "c"]}])
-    tab.edit("remove", waypoint="f")
-    assert tab.site["demonstrations"][0]["state"] == "broken"
-    tab.edit("repair")
-    assert paths(folder) == ["abc"]
-
-
 def test_another_sites_demonstrations_and_unreadable_lines_are_never_touched(folder):
     write_lines(folder / "waypoints" / "annex.jsonl", WAYPOINTS)
     tab = tab_with(folder, [TAUGHT[0] | {"scan": "annex"}])
     assert not tab.edit("remove", waypoint="d")["notes"] and not tab.site["demonstrations"]
-    (folder / "train.jsonl").write_text(json.dumps(TAUGHT[2]) + "\n{oops\n")
-    before = contents(folder)
+    (folder / "train.jsonl").write_text(json.dumps(TAUGHT[2] | {"scan": "office"}) + "\n{oops\n")
     assert "line 2" in tab.reload()["problems"][0] and tab.site["waypoints"]
-    tab.teach("tea", "abc", status=400)
-    tab.edit("remove", 400, waypoint="b")
-    assert contents(folder) == before
+    tab.teach("tea", "abc")
+    assert (folder / "train.jsonl").read_text().splitlines()[:2] == [
+        json.dumps(TAUGHT[2] | {"scan": "office"}),
+        "{oops",
+    ]
 
 
 @settings(max_examples=15)

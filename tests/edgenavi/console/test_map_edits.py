@@ -4,9 +4,14 @@ import os
 
 import pytest
 
-from edge_client.maps.naming import name_waypoint
 from sim_bridges.data.folder import DataFolder
-from tests.edgenavi.console.in_process import WAYPOINTS, Tab, app_for, contents, read_lines, write_lines
+from tests.edgenavi.console.in_process import Tab, app_for, contents
+from tests.sites import (
+    WAYPOINTS,
+    name_waypoint,
+    read_lines,
+    write_lines,
+)
 
 EDITS = [
     ("name", {"waypoint": "b", "name": "Küche 2"}),
@@ -39,12 +44,12 @@ def test_edits_reach_the_commands_in_the_files_own_form_and_keep_unknown_keys(tm
     assert graph.linked("f", "d") and not graph.linked("d", "f") and not graph.linked("b", "c")
     written = unpack(file.read_bytes())
     first = json.loads(written.splitlines()[0]) if "jsonl" in suffix else json.loads(written)[0]
-    assert first["charger"] == {"volts": 48} and list(contents(tmp_path)) == [file]
+    assert first["charger"] == {"volts": 48} and list(file.parent.iterdir()) == [file]
 
 
 def test_undo_and_redo_give_back_every_byte(folder, tab):
-    seen = [contents(folder)]
     tab.teach("to the printer", "abe")
+    seen = []
     for kind, fields in EDITS:
         seen.append(contents(folder))
         tab.edit(kind, **fields)
@@ -52,7 +57,7 @@ def test_undo_and_redo_give_back_every_byte(folder, tab):
     for earlier in reversed(seen):
         tab.post("undo")
         assert contents(folder) == earlier
-    assert "undo" not in tab.site and tab.site["redo"] == "teach"
+    assert (tab.site["undo"], tab.site["redo"]) == ("teach", "name")
     for _ in seen:
         tab.post("redo")
     assert contents(folder) == last
@@ -76,20 +81,18 @@ def test_a_new_waypoint_is_on_its_neighbours_floor_and_unnamed_floors_go_by_heig
     assert read_lines(file)[-1]["position"] == [0, -3, 3.5]
 
 
-@pytest.mark.parametrize("other", ["tab", "command", "editor", "demonstrations"])
+@pytest.mark.parametrize("other", ["tab", "command", "editor"])
 def test_neither_an_edit_nor_an_undo_overwrites_a_change_from_elsewhere(folder, tab, other):
     file = folder / "waypoints" / "office.jsonl"
     tab.edit("name", waypoint="b", name="the hall")
     if other == "tab":
         Tab(tab.app).edit("name", waypoint="f", name="the store")
     elif other == "command":
-        name_waypoint(folder, None, "f", ["the store"])
-    elif other == "editor":  # in place, with the same size and time
+        name_waypoint(folder, "f", "the store")
+    else:  # in place, with the same size and time
         stamp = file.stat()
         file.write_text(file.read_text().replace("kitchen", "canteen"))
         os.utime(file, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
-    else:
-        write_lines(folder / "train.jsonl", [{"instruction": "go", "path": ["a", "b"]}])
     theirs = contents(folder)
     assert "meanwhile" in tab.edit("move", 409, waypoint="f", x=0, y=9)["error"]
     tab.post("undo", 409)
@@ -120,10 +123,12 @@ def test_a_bad_edit_is_explained_and_changes_nothing(folder, tab, kind, fields, 
     assert contents(folder) == before
 
 
-def test_the_last_open_lane_stays_since_the_commands_refuse_a_map_without_any(folder, tab):
+def test_the_last_lane_can_be_closed_but_not_deleted_since_a_map_needs_one(folder, tab):
     for waypoint in "cdef":
         tab.edit("remove", waypoint=waypoint)
-    assert "without any open lane" in tab.edit("link", 400, a="a", b="b", way="both", closed=True)["error"]
+    assert "without any lane" in tab.edit("link", 400, a="a", b="b", way="none")["error"]
+    tab.edit("link", a="a", b="b", way="both", closed=True)
+    assert graph_of(folder).neighbours == ((), ())
 
 
 def test_a_file_that_is_damaged_is_named_and_left_alone_until_it_is_mended(folder, tab):

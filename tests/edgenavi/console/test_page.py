@@ -8,7 +8,12 @@ from playwright.sync_api import expect
 from sim_bridges.data.folder import DataFolder
 from tests.brokers import Mosquitto, wait_until
 from tests.edgenavi.console.in_browser import opened, running_console
-from tests.edgenavi.console.in_process import QUICKLY, WAYPOINTS, read_lines, write_lines
+from tests.edgenavi.console.in_process import QUICKLY
+from tests.sites import (
+    WAYPOINTS,
+    read_lines,
+    write_lines,
+)
 from tests.virtual_vehicle.process import VirtualVehicle
 
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -18,7 +23,7 @@ def test_a_real_map_is_imported_named_and_corrected_and_the_correction_outlives_
     browser, real_data, tmp_path
 ):
     files = ["nav2-graphs/depot_graph.geojson", "nav2-maps/depot.yaml", "nav2-maps/depot.pgm"]
-    arguments = ["--data", tmp_path / "depot", *QUICKLY]
+    arguments = ["--data", tmp_path / "depot", *(f"--set={each}" for each in QUICKLY)]
     with running_console(*arguments) as url, opened(browser, url) as user:
         user.import_map(*(real_data / "maps" / file for file in files))
         for waypoint, name in [

@@ -1,8 +1,6 @@
 import shutil
 
 from edge_client.runtime.policy import Policy
-from edgenavi.console.planning import JobPlanner
-from edgenavi.console.site import Site
 from tests.brokers import wait_until
 from tests.edgenavi.console.in_process import QUICKLY, Tab, app_for, contents
 
@@ -29,7 +27,7 @@ def test_names_demonstrations_and_closed_lanes_count_at_once(folder, bundle):
 
 
 def test_a_running_jobs_way_round_a_blockage_takes_no_lane_that_was_closed_since(folder, bundle, tab):
-    planner = JobPlanner(Policy(bundle, folder), Site(folder))
+    planner = Policy(bundle, folder).for_job()
     assert planner.reroute(["d"], "a", blocked=[("b", "c")]).route == list("abefcd")
     tab.edit("link", a="e", b="f", way="both", closed=True)
     assert not planner.reroute(["d"], "a", blocked=[("b", "c")]).stops
@@ -37,7 +35,7 @@ def test_a_running_jobs_way_round_a_blockage_takes_no_lane_that_was_closed_since
 
 def test_the_old_bundle_serves_while_training_runs_and_after_it_is_stopped(folder, bundle):
     shutil.copytree(bundle, folder / "bundle")
-    tab, before = Tab(app_for(folder, flags=[*QUICKLY, "--set=federation.rounds=9000"])), contents(folder)
+    tab, before = Tab(app_for(folder, assignments=[*QUICKLY, "federation.rounds=9000"])), contents(folder)
     tab.post("training/start")
     try:
         assert "under way" in tab.post("training/start", 400)["error"]
@@ -49,7 +47,7 @@ def test_the_old_bundle_serves_while_training_runs_and_after_it_is_stopped(folde
 
 
 def test_training_that_fails_says_why(folder):
-    tab = Tab(app_for(folder, flags=["--set=training.speed=3"]))
+    tab = Tab(app_for(folder, assignments=["training.speed=3"]))
     tab.post("training/start")
     assert "training.speed" in wait_until(lambda: status(tab)["training"]["reason"], 200)
     assert status(tab)["trained"] is None and "train first" in ask(tab, "go to the lab", 400)["error"]

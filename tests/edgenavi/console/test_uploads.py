@@ -68,7 +68,7 @@ def test_a_newer_map_keeps_names_and_closed_lanes_and_fits_the_demonstrations(em
     newer = json.loads(OFFICE.read_text())
     newer["features"] = [each for each in newer["features"] if each["properties"].get("endid") != 12]
     notes = empty.upload(("office-v2.geojson", json.dumps(newer).encode()))["notes"]
-    assert notes[-1] == "Taught routes that now take a detour: 1"
+    assert notes[-1] == "demonstrations that now take a detour: 1"
     folder = DataFolder(tmp_path / "new")
     assert folder.scans() == ["office"] and folder.demonstrations()[0].path == ("4", "5")
     assert ("the lab",) in folder.graph("office").names and len(empty.site["closed"]) == 2

@@ -13,9 +13,9 @@ from coordinator.broker.embedded import embedded_broker
 from coordinator.broker.patched_amqtt import PatchedBroker
 from edgenavi.doctor.broker import check_broker
 from shared.mqtt.address import Address
-from shared.mqtt.connection import Connection
+from shared.mqtt.connection import Connection, Received
 from shared.mqtt.credentials import Credentials, load_credentials
-from shared.mqtt.link import Link, Received
+from shared.mqtt.link import Link
 from tests.brokers import Mosquitto, enrolled_config, free_port, wait_until
 from tests.certificates import Authority
 from tests.links import connected, payloads_until

@@ -3,8 +3,7 @@ import os
 
 import pytest
 
-from edgenavi.doctor.installation import check_extras, check_runtime
-from edgenavi.doctor.simulators import check_in_subprocess
+from edgenavi.doctor.installation import check_extras, check_in_subprocess, check_runtime
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,11 @@ from coordinator.keyholder.sum_history import SumHistory
 from coordinator.secure.settings import with_keyholders
 from coordinator.secure.sums import unmasked_sum
 from edge_client.federation.machine import Participant
-from edge_client.federation.privacy.masking import clipped_integers, mask
-from edge_client.federation.problems import UnfitError
 from edge_client.federation.service import Service as RobotService
 from edge_client.federation.store import ClientStore
 from edge_client.federation.turns import take_turn
-from edge_client.federation.upload import shared_delta
+from edge_client.federation.upload import clipped_integers, mask, shared_delta
+from edge_client.turn import UnfitError
 from shared.errors import StorageError
 from shared.privacy.requests import Request, encode_request, parse_response
 from shared.privacy.terms import Protection, terms_of
@@ -94,7 +93,7 @@ def test_the_unmasked_sum_is_the_plain_sum_of_the_same_integers_whoever_is_absen
         total, senders = unmasked_sum([each.payload for each in turns], [response], terms)
         deltas = [shared_delta(each.private, WEIGHTS, ()) for each in turns]
         plain = sum(clipped_integers(d, SHAPES, mock.settings, terms).astype(np.int64) for d in deltas)
-        for layer, place in terms.places().items():
+        for layer, place in terms.slices().items():
             count = sum(layer.name in each.record.layers for each in turns)
             assert senders.get(layer.name) == (count if count >= 3 else None)
             assert plain[place].any() or not count

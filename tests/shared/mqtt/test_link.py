@@ -13,9 +13,9 @@ import pytest
 from coordinator.broker.embedded import embedded_broker
 from shared.mqtt import link as link_module
 from shared.mqtt.address import Address
+from shared.mqtt.connection import Connected, Disconnected, Received, RefusedError
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.events import RefusedError
-from shared.mqtt.link import Backoff, BoundedQueue, Connected, Disconnected, Link, Received, retry_delay
+from shared.mqtt.link import Backoff, BoundedQueue, Link, retry_delay
 from tests.brokers import Mosquitto, free_port, wait_until
 from tests.certificates import Authority
 from tests.links import connected, next_event, payloads_until

@@ -7,8 +7,8 @@ import pytest
 
 from coordinator.broker.embedded import embedded_broker
 from coordinator.broker.patched_amqtt import PatchedBroker
+from shared.mqtt.connection import Disconnected, Received, RefusedError
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.events import Disconnected, Received, RefusedError
 from shared.mqtt.topics import Topics
 from tests.brokers import Mosquitto, free_port, wait_until
 from tests.certificates import Authority

@@ -14,6 +14,7 @@ from sim_bridges.datasets.stats import diameter
 from sim_bridges.graph_sim import BatchSimulator, World
 from sim_bridges.house import House
 from sim_bridges.teacher import Route, Teacher
+from tests.sites import site_of
 
 PAIRS = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=7)
 POSITIONS = st.lists(st.tuples(*[st.integers(0, 2)] * 2, st.just(0)), min_size=6, max_size=6)
@@ -45,7 +46,9 @@ def test_a_large_site_with_a_hub_is_taught_and_scored_in_little_memory():
     episode = Episode("", "", "long", "", path, 0.0)
     tracemalloc.start()
     try:
-        simulator = BatchSimulator(World({"long": House(graph, [np.zeros((36, 1))] * size)}), [episode] * 16)
+        simulator = BatchSimulator(
+            World({"long": House(site_of(graph), [np.zeros((36, 1))] * size)}), [episode] * 16
+        )
         advice = Teacher([Route.of(graph, episode)] * 16).advise(np.arange(16), simulator.observe())
         scores = score_episode(graph, episode, path[:3])
         peak = tracemalloc.get_traced_memory()[1]

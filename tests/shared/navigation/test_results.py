@@ -47,8 +47,8 @@ def test_a_partial_file_is_scored_on_what_it_has(tmp_path):
     [
         ([("7", "23")], "episode 7: starts at '2', and the episode starts at '1'"),
         ([("7", "13")], "episode 7: there is no edge from '1' to '3'"),
-        ([("7", "15")], "episode 7: viewpoint '5' is excluded"),
-        ([("7", "19")], "episode 7: viewpoint '9' is not in"),
+        ([("7", "15")], "episode 7: waypoint '5' is excluded"),
+        ([("7", "19")], "episode 7: waypoint '9' is not in"),
         ([("7", "")], "record 1, trajectory: has 0 steps"),
         ([("7", "1"), ("7", "12")], "record 2: duplicate id '7'"),
         ([("other", "1")], "none of its 1 episodes"),

@@ -34,7 +34,7 @@ def test_known_layouts_are_data_folders(tmp_path, graphs, annotations, captions)
     save(tmp_path / captions / "row.json", {viewpoint: ["a sofa"] for viewpoint in "abc"})
     folder = DataFolder(tmp_path)
     assert (folder.splits(), folder.episodes("train")) == (["train"], EPISODES)
-    assert folder.captions("row")["b"] == ["a sofa"]
+    assert folder.captioned("row").waypoints["b"].captions == ("a sofa",)
 
 
 def test_files_saved_carelessly_give_the_same_episodes_and_graph(tmp_path):
@@ -67,10 +67,10 @@ def test_two_files_for_one_split_are_refused_unless_the_folder_says_which(tmp_pa
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"path": ["a", "q"]}, ", path: viewpoint 'q' is not in the graph of row"),
-        ({"path": ["c", "x"]}, ", path: viewpoint 'x' is excluded from"),
+        ({"path": ["a", "q"]}, ", path: waypoint 'q' is not in the graph of row"),
+        ({"path": ["c", "x"]}, ", path: waypoint 'x' is excluded from"),
         ({"path": ["a", "c"]}, ", path: there is no edge from 'a' to 'c'"),
-        ({"path": []}, ", path: has 0 viewpoints"),
+        ({"path": []}, ", path: has 0 waypoints"),
         ({"path": "abc"}, ", path: expected a list"),
         ({"instructions": ["Go.", " "]}, r", instructions\[1\]: the instruction is empty"),
         ({"instructions": ["x" * 100_001]}, r", instructions\[0\]: longer than the limit"),
@@ -110,10 +110,10 @@ def test_mistyped_names_and_missing_captions_get_advice(tmp_path):
     with pytest.raises(InputError, match="did you mean 'row'"):
         folder.episodes("train", ["rows"])
     with pytest.raises(InputError, match="--features none"):
-        folder.captions("row")
+        folder.captioned("row")
     save(tmp_path / "captions/row.json", {"a": ["a sofa"], "c": ["a bed"]})
     with pytest.raises(InputError, match=r"row\.json: viewpoint b: has no list of captions"):
-        folder.captions("row")
+        folder.captioned("row")
 
 
 def test_rxr_is_filtered_by_language(tmp_path):

@@ -18,7 +18,7 @@ def test_the_stored_sample_opens():
     # What a robot holds out hangs on this id.
     assert first.instr_id == "7317e603e7f2fd3e_0"
     assert folder.graph("lab").distance("café", "dock") == 9
-    assert folder.captions("lab")["hall"][1] == "a kitchen"
+    assert folder.captioned("lab").waypoints["hall"].captions[1] == "a kitchen"
 
 
 def test_appended_waypoints_and_demonstrations_are_picked_up_and_ids_stay(tmp_path):

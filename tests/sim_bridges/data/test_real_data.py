@@ -7,7 +7,7 @@ import pytest
 from shared.errors import InputError
 from shared.navigation.metrics import score_episode
 from shared.navigation.views import view_index
-from sim_bridges.data.annotations import holds_continuous_episodes
+from shared.site.demonstrations import holds_continuous_episodes
 from sim_bridges.data.folder import DataFolder
 
 

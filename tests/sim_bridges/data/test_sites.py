@@ -46,15 +46,15 @@ def test_a_wrong_name_or_lane_is_refused_with_its_place(tmp_path, change, cause)
 
 def test_a_demonstration_may_not_go_against_a_lane(tmp_path):
     folder = site(tmp_path, [{"instruction": "Go.", "path": ["b", "a"]}], a={"one_way": ["b"]})
-    with pytest.raises(InputError, match="from 'b' to 'a' goes against a one-way lane"):
-        folder.episodes("train")
+    assert folder.episodes("train") == []
+    assert "from 'b' to 'a' goes against a one-way lane" in check_folder(folder, None).problems[0]
 
 
 def test_a_waypoint_without_captions_shows_nothing(tmp_path):
     house = load_house(
         site(tmp_path, a={"captions": ["a sofa", "a bed"]}, b={"captions": []}), "lab", CAPTIONS
     )
-    assert list(house.captions) == [("a sofa", "a bed"), (), (), ()]
+    assert list(house.site.captions) == [("a sofa", "a bed"), (), (), ()]
     np.testing.assert_array_equal(house.views[0], caption_views(["a sofa", "a bed"], CAPTIONS.width))
     assert [views.any() for views in house.views] == [True, False, False, False]
 
@@ -63,7 +63,7 @@ def test_a_site_of_waypoints_alone_is_sound_but_not_for_an_agent_that_needs_capt
     folder = site(tmp_path)
     findings = check_folder(folder, None)
     assert (findings.problems, findings.notes, folder.demonstrations()) == ([], [], [])
-    assert list(load_house(folder, "lab", CAPTIONS, needs_captions=False).captions) == [()] * 4
+    assert list(load_house(folder, "lab", CAPTIONS, needs_captions=False).site.captions) == [()] * 4
     with pytest.raises(InputError, match="has no captions of lab"):
         load_house(folder, "lab", CAPTIONS)
 
@@ -71,14 +71,14 @@ def test_a_site_of_waypoints_alone_is_sound_but_not_for_an_agent_that_needs_capt
 @pytest.mark.parametrize(
     ("keys", "stops"),
     [
-        ({"stops": ["a", "d", "c"]}, ("a", "d", "c")),
-        ({"stops": ["d", "b"]}, ("d",)),
-        ({"stops": ["b", "d", "b"]}, ("b", "d")),
-        ({"via": "d"}, ("d",)),
-        ({"via": "joystick"}, ()),
+        ({"stops": ["a", "d", "c"]}, ("a", "d", "c", "b")),
+        ({"stops": ["d", "b"]}, ("d", "b")),
+        ({"stops": ["b", "d", "b"]}, ("b", "d", "b")),
+        ({"via": "d"}, ("d", "b")),
+        ({"via": "joystick"}, ("b",)),
     ],
 )
-def test_an_errand_keeps_its_halts_before_the_goal(tmp_path, keys, stops):
+def test_an_errand_has_its_stops_with_the_goal_last(tmp_path, keys, stops):
     [episode] = site(tmp_path, [{"instruction": "Go.", "path": list("abcdcb"), **keys}]).demonstrations()
     assert episode.stops == stops
 
@@ -123,7 +123,10 @@ def test_reverie_is_read_beside_the_graphs(tmp_path, graphs, annotations, data):
     save(tmp_path / graphs / "captions/lab.json", {"a": ["a sofa"]})
     save(tmp_path / annotations / "REVERIE_train.json", [reverie(id="4_9", path_id=4, objId=9)])
     folder = DataFolder(tmp_path / data)
-    assert (len(folder.episodes("train")), folder.captions("lab")["a"]) == (2, ["a sofa"])
+    assert (len(folder.episodes("train")), folder.captioned("lab").waypoints["a"].captions) == (
+        2,
+        ("a sofa",),
+    )
 
 
 def test_r2r_is_read_where_both_are_present(tmp_path):

@@ -162,13 +162,13 @@ def test_the_flag_that_a_gap_names_fills_in_the_shortest_way(cli, tmp_path):
     assert "--fill-paths" in cli("data", "check", tmp_path, code=2).stdout
     assert json.loads(cli("data", "check", tmp_path, "--fill-paths", "--json").stdout)["problems"] == []
     [episode] = DataFolder(tmp_path, fill_paths=True).episodes("train")
-    assert (episode.path, episode.stops) == (tuple("abcdcb"), ("d",))
+    assert (episode.path, episode.stops) == (tuple("abcdcb"), ("d", "b"))
 
 
 def test_a_gap_that_no_way_crosses_stays_a_problem(tmp_path):
     site(tmp_path, [WALK | {"path": list("ad")}], b={"links": []})
-    with pytest.raises(InputError, match=r"no edge from 'a' to 'd' in the graph of lab$"):
-        DataFolder(tmp_path, fill_paths=True).episodes("train")
+    [problem] = check_folder(DataFolder(tmp_path, fill_paths=True), None).problems
+    assert problem.endswith("no edge from 'a' to 'd' in the graph of lab, so this demonstration is set aside")
 
 
 @pytest.mark.parametrize(

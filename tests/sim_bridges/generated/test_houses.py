@@ -30,7 +30,7 @@ def folder(tmp_path_factory):
 
 def hops(folder):
     """Yields each sentence that leads through a door, with its turn and the caption in that direction."""
-    captions = {scan: folder.captions(scan) for scan in folder.scans()}
+    captions = {scan: folder.read_captions(folder.caption_file(scan)) for scan in folder.scans()}
     for episode in folder.episodes("train"):
         graph = folder.graph(episode.scan)
         steps = [next(c for c in graph.candidates(a) if c.viewpoint == b) for a, b in pairwise(episode.path)]

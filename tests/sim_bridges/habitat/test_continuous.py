@@ -42,7 +42,7 @@ def test_an_episode_gets_the_nearest_viewpoints_and_a_test_split_only_its_start(
     [
         ({"start_rotation": [0, 0, 1]}, r"episodes\[1\], start_rotation: expected 4 numbers"),
         ({"start_position": [0, 4, 0]}, "from the nearest viewpoint"),
-        ({"scene_id": "mp3d/yarn/yarn.glb"}, "no graph of 'yarn'; did you mean 'yard'"),
+        ({"scene_id": "mp3d/yarn/yarn.glb"}, "no site 'yarn'; did you mean 'yard'"),
         ({"instruction": {"instruction_text": " "}}, "the instruction is empty"),
         ({"episode_id": "1"}, "duplicate id '1'"),
     ],

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from edge_client.runtime.running import Runner
-from edgenavi.doctor.simulators import check_in_subprocess
+from edgenavi.doctor.installation import check_in_subprocess
 from shared.errors import InputError, MissingError
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph

@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from edge_client.agents.planner.instructions import landmark_key
+from edge_client.agents.planner.features import landmark_key
 from edge_client.agents.planner.language.clauses import PHRASE, gives_directions
 from edge_client.agents.planner.language.english import DETERMINERS, FUNCTION_WORDS, GENERIC
 from edge_client.agents.planner.language.errands import Leg

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from edge_client.agents.planner.instructions import landmark_key
+from edge_client.agents.planner.features import landmark_key
 from edge_client.agents.planner.language import english
 from edge_client.agents.planner.language.english import CUES, DETERMINERS, FUNCTION_WORDS, GENERIC, MARKS
 from edge_client.agents.planner.language.places import Gazetteer, Mention

@@ -8,7 +8,7 @@ import regex
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from edge_client.agents.planner.instructions import landmark_key
+from edge_client.agents.planner.features import landmark_key
 
 _ACCENTS = regex.compile(r"[\u0300-\u036f]")
 _ENDING = regex.compile(r"(?<=\w{4})(ing|er|e)$")

@@ -10,8 +10,7 @@ import { beginDraft } from "./draft.js";
 const MOST_LISTED = 100;
 const REMARKS = {
   detour: "Takes a detour, as the way you taught is closed or gone",
-  aside: "Paused until there is a way again",
-  broken: "Does not fit the map",
+  aside: "Set aside until there is a way again",
 };
 
 byId("new-demonstration").onclick = () => beginDraft({ instruction: "", heading: 0, route: [], stops: [] });
@@ -42,7 +41,7 @@ function show() {
 const ends = ({ route, stops }) => `${state.site.label(route[0])} → ${state.site.describeStops(stops)}`;
 
 function row(demonstration) {
-  const { instruction, route, key, number } = demonstration;
+  const { instruction, route, key } = demonstration;
   const isShown = state.shown === demonstration;
   const toggle = () => {
     update({ shown: isShown ? null : demonstration });
@@ -51,8 +50,8 @@ function row(demonstration) {
   const summary = item(instruction, ends(demonstration), toggle, { ariaPressed: isShown });
   if (demonstration.state in REMARKS)
     summary.append(element("small", { className: "doubt" }, REMARKS[demonstration.state]));
-  const change = () => beginDraft({ ...demonstration, replaces: { key, number } });
-  const forget = () => edit(`deleted “${instruction}”`, { edit: "forget", demonstration: { key, number } });
+  const change = () => beginDraft({ ...demonstration, replaces: key });
+  const forget = () => edit(`deleted “${instruction}”`, { edit: "forget", demonstration: key });
   return element(
     "li",
     {},

@@ -1,8 +1,8 @@
 // What surrounds the panels: the title, undo, the tabs, and problems with the site's files.
 
-import { button, byId, count, fill, paragraph } from "../dom.js";
+import { byId, count, fill, paragraph } from "../dom.js";
 import { complain, notify } from "../notices.js";
-import { change, edit } from "../server.js";
+import { change } from "../server.js";
 import { state, update, watch } from "../state.js";
 
 const WAYS = { undo: "Undone", redo: "Done again" };
@@ -53,18 +53,10 @@ watch(["site", "tab", "draft", "importing"], () => {
 
 watch(["site", "offline"], () => {
   const { site, offline } = state;
-  const broken = site?.demonstrations.filter((each) => each.state === "broken").length;
-  const repair = button("Fit them to the map", () =>
-    edit("fitted taught routes to the map", { edit: "repair" }),
-  );
   const parts =
     (offline && [paragraph(`${offline} Trying again…`)]) ||
     (site?.problems.length && [
       paragraph(["A file of this site needs mending:", ...site.problems].join("\n")),
-    ]) ||
-    (broken && [
-      paragraph(`The map was changed elsewhere, and ${count(broken, "taught route")} cannot be driven.`),
-      repair,
     ]);
   fill(byId("problems"), parts);
   byId("problems").hidden = !parts;

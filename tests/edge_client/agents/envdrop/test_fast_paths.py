@@ -15,8 +15,8 @@ from edge_client.agents.envdrop.model import Model, in_one_buffer
 from edge_client.agents.envdrop.training import EnvDropDataset, navigate
 from edge_client.learning.device import open_device
 from edge_client.learning.dropout import dropout
-from edge_client.learning.optimizer import Optimizer
 from edge_client.learning.tensors import as_tensors
+from edge_client.learning.training import Optimizer
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.navigation.words import split_words
@@ -25,6 +25,7 @@ from sim_bridges.graph_sim import World
 from sim_bridges.house import House
 from tests.edge_client.agents.envdrop import plain_losses
 from tests.edge_client.agents.envdrop.plain_envdrop import PlainEnvDrop
+from tests.sites import site_of
 
 WIDTH, LIMIT = 24, 5
 WORDS = split_words("walk past the sofa turn left at stairs kitchen and stop by bed door lamp table")
@@ -65,7 +66,7 @@ def random_house(scan, size, density, random):
         (a, b) for a, b in combinations(range(size), 2) if b == a + 1 or (b < a + 4 and random.random() < 0.3)
     ]
     views = random.random((size, 36, WIDTH), np.float32) * (random.random((size, 36, WIDTH)) < density)
-    return House(Graph(scan, [f"{scan}{n}" for n in range(size)], positions, links), list(views))
+    return House(site_of(Graph(scan, [f"{scan}{n}" for n in range(size)], positions, links)), list(views))
 
 
 def random_episode(number, graph, random):

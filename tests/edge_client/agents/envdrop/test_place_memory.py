@@ -33,6 +33,7 @@ from tests.edge_client.agents.envdrop.test_fast_paths import (
     small_settings,
     two_houses,
 )
+from tests.sites import site_of
 
 SLOTS = 97
 LANDMARKS = {"sofa", "stairs", "kitchen", "bed", "door", "lamp", "table"}
@@ -98,7 +99,7 @@ def dark_house(rooms):
     angles = np.linspace(0, math.tau, len(rooms), endpoint=False)
     positions = np.array([(0, 0, 0), *((4 * math.sin(a), 4 * math.cos(a), 0) for a in angles)])
     graph = Graph("home", ["hall", *rooms], positions, [(0, n + 1) for n in range(len(rooms))])
-    return {"home": House(graph, [np.zeros((36, WIDTH), np.float32)] * len(positions))}
+    return {"home": House(site_of(graph), [np.zeros((36, WIDTH), np.float32)] * len(positions))}
 
 
 def errands(sentence):

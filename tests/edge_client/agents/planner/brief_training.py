@@ -2,20 +2,19 @@
 
 from unittest.mock import patch
 
+from edge_client import robot
 from edge_client.agents import choose_settings
-from edge_client.robot import Demonstrations
-from edgenavi import training
+from edge_client.training_data import TrainingData
 from shared.settings.choices import changed
 from sim_bridges.data.folder import DataFolder
 
 
-def train_briefly(data):
-    """Writes the bundle of the folder's one site into it."""
-    folder = DataFolder(data)
+def train_briefly(data, out=None):
+    """Writes the bundle of the folder's one site, by default into that folder."""
+    folder, out = DataFolder(data), out or data / "bundle"
     settings = changed(
         choose_settings([], "planner"), {"options.own_instructions": 100, "federation.rounds": 1}
     )
-    (scan,) = folder.scans()
-    with patch.object(training, "_LEAST_EXAMPLES", 0):
-        training.train_site(Demonstrations(folder, [scan]), scan, settings, data / "bundle", None, "cpu")
-    return data / "bundle"
+    with patch.object(robot, "_LEAST_EXAMPLES", 0):
+        robot.train_alone(TrainingData(folder, folder.scans()), settings, out)
+    return out

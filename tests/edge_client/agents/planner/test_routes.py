@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from edge_client.agents.planner.alignment import route_odds
-from edge_client.agents.planner.inputs import Matches
-from edge_client.agents.planner.routes import Layout
+from edge_client.agents.planner.features import Layout, Matches
+from edge_client.agents.planner.scoring import route_odds
 from shared.navigation.graph import Graph
 
 

@@ -11,17 +11,20 @@ from edge_client.export.bundling import make_bundle
 from edge_client.export.promotion import BundlePromoter, split_episodes
 from edge_client.federation.upload import build_upload
 from edge_client.local_trainer import LocalTrainer
-from edge_client.training_data import Demonstrations
+from edge_client.runtime.bundle import read_bundle
+from edge_client.training_data import TrainingData
 from edge_client.turn import PersonalState, Turn
 from edgenavi import EdgenaviError, Policy
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.protocol.codec import decode
 from shared.settings.choices import changed
+from shared.site import edits
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.features.store import write_store
 from sim_bridges.house import House
 from tests.edge_client.agents.planner.office import WAYPOINTS, write_office
+from tests.sites import edit_site, site_of
 
 SMALL = changed(choose_settings([], "planner"), {"model.hidden": 24, "options.own_instructions": 40})
 SHOWN = [
@@ -38,13 +41,14 @@ def trained(source, settings=SMALL, turns=1):
 
 
 def source_of(folder, **options):
-    return Demonstrations(DataFolder(folder), ["office"], **options)
+    return TrainingData(DataFolder(folder), ["office"], **options)
 
 
 @pytest.mark.parametrize("method", ["pfednavi", "fedavg", "local"])
-def test_the_site_and_its_demonstrations_are_in_the_own_model_and_in_no_upload(method, tmp_path):
+def test_the_site_and_its_demonstrations_are_in_the_state_and_in_no_weights_or_upload(method, tmp_path):
     first, state = trained(source_of(write_office(tmp_path, SHOWN)), changed(SMALL, {"method": method}))
-    assert b"off to the zebra" in state.weights["site.site"].tobytes()
+    assert b"off to the zebra" in state.site.text
+    assert state.weights.keys() == first.keys()
     sent = decode(build_upload(state, first, {}, (), 32).payload)
     assert sent.keys() == (set() if method == "local" else first.keys())
 
@@ -62,7 +66,7 @@ def test_an_update_is_the_same_whatever_the_places_are_called(tmp_path):
 
 def test_a_global_bundle_holds_no_site_and_takes_one_from_a_folder(office):
     bundle = make_bundle(SMALL, agent_for(SMALL).initial_weights(), int8=True)
-    assert not bundle.files
+    assert not bundle.site.text
     with pytest.raises(EdgenaviError, match="holds no site"):
         Policy(bundle).plan("go to the lab", "dock")
     with pytest.raises(EdgenaviError, match="has no site 'attic'"):
@@ -76,13 +80,14 @@ def test_the_bundle_of_a_robot_in_a_fleet_has_even_the_demonstrations_that_are_h
     _, state = trained(promoter.training_data)
     assert promoter.offer(SMALL, state.weights, "0123456789abcdef", 7)
     (held, *_) = split_episodes(source(SMALL)[0])[1]
-    assert held.instruction.encode() not in state.weights["site.site"].tobytes()
-    assert Policy(tmp_path / "bundle").plan(held.instruction, "dock").stops == [held.path[-1]]
+    assert held.instruction.encode() not in state.site.text
+    assert held.instruction.encode() in read_bundle(tmp_path / "bundle").site.text
     origin = json.loads((tmp_path / "bundle" / "manifest.json").read_text())["origin"]
     assert (origin["run"], origin["round"], origin["site"]) == ("0123456789abcdef", 7, "office")
 
     write_office(tmp_path / "data", [*SHOWN, {"instruction": held.instruction, "path": ["c1", "kitchen"]}])
-    promoter.offer(SMALL, {name: w * (w.dtype != np.float32) for name, w in state.weights.items()})
+    promoter.offer(SMALL, {name: 0 * w for name, w in state.weights.items()})
+    (tmp_path / "data").rename(tmp_path / "elsewhere")
     assert Policy(tmp_path / "bundle").plan(held.instruction, "dock").stops == ["kitchen"]
 
 
@@ -102,10 +107,12 @@ def test_image_features_are_learnt_from_and_kept_in_the_bundle(tmp_path):
 
     episodes = [episode(word, start) for word in goals for start in starts] * 8
     _, state = trained(lambda _: (episodes, {"office": house}), changed(settings, {"training.epochs": 12}))
-    bundle = make_bundle(settings, state.weights)
+    bundle = make_bundle(settings, state.weights, site=state.site)
+    assert {word: Policy(bundle).plan(f"{word} stop by a door", "c2").stops[-1] for word in goals} == goals
+    edit_site(folder, edits.remove_waypoint, "dock")  # The features must stay with their waypoints.
     assert {word: Policy(bundle).plan(f"{word} stop by a door", "c2").stops[-1] for word in goals} == goals
     with pytest.raises(EdgenaviError, match="takes 16-wide image features"):
-        Policy(bundle, folder)
+        Policy(make_bundle(settings, state.weights), folder)
 
 
 def test_it_learns_routes_that_wander_and_goals_that_are_far():
@@ -113,7 +120,7 @@ def test_it_learns_routes_that_wander_and_goals_that_are_far():
     things = [f"thing{letter}" for letter in "abcdefghijklmnopqrstuvwx"]
     ids, random = [str(n) for n in range(len(things))], np.random.default_rng(0)
     graph = Graph("line", ids, [(4 * n, 0, 0) for n in range(24)], [(n, n + 1) for n in range(23)])
-    house = House(graph, [], [[thing] for thing in things])
+    house = House(site_of(graph, [[thing] for thing in things]), [])
 
     def episode(number):
         start, goal, bend = sorted(random.choice(24, 3, replace=False))
@@ -124,6 +131,5 @@ def test_it_learns_routes_that_wander_and_goals_that_are_far():
     settings = changed(SMALL, {"training.epochs": 8, "options.own_instructions": 0})
     _, state = trained(lambda _: ([episode(n) for n in range(200)], {"line": house}), settings)
     tests = [replace(episode(n), instr_id=f"test{n}") for n in range(20)]
-    shared = {name: w for name, w in state.weights.items() if w.dtype == np.float32}
-    walked = agent_for(settings).navigator({"line": house}, tests, "cpu")(shared)
+    walked = agent_for(settings).navigator({"line": house}, tests, "cpu")(state.weights)
     assert sum(tuple(path) == test.path for path, test in zip(walked, tests, strict=True)) >= 18

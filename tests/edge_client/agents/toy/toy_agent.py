@@ -34,7 +34,7 @@ class Toy(Agent[ToySettings]):
     def dataset(self, houses, episodes):
         return import_module("toy_training").ToyDataset(self, houses, episodes)
 
-    def navigator(self, houses, episodes, device):
+    def navigator(self, houses, episodes, device, demonstrations=()):
         return lambda weights: import_module("toy_training").walk(weights, houses, episodes)
 
     def export(self, weights):

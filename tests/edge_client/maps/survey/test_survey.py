@@ -10,11 +10,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from edge_client.maps.importing import import_map
-from edge_client.maps.naming import name_waypoint
 from edge_client.maps.survey.camera import to_picture
 from edge_client.maps.survey.poses import PoseSource
-from edge_client.maps.survey.surveying import Survey, survey_bag
+from edge_client.maps.survey.surveying import Survey
 from shared.errors import InputError
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.datasets.check import check_folder
@@ -31,6 +29,7 @@ from tests.edge_client.maps.survey.drives import (
     read_colour,
     write_bag,
 )
+from tests.sites import import_map, name_waypoint, survey_bag
 
 CORNER = [(1, 1), (6, 1), (6, 6)]
 
@@ -95,12 +94,12 @@ def test_captions_run_clockwise_from_north_and_are_blank_where_it_never_looked(t
         assert math.dist(record["position"], (x, y)) < 1.1
         assert abs(math.remainder(90 - yaw - 45 * direction, 360)) <= 23
     assert list(map(bool, site[nearest(site, 11.5, 0.9)]["captions"])) == [0, 0, 0, 0, 0, 0, 1, 0]
-    assert DataFolder(tmp_path).captions("tour")[nearest(site, 2, 9)][0]
+    assert DataFolder(tmp_path).captioned("tour").waypoints[nearest(site, 2, 9)].captions[0]
 
 
 def test_an_imported_site_gains_captions_and_keeps_all_else(tmp_path):
     import_map(save_map(tmp_path, building()), site := tmp_path / "site")
-    name_waypoint(site, None, "w1", ["lab"])
+    name_waypoint(site, "w1", "lab")
     before = records(site)
     bag = write_bag(tmp_path / "bag", drive(), by_amcl, camera(compressed=True))
     assert survey_bag(bag, site, None, Survey(), lambda: read_colour).captions > 25
@@ -115,7 +114,7 @@ def test_a_run_that_is_stopped_keeps_its_captions_and_the_next_adds_the_rest(tmp
     def describe(picture):
         said.append(read_colour(picture))
         if len(said) == 6:
-            name_waypoint(tmp_path, None, "w1", ["lab"])
+            name_waypoint(tmp_path, "w1", "lab")
             raise KeyboardInterrupt
         return said[-1]
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from edge_client.agents.planner.language.english import FUNCTION_WORDS
 from edge_client.agents.planner.language.words import normal_words
-from edge_client.maps.importing import import_map
 from edgenavi import Policy
 from tests.edge_client.agents.planner.office import write_lines
 from tests.edge_client.agents.planner.sites import SITES
+from tests.sites import import_map
 
 IN_THE_CLINIC = {
     "padding": """

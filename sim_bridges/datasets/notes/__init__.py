@@ -1,1 +1,0 @@
-"""What `data check` allows, but what is likely to be a mistake. Each note names the likely cause."""
