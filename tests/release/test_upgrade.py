@@ -61,7 +61,7 @@ def states(folder):
 def tensors(folder):
     stored = [safetensors.numpy.load(state) for state in states(folder)]
     assert all(any(name.startswith("fusion/") for name in each) for each in stored)
-    return [{name: tensor.tobytes() for name, tensor in each.items()} for each in stored]
+    return [{name: tensor.tobytes() for name, tensor in each.items() if tensor.size} for each in stored]
 
 
 def test_an_interrupted_run_ends_at_the_releases_model_once_all_is_upgraded(edge, today, houses, tmp_path):

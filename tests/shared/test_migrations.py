@@ -72,9 +72,10 @@ def test_a_secure_round_that_was_open_at_the_upgrade_still_closes(tmp_path, monk
         for name in list(fleet.processes):
             fleet.kill(name)
     for state in (tmp_path / name / STATE_FILE for name in "abc"):
-        tensors, text = read_tensors(state, "", 2)
+        tensors, text = read_tensors(state, "", 3)
         header = json.loads(text)
         del header["terms_version"]
+        tensors = {name: tensor for name, tensor in tensors.items() if not name.startswith("site/")}
         write_tensors(state, tensors, json.dumps(header), version=2)
     fleet.start_all()
     fleet.finish()
