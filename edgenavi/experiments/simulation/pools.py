@@ -22,13 +22,14 @@ import msgspec
 from msgspec import Raw, Struct
 
 from edge_client.learning.allocator import keep_freed_memory
-from shared.errors import EdgenaviError, InputError, require_extra
+from shared.errors import BrokerError, EdgenaviError, InputError, MissingError, StorageError, require_extra
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 Slot = Callable[[str, bytes], bytes]  # runs one job at a time, like `_run_in_process`
 
 _CONNECT_SECONDS = 20
+_ERRORS = {error.exit_code: error for error in (InputError, MissingError, BrokerError, StorageError)}
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _POLL_SECONDS = 0.2
 # The process takes its parent's import path, so that nothing in the working folder can shadow a package.
@@ -60,8 +61,7 @@ class Pool:
             self._free.put(slot)
         decoded = msgspec.json.decode(reply, type=_Reply)
         if decoded.exit_code:
-            errors = {error.exit_code: error for error in EdgenaviError.__subclasses__()}
-            raise errors.get(decoded.exit_code, EdgenaviError)(decoded.error)
+            raise _ERRORS.get(decoded.exit_code, EdgenaviError)(decoded.error)
         result: Result = msgspec.json.decode(decoded.result, type=get_type_hints(job)["return"])
         return result
 
