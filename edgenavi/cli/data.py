@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from edgenavi.cli.options import FillPaths, Json, Language, Split, split_commas
-from edgenavi.cli.output import print_json, print_line, print_table, show_logs
+from edgenavi.cli.output import print_json, print_line, print_table, progress_bars, show_logs
 from shared.errors import InputError, require_extra
 
 app = typer.Typer()
@@ -27,9 +27,6 @@ def fetch(
     as_json: Json = False,
 ) -> None:
     """Download R2R with its graphs and captions. Run it again to resume."""
-    from rich.console import Console
-    from rich.progress import DownloadColumn, Progress
-
     from sim_bridges.datasets import fetch as fetching
 
     if not accept_terms:
@@ -38,13 +35,12 @@ def fetch(
             raise InputError(f"nothing was downloaded. {terms} Read them, then add --accept-terms")
     show_logs()
     files = fetching.r2r_files()
-    size = sum(file.size for file in files)
-    with Progress(*Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True)) as bars:
-        bar = bars.add_task("R2R", total=size)
+    with progress_bars() as bars:
+        bar = bars.add_task("Files", total=len(files))
         host = fetching.HOST if mirror is None else mirror
         downloaded = fetching.fetch(folder, files, host, lambda done: bars.update(bar, completed=done))
     if as_json:
-        print_json({"files": len(files), "downloaded": downloaded, "bytes": size})
+        print_json({"files": len(files), "downloaded": downloaded, "bytes": sum(file.size for file in files)})
     else:
         print_line(f"{folder}: all {len(files)} files verified, {downloaded} of them downloaded now")
 
@@ -96,15 +92,13 @@ def stats(
 ) -> None:
     """Show how the houses differ in scale, layout, graph, paths and language."""
     from sim_bridges.data.folder import DataFolder
-    from sim_bridges.datasets.stats import MEASURES, measure_houses, spread
+    from sim_bridges.datasets.stats import MEASURES, measure_houses, plot_houses, spread
 
     if plot:
         require_extra("plot", "matplotlib")
     houses = measure_houses(DataFolder(folder, fill_paths=fill_paths), split, split_commas(language))
     title, across = f"How the houses of {split} differ ({len(houses)} in all)", spread(houses)
     if plot:
-        from sim_bridges.datasets.plot import plot_houses
-
         plot_houses(houses, title, plot)
     if as_json:
         print_json({"split": split, "spread": across, "houses": houses})

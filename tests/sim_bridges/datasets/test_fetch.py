@@ -18,16 +18,15 @@ FILE = Pinned("sub/a.json", "commit/a.json", len(CONTENT), hashlib.sha256(CONTEN
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
-        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if server.ranges else 0
-        server.starts.append(start)
+        server.asked.append(self.path)
         if self.path not in server.files or server.failures:
             self.send_error(server.failures.pop() if server.failures else 404)
             return
-        body = server.files[self.path][start:]
-        self.send_response(206 if start else 200)
+        body = server.files[self.path]
+        self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body[: server.cut_after])
+        self.wfile.write(body[: server.cuts.pop() if server.cuts else None])
 
     def log_message(self, *arguments):
         pass
@@ -39,7 +38,7 @@ def server(monkeypatch):
     monkeypatch.setattr(fetching, "_PAUSES", (0, 0))
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.files = f"http://127.0.0.1:{server.server_port}", {"/commit/a.json": CONTENT}
-        server.starts, server.failures, server.cut_after, server.ranges = [], [], None, True
+        server.asked, server.failures, server.cuts = [], [], []
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         yield server
         server.shutdown()
@@ -50,31 +49,22 @@ def run(folder, server):
     return fetch(folder, [FILE], server.url, progress.append), progress
 
 
-def test_a_cut_connection_resumes_where_it_stopped_and_a_second_run_asks_nothing(tmp_path, server):
-    server.cut_after, server.failures = 80_000, [503]
-    downloaded, progress = run(tmp_path, server)
-    assert (downloaded, progress[-1], progress) == (1, len(CONTENT), sorted(progress))
-    assert run(tmp_path, server) == (0, [len(CONTENT)])
-    assert server.starts == [0, 0, 80_000, 160_000]
+def test_a_failed_or_cut_download_is_tried_again_and_a_second_run_asks_nothing(tmp_path, server):
+    server.cuts, server.failures = [80_000], [503]
+    assert run(tmp_path, server) == (1, [0, 1])
+    assert run(tmp_path, server) == (0, [1])
+    assert len(server.asked) == 3
     assert [file.read_bytes() for file in (tmp_path / "sub").iterdir()] == [CONTENT]
 
 
-@pytest.mark.parametrize(
-    ("left", "ranges", "starts"),
-    [
-        (CONTENT[:500], True, [500]),
-        (CONTENT[:500], False, [0]),
-        (bytes(500), True, [500, 0]),
-        (CONTENT, True, []),
-    ],
-    ids=["sound", "server without ranges", "damaged", "complete"],
-)
-def test_what_an_earlier_run_left_is_used_if_it_can_be(tmp_path, server, left, ranges, starts):
-    (tmp_path / "sub").mkdir()
-    (tmp_path / "sub/a.json.part").write_bytes(left)
-    server.ranges = ranges
-    run(tmp_path, server)
-    assert ((tmp_path / FILE.name).read_bytes(), server.starts) == (CONTENT, starts)
+def test_a_run_that_failed_resumes_with_the_files_that_it_lacks(tmp_path, server):
+    files, progress = [FILE, FILE._replace(name="b.json", address="commit/b.json")], []
+    with pytest.raises(EdgenaviError, match="404"):
+        fetch(tmp_path, files, server.url, progress.append)
+    server.files["/commit/b.json"] = CONTENT
+    assert fetch(tmp_path, files, server.url, progress.append) == 1
+    assert server.asked == ["/commit/a.json", "/commit/b.json", "/commit/b.json"]
+    assert progress == [0, 1, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +73,7 @@ def test_what_an_earlier_run_left_is_used_if_it_can_be(tmp_path, server, left, r
         ({"files": {"/commit/a.json": CONTENT[::-1]}}, "SHA-256 is not the pinned one"),
         ({"files": {}}, "answers 404"),
         ({"failures": [500] * 9}, "answers 500.*again to resume"),
-        ({"cut_after": 100, "ranges": False}, "ends early"),
+        ({"cuts": [100] * 9}, "ends early"),
     ],
 )
 def test_a_file_that_does_not_arrive_intact_never_gets_its_name(tmp_path, server, fault, cause):
@@ -104,7 +94,7 @@ def test_a_users_own_file_is_never_overwritten(tmp_path, server):
 def test_nothing_is_asked_for_until_the_terms_are_accepted(cli, tmp_path, server):
     done = cli("data", "fetch", tmp_path / "r2r", "--mirror", server.url, input="", code=2)
     assert "--accept-terms" in done.stderr and fetching.TERMS in done.stderr
-    assert not server.starts and not (tmp_path / "r2r").exists()
+    assert not server.asked and not (tmp_path / "r2r").exists()
 
 
 @pytest.mark.parametrize(("answer", "code", "requests"), [(b"\n", 2, 0), (b"y\n", 1, 1)])
@@ -114,7 +104,7 @@ def test_a_terminal_is_asked_and_only_yes_accepts(cli, tmp_path, server, answer,
     done = cli("data", "fetch", tmp_path, "--mirror", server.url, stdin=terminal, code=code)
     os.close(keyboard)
     os.close(terminal)
-    assert "Do you accept" in done.stderr and len(server.starts) == requests
+    assert "Do you accept" in done.stderr and len(server.asked) == requests
 
 
 def test_the_command_rebuilds_the_real_folder_from_a_mirror(cli, tmp_path, server, real_data):
