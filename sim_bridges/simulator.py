@@ -6,6 +6,7 @@ A bridge to another simulator is a module with its own `read_episodes` and `open
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from shared.navigation.episode import Episode
 from shared.navigation.metrics import SUCCESS_METRES, score_episode
-from shared.navigation.observation import Observation
+from shared.navigation.observation import Candidate, Observation
 from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
 from shared.settings.schema import FeatureSettings
 from shared.weights import Floats
@@ -54,16 +55,19 @@ class Simulator(Protocol):
         """Returns the metrics of the episode that just ended, in which these viewpoints were visited."""
 
 
+def observe(viewpoint: str, view: int, candidates: Sequence[Candidate], views: Floats) -> Observation:
+    """Returns the observation of an agent that faces this one of the 36 views."""
+    return Observation(viewpoint, VIEW_HEADINGS.item(view), VIEW_ELEVATIONS.item(view), candidates, views)
+
+
 class GraphSimulator:
     """The built-in simulator, which walks a graph. It keeps one house in memory at a time."""
 
     def __init__(self, house_of: Callable[[str], House]) -> None:
-        self._house_of = house_of
-        self._scan: str | None = None
+        self._house_of = lru_cache(maxsize=1)(house_of)
 
     def reset(self, episode: Episode) -> Observation:
-        if episode.scan != self._scan:
-            self._house, self._scan = self._house_of(episode.scan), episode.scan
+        self._house = self._house_of(episode.scan)
         return self._stand(episode.path[0], episode.heading, 0.0)
 
     def move(self, viewpoint: str) -> Observation:
@@ -77,13 +81,8 @@ class GraphSimulator:
 
     def _stand(self, viewpoint: str, heading: float, elevation: float) -> Observation:
         graph, view = self._house.graph, int(view_index(heading, elevation))
-        self._seen = Observation(
-            viewpoint,
-            VIEW_HEADINGS.item(view),
-            VIEW_ELEVATIONS.item(view),
-            graph.candidates(viewpoint),
-            self._house.views[graph.index[viewpoint]],
-        )
+        views = self._house.views[graph.index[viewpoint]]
+        self._seen = observe(viewpoint, view, graph.candidates(viewpoint), views)
         return self._seen
 
 

@@ -16,13 +16,13 @@ from pathlib import Path
 from random import Random
 
 from edgenavi.cli.output import print_metrics
+from scripts.benchmarks.meshes import write_mesh
 from shared.navigation.metrics import summarize
 from shared.settings.schema import FeatureSettings
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.generated.folder import write_houses
 from sim_bridges.generated.layout import draw_plan
 from sim_bridges.habitat.bridge import open_simulator, read_episodes
-from sim_bridges.habitat.meshes import write_mesh
 from sim_bridges.simulator import Setup
 
 PATHS = 100  # to train on, in each house

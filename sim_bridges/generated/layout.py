@@ -12,7 +12,6 @@ from shared.navigation.graph import Graph
 from shared.seeds import stable_hash
 
 CAMERA_HEIGHT = 1.5
-CEILING_HEIGHT = 2.6
 DOOR_WIDTH = 1.2
 LANDMARK_WIDTH = 0.6
 

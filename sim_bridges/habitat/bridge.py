@@ -13,15 +13,14 @@ from shared.errors import InputError
 from shared.navigation.episode import Episode
 from shared.navigation.metrics import SUCCESS_METRES, score_distances
 from shared.navigation.observation import Observation
-from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
+from shared.navigation.views import view_index
 from shared.site.demonstrations import holds_continuous_episodes
 from shared.weights import Floats
 from sim_bridges.habitat.continuous import read_continuous_episodes
-from sim_bridges.habitat.coordinates import Point
-from sim_bridges.habitat.library import find_scene, import_habitat
+from sim_bridges.habitat.library import Point, find_scene, import_habitat
 from sim_bridges.habitat.navmesh import STRIDE, NavigableHouse
 from sim_bridges.habitat.renderer import Renderer
-from sim_bridges.simulator import Setup, Simulator
+from sim_bridges.simulator import Setup, Simulator, observe
 
 # Gives the 36 views of an agent that stands at a point near a viewpoint.
 ViewSource = Callable[[NavigableHouse, str, Point], Floats]
@@ -115,13 +114,9 @@ class HabitatSimulator:
 
     def _observe(self, viewpoint: str, heading: float, elevation: float) -> Observation:
         view, standing = int(view_index(heading, elevation)), self._positions[-1]
-        self._observation = Observation(
-            viewpoint,
-            VIEW_HEADINGS.item(view),
-            VIEW_ELEVATIONS.item(view),
-            self._house.candidates(viewpoint, standing),
-            self._views_at(self._house, viewpoint, standing),
-        )
+        candidates = self._house.candidates(viewpoint, standing)
+        views = self._views_at(self._house, viewpoint, standing)
+        self._observation = observe(viewpoint, view, candidates, views)
         return self._observation
 
 

@@ -13,7 +13,7 @@ from shared.navigation.words import split_words
 from shared.records import Problems, Record, read_records
 from sim_bridges.camera import USUAL_METRES_UP
 from sim_bridges.data.folder import DataFolder
-from sim_bridges.habitat.coordinates import Point, from_habitat, heading_of
+from sim_bridges.habitat.library import Point, from_habitat, heading_of
 
 _MAX_START_OFFSET = 2.0  # metres from the nearest viewpoint
 _START_PREFERENCE = 0.5  # metres by which a start that is linked to the next viewpoint may be farther

@@ -16,8 +16,7 @@ from shared.navigation.observation import Candidate
 from shared.reading import file_stamp
 from sim_bridges.camera import USUAL_METRES_UP
 from sim_bridges.habitat.continuous import ContinuousEpisode
-from sim_bridges.habitat.coordinates import Point, to_habitat
-from sim_bridges.habitat.library import configuration, import_habitat, loading
+from sim_bridges.habitat.library import Point, configuration, import_habitat, loading, to_habitat
 
 STRIDE = 0.25  # metres, as in VLN-CE
 _MAX_SIDEWAYS, _MAX_RISE = 1.0, 1.0  # metres that a point may be moved to bring it onto the navmesh

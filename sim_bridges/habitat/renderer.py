@@ -13,8 +13,7 @@ from shared.errors import InputError
 from shared.navigation.graph import Graph
 from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
 from sim_bridges.camera import HEIGHT, HORIZONTAL_FOV, WIDTH
-from sim_bridges.habitat.coordinates import Point, rotation_of, to_habitat
-from sim_bridges.habitat.library import configuration, import_habitat, loading
+from sim_bridges.habitat.library import Point, configuration, import_habitat, loading, rotation_of, to_habitat
 from sim_bridges.habitat.probe import find_renderer
 
 # A simulator keeps every mesh that it has loaded, and a new one takes many seconds to start in software.

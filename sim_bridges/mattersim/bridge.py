@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 from shared.errors import EdgenaviError, InputError, MissingError
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
-from shared.navigation.metrics import SUCCESS_METRES, score_episode
 from shared.navigation.observation import Candidate, Observation
-from shared.navigation.views import COLUMNS, VIEW_ELEVATIONS, VIEW_HEADINGS, view_index
+from shared.navigation.views import COLUMNS, view_index
 from sim_bridges.camera import HEIGHT, VERTICAL_FOV, WIDTH
 from sim_bridges.house import House
-from sim_bridges.simulator import Setup, Simulator, read_episodes
+from sim_bridges.simulator import GraphSimulator, Setup, Simulator, observe, read_episodes
 
 _ADVICE = (
     "build github.com/peteanderson80/Matterport3DSimulator for this Python and put its build folder on "
@@ -148,15 +147,16 @@ def open_simulator(setup: Setup, episodes: Sequence[Episode]) -> Iterator[Simula
         yield MatterSimulator(Agent(module, Path(folder)), setup.house)
 
 
-class MatterSimulator:
+class MatterSimulator(GraphSimulator):
+    """A simulator in which MatterSim moves the agent. It scores walks as the built-in one does."""
+
     def __init__(self, agent: Agent, house_of: Callable[[str], House]) -> None:
-        self._agent, self._house_of = agent, house_of
-        self._scan: str | None = None
-        self._candidates: dict[str, list[Candidate]] = {}  # in this house, by viewpoint
+        super().__init__(house_of)
+        self._agent = agent
+        self._candidates: dict[tuple[str, str], list[Candidate]] = {}  # by scan and viewpoint
 
     def reset(self, episode: Episode) -> Observation:
-        if episode.scan != self._scan:
-            self._house, self._scan, self._candidates = self._house_of(episode.scan), episode.scan, {}
+        self._house = self._house_of(episode.scan)
         try:
             self._agent.start(file_name(episode.scan), episode.path[0], episode.heading)
         except (IndexError, ValueError) as error:
@@ -167,29 +167,20 @@ class MatterSimulator:
         return self._observe()
 
     def move(self, viewpoint: str) -> Observation:
-        here = self._agent.state().navigable[0].viewpoint
-        target = {each.viewpoint: each for each in self._candidates[here]}[viewpoint]
+        target = {each.viewpoint: each for each in self._seen.candidates}[viewpoint]
         self._face(int(view_index(target.heading, target.elevation)))
         ahead = [location.viewpoint for location in self._agent.state().navigable]
         self._agent.act(ahead.index(viewpoint), 0, 0)
         return self._observe()
 
-    def score(
-        self, episode: Episode, viewpoints: Sequence[str], radius: float = SUCCESS_METRES
-    ) -> dict[str, float]:
-        return score_episode(self._house.graph, episode, viewpoints, radius)
-
     def _observe(self) -> Observation:
         view, (here, *_) = self._agent.state()
-        if here.viewpoint not in self._candidates:
-            self._candidates[here.viewpoint] = self._find_candidates(here)
-        return Observation(
-            here.viewpoint,
-            VIEW_HEADINGS.item(view),
-            VIEW_ELEVATIONS.item(view),
-            self._candidates[here.viewpoint],
-            self._house.views[self._house.graph.index[here.viewpoint]],
-        )
+        graph = self._house.graph
+        if (key := (graph.scan, here.viewpoint)) not in self._candidates:
+            self._candidates[key] = self._find_candidates(here)
+        views = self._house.views[graph.index[here.viewpoint]]
+        self._seen = observe(here.viewpoint, view, self._candidates[key], views)
+        return self._seen
 
     def _find_candidates(self, here: Location) -> list[Candidate]:
         """Returns the neighbours seen in one full turn. Elevation does not change what is navigable."""

@@ -7,7 +7,7 @@ import math
 
 import pytest
 
-from sim_bridges.habitat.meshes import Box, write_glb
+from scripts.benchmarks.meshes import Box, write_glb
 
 needs_habitat = pytest.mark.skipif(
     not importlib.util.find_spec("habitat_sim"), reason="habitat-sim does not import"

@@ -7,13 +7,13 @@ import pytest
 
 from edge_client.runtime.bundle import read_bundle, write_bundle
 from edge_client.runtime.running import Runner
+from scripts.benchmarks.meshes import Box, write_glb, write_mesh
 from shared.errors import InputError
 from shared.navigation.episode import Episode
 from shared.settings.schema import FeatureSettings
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.generated.layout import draw_plan
 from sim_bridges.habitat.bridge import open_simulator, read_episodes
-from sim_bridges.habitat.meshes import Box, write_glb, write_mesh
 from sim_bridges.habitat.navmesh import STRIDE, open_navmesh
 from sim_bridges.simulator import Setup
 from tests.edge_client.export.trained import trained_model

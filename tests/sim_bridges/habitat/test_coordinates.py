@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from shared.navigation.views import VIEW_ELEVATIONS, VIEW_HEADINGS
 from sim_bridges.camera import HORIZONTAL_FOV
-from sim_bridges.habitat.coordinates import from_habitat, heading_of, rotation_of, to_habitat
+from sim_bridges.habitat.library import from_habitat, heading_of, rotation_of, to_habitat
 
 
 def test_points_and_rotations_convert_to_their_known_values():

@@ -4,8 +4,8 @@ import struct
 import numpy as np
 import pytest
 
+from scripts.benchmarks.meshes import write_mesh
 from sim_bridges.generated.layout import draw_plan
-from sim_bridges.habitat.meshes import write_mesh
 
 
 def read_boxes(file):

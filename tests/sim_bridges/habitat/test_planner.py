@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from edge_client.runtime.running import Runner
+from scripts.benchmarks.meshes import Box, write_glb, write_mesh
 from sim_bridges.generated.folder import write_houses
 from sim_bridges.generated.layout import draw_plan
-from sim_bridges.habitat.meshes import Box, write_glb, write_mesh
 from sim_bridges.habitat.navmesh import Navmesh
 from tests.sim_bridges.habitat.scenery import GREY, needs_habitat
 

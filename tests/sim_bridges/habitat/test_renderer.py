@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from scripts.benchmarks.learn_from_pixels import walk_at_random
+from scripts.benchmarks.meshes import Box, write_glb, write_mesh
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.generated.folder import write_houses
 from sim_bridges.generated.layout import draw_plan
-from sim_bridges.habitat.coordinates import to_habitat
-from sim_bridges.habitat.meshes import Box, write_glb, write_mesh
+from sim_bridges.habitat.library import to_habitat
 from sim_bridges.habitat.renderer import Renderer, save_views
 from tests.edge_client.vision.tiny import save_encoder
 from tests.sim_bridges.habitat.scenery import needs_habitat

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shared.storage import write_atomically
-from sim_bridges.generated.layout import CEILING_HEIGHT, DOOR_WIDTH, LANDMARK_WIDTH, FloorPlan, Point, Room
+from sim_bridges.generated.layout import DOOR_WIDTH, LANDMARK_WIDTH, FloorPlan, Point, Room
 
 Triple = tuple[float, float, float]
 
@@ -21,7 +21,7 @@ _SHADES = np.array([0.7, 0.75, 0.85, 0.8, 0.95, 1.0])  # Scenes are unlit, so ea
 _FLOAT, _UNSIGNED = 5126, 5125
 
 _THICKNESS = 0.05  # of a room's own half of a wall
-_DOOR_HEIGHT = 2.1
+_DOOR_HEIGHT, _CEILING_HEIGHT = 2.1, 2.6
 _COLOURS = {
     "black": "000000",
     "blue": "0000ff",
@@ -94,14 +94,14 @@ def write_mesh(scenes: Path, plan: FloorPlan) -> Path:
 
 def _room_boxes(room: Room, doors: list[Point]) -> Iterator[Box]:
     yield Box((*room.low, -_THICKNESS), (*room.high, 0), _rgb(room.colour))
-    yield Box((*room.low, CEILING_HEIGHT), (*room.high, CEILING_HEIGHT + _THICKNESS), _rgb("white"))
+    yield Box((*room.low, _CEILING_HEIGHT), (*room.high, _CEILING_HEIGHT + _THICKNESS), _rgb("white"))
     for across in (0, 1):
         for edge, inward in ((room.low[across], _THICKNESS), (room.high[across], -_THICKNESS)):
             near, far = sorted((edge, edge + inward))
             middles = [door[1 - across] for door in doors if door[across] == edge]
             for start, end, bottom in _wall_pieces(room.low[1 - across], room.high[1 - across], middles):
                 low, high = ((start, near), (end, far)) if across else ((near, start), (far, end))
-                yield Box((*low, bottom), (*high, CEILING_HEIGHT), _rgb(room.colour, white=0.4))
+                yield Box((*low, bottom), (*high, _CEILING_HEIGHT), _rgb(room.colour, white=0.4))
     half = LANDMARK_WIDTH / 2
     for mark in room.landmarks:
         x, y = mark.centre
