@@ -1,23 +1,34 @@
-"""Imports a map file of any format that we read: as a new site, or as the new map of an existing one."""
+"""Imports a map file of any format that we read: as a new site, or as the new map of an existing one.
 
+What people added to an existing site is carried over to its new map.
+"""
+
+import math
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 
-from edge_client.maps.free_space import FreeSpace
-from edge_client.maps.map_file import read_map_file
-from edge_client.maps.merging import merge
-from edge_client.maps.nav2_graph import read_nav2_graph
-from edge_client.maps.occupancy import Occupancy, read_occupancy, read_occupancy_file, stored_occupancy
+from scipy.spatial import KDTree
+
+from edge_client.maps.map_file import read_map_file, read_nav2_graph, read_rmf_graph
+from edge_client.maps.occupancy import (
+    FreeSpace,
+    Occupancy,
+    read_occupancy,
+    read_occupancy_file,
+    stored_occupancy,
+)
 from edge_client.maps.picture import draw_site
-from edge_client.maps.rmf_graph import read_rmf_graph
 from edge_client.maps.roadmap import Place, lay_roadmap, to_site
 from shared.errors import InputError
 from shared.site.edits import notes_on_demonstrations
-from shared.site.model import MAX_WAYPOINTS, Site
+from shared.site.model import MAX_WAYPOINTS, Lane, Site, Waypoint, both_ways
 from shared.site.store import Edited, SiteStore
 from shared.storage import write_atomically
+
+SAME_PLACE = 1.0  # metres
 
 
 @dataclass(frozen=True)
@@ -128,3 +139,146 @@ def _lay_waypoints(file: Path, name: str, occupancy: Occupancy, options: Roadmap
     if len(site.waypoints) == 1:
         notes.append("one waypoint covers it all; a smaller --spacing lays more")
     return ImportedMap(site, site.waypoints.keys(), space, occupancy, notes)
+
+
+def merge(
+    earlier: Site,
+    fresh: Site,
+    numbered: Collection[str],
+    demonstrated: set[Lane],
+    space: FreeSpace | None,
+    notes: list[str],
+) -> Site:
+    """Returns the earlier site with the fresh map, and with its own names, captions, keys and closed lanes.
+
+    The ids in `numbered` are ours and not the map's, so each gives way to the earlier id at its place. With a
+    `space`, named waypoints and demonstrated lanes stay wherever the robot still fits.
+    """
+    used = {name for step in demonstrated for name in step}
+    was = _match(earlier, fresh, numbered, space)
+    ids = _lasting_ids(fresh, numbered, was, used | {*earlier.waypoints} if earlier.waypoints else set())
+    lanes = {(ids[a], ids[b]) for a, b in fresh.lanes}
+    waypoints: dict[str, Waypoint] = {}
+    for name, new in fresh.waypoints.items():
+        old = was.get(name, new)
+        waypoints[ids[name]] = replace(_combined(old, new), id=ids[name])
+        if old.names and (moved := math.dist(old.xy, new.xy)) > SAME_PLACE:
+            notes.append(f"{_describe(old)} has moved by {moved:.1f} m, and keeps its names")
+
+    closed = both_ways(earlier.closed) - earlier.lanes
+    barred = closed | (both_ways(earlier.lanes) - earlier.lanes if space else frozenset())
+    if bypassed := sorted({tuple(sorted(lane)) for lane in barred - both_ways(lanes)}):
+        notes.append(
+            f"closed or one-way lanes that the map no longer has: {len(bypassed)}, such as between "
+            f"{' and '.join(bypassed[0])}. Check that no new lane runs there"
+        )
+    matched = {old.id for old in was.values()}
+    for old in earlier.waypoints.values():
+        if old.id not in matched and (old.has_additions or old.id in used):
+            _keep_or_pass_on(old, waypoints, lanes, space, notes)
+    if space:
+        lanes = _with_earlier_lanes(lanes, earlier.lanes, demonstrated, waypoints, space)
+    lanes -= closed
+    if not space and (gone := sorted(lane for lane in earlier.lanes - lanes if {*lane} <= waypoints.keys())):
+        a, b = gone[0]
+        notes.append(f"lanes removed, as the map lacks them: {len(gone)}, such as from {a} to {b}")
+    still_closed = frozenset(lane for lane in earlier.closed if {*lane} <= waypoints.keys())
+    return replace(earlier, waypoints=waypoints, lanes=frozenset(lanes), closed=still_closed)
+
+
+def _match(
+    earlier: Site, fresh: Site, numbered: Collection[str], space: FreeSpace | None
+) -> dict[str, Waypoint]:
+    """Returns, by a fresh waypoint's id, the earlier waypoint that it stands for, if any."""
+    unmatched = dict(earlier.waypoints)
+    was = {
+        name: unmatched.pop(name) for name in fresh.waypoints if name not in numbered and name in unmatched
+    }
+    loose = [new for new in fresh.waypoints.values() if new.id in numbered]
+    for old, new in _close_pairs(list(unmatched.values()), loose):
+        if old.id in unmatched and new.id not in was and _in_sight(old, new, space):
+            was[new.id] = unmatched.pop(old.id)
+    return was
+
+
+def _close_pairs(earlier: list[Waypoint], fresh: list[Waypoint]) -> Iterator[tuple[Waypoint, Waypoint]]:
+    """Yields the pairs that are at the same place on one floor, the closest first."""
+    if earlier and fresh:
+        tree = KDTree([new.xy for new in fresh])
+        metres, numbers = tree.query([old.xy for old in earlier], 64, distance_upper_bound=SAME_PLACE)
+        rows, columns = (numbers < len(fresh)).nonzero()
+        for _, a, b in sorted(zip(metres[rows, columns], rows, numbers[rows, columns], strict=True)):
+            if _same_floor(earlier[a], fresh[b]):
+                yield earlier[a], fresh[b]
+
+
+def _lasting_ids(
+    fresh: Site, numbered: Collection[str], was: dict[str, Waypoint], taken: set[str]
+) -> dict[str, str]:
+    """Returns each fresh waypoint's final id. A new place never gets one that is known for another."""
+    ids, reserved = {}, taken | {*fresh.waypoints}
+    numbers = count(len(taken) + 1)
+    for name in fresh.waypoints:
+        ids[name] = was[name].id if name in was else name
+        if name in numbered and name not in was and name in taken:
+            stem = name.rstrip("0123456789")
+            ids[name] = next(f"{stem}{number}" for number in numbers if f"{stem}{number}" not in reserved)
+    return ids
+
+
+def _keep_or_pass_on(
+    old: Waypoint, waypoints: dict[str, Waypoint], lanes: set[Lane], space: FreeSpace | None, notes: list[str]
+) -> None:
+    """Keeps a waypoint that the map no longer has, if the robot fits there, or passes its additions on."""
+    on_its_floor = (new for new in waypoints.values() if _same_floor(old, new))
+    nearest = sorted(on_its_floor, key=lambda new: math.dist(old.xy, new.xy))[:8]
+    if space and (neighbour := next((new for new in nearest if space.passable(old.xy, new.xy)), None)):
+        waypoints[old.id] = replace(old, position=old.xy)
+        lanes |= both_ways([(old.id, neighbour.id)])
+    elif nearest and math.dist(old.xy, (near := nearest[0]).xy) <= SAME_PLACE and _in_sight(old, near, space):
+        if old.has_additions:
+            waypoints[near.id] = _combined(old, near)
+            notes.append(f"{_describe(old)} is gone; what was added to it is now at {near.id}")
+    elif old.names:
+        advice = f"; the nearest waypoint is {nearest[0].id}" if nearest else ""
+        notes.append(f"{_describe(old)} is gone from the map, and its names with it{advice}")
+
+
+def _with_earlier_lanes(
+    lanes: set[Lane],
+    earlier: frozenset[Lane],
+    demonstrated: set[Lane],
+    waypoints: dict[str, Waypoint],
+    space: FreeSpace,
+) -> set[Lane]:
+    """Adds the demonstrated and the one-way lanes, since an occupancy map says nothing of directions."""
+    one_way = {(a, b) for a, b in earlier if (b, a) not in earlier}
+    still = [
+        (a, b)
+        for a, b in demonstrated & earlier | one_way
+        if a in waypoints and b in waypoints and space.passable(waypoints[a].xy, waypoints[b].xy)
+    ]
+    return (lanes | both_ways(still)) - {(b, a) for a, b in one_way}
+
+
+def _combined(old: Waypoint, new: Waypoint) -> Waypoint:
+    return replace(
+        new,
+        floor=new.floor or old.floor,
+        names=tuple(dict.fromkeys((*old.names, *new.names))),
+        captions=new.captions or old.captions,
+        extra={**old.extra, **new.extra},
+    )
+
+
+def _describe(waypoint: Waypoint) -> str:
+    names = ", ".join(map(repr, waypoint.names))
+    return f"waypoint {waypoint.id}" + f" ({names})" * bool(names)
+
+
+def _in_sight(a: Waypoint, b: Waypoint, space: FreeSpace | None) -> bool:
+    return space is None or space.in_sight(a.xy, b.xy)
+
+
+def _same_floor(a: Waypoint, b: Waypoint) -> bool:
+    return not a.floor or not b.floor or a.floor == b.floor

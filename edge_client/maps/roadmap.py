@@ -19,8 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree
 
-from edge_client.maps.free_space import FreeSpace, distance_to_segment
-from edge_client.maps.occupancy import FREE, Points
+from edge_client.maps.occupancy import FREE, FreeSpace, Points, distance_to_segment
 from shared.errors import InputError
 from shared.site.model import MAX_WAYPOINTS, Site, Waypoint, both_ways
 

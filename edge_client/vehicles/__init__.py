@@ -7,5 +7,4 @@ contact   what is known of the vehicle from its messages
 order     a route as an order, and what a state says about that order
 location  where the vehicle stands among the site's waypoints and lanes
 messages  the standard's topics and fields
-planner   what driving needs of a planner
 """

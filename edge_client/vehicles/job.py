@@ -15,10 +15,9 @@ import math
 from typing import Literal
 
 from edge_client.vehicles.contact import Contact, Timing
-from edge_client.vehicles.location import AT_WAYPOINT_METRES, Floors, locate
+from edge_client.vehicles.location import AT_WAYPOINT_METRES, Blocked, Floors, locate
 from edge_client.vehicles.messages import Command, Error, State, VehicleError, instant_action, new_id
-from edge_client.vehicles.order import Order
-from edge_client.vehicles.planner import Blocked, Plan, Planner
+from edge_client.vehicles.order import Order, Plan, Planner
 from shared.errors import EdgenaviError
 
 Phase = Literal["sending", "driving", "halted", "rerouting", "cancelling", "arrived", "cancelled", "failed"]

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_client.vehicles.messages import Position, State, VehicleError
-from edge_client.vehicles.planner import Blocked
 from shared.errors import InputError, did_you_mean
 from shared.navigation.graph import Graph
 
@@ -16,6 +15,7 @@ AT_WAYPOINT_METRES = 0.3
 NEAR_LANE_METRES = 1.5  # From farther off, a straight line to the lane's end may well cross a wall.
 STOREY_METRES = 2.0  # Waypoints that differ more in height are on different floors, named or not.
 
+Blocked = str | tuple[str, str]  # a waypoint, or a lane as (from, to)
 Floors = Mapping[str, str]  # The vehicle's map id for each floor, where that is not the floor's name.
 
 

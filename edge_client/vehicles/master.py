@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from edge_client.vehicles.contact import Contact, Timing
 from edge_client.vehicles.job import ENDS, Cancellation, Job, Phase, hindrance
-from edge_client.vehicles.location import Floors, Location, locate
+from edge_client.vehicles.location import Blocked, Floors, Location, locate
 from edge_client.vehicles.messages import Command, Position, State, VehicleError, VehicleId
-from edge_client.vehicles.planner import Blocked, Plan, Planner
+from edge_client.vehicles.order import Plan, Planner
 from shared.navigation.graph import Graph
 
 

@@ -9,19 +9,42 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 from typing_extensions import Self
 
-from edge_client.vehicles.location import Floors, Location, map_ids
+from edge_client.vehicles.location import Blocked, Floors, Location, map_ids
 from edge_client.vehicles.messages import Command, Error, State, VehicleError, new_id
-from edge_client.vehicles.planner import Blocked, Plan
 from shared.navigation.graph import Graph
 
 _REFUSALS = ("validationError", "orderError", "orderUpdateError", "noRouteError")
 # Version 2 has no standard error for a blocked way, so makers' own words must do.
 _IN_THE_WAY = re.compile("block|obstruct|obstacle|unreachable|no.?route", re.IGNORECASE)
 _WAY_BLOCKED = re.compile("no.?route|(?=.*(edge|path|route|lane|way)).*(block|obstruct)", re.IGNORECASE)
+
+
+class Plan(Protocol):
+    @property
+    def route(self) -> Sequence[str]: ...
+
+    @property
+    def stops(self) -> Sequence[str]:
+        """The waypoints at which the route halts, the goal last. There are none if there is no route."""
+
+    @property
+    def avoid(self) -> Sequence[str]:
+        """The waypoints that the instruction rules out, which a detour must keep out of too."""
+
+
+class Planner(Protocol):
+    """What driving needs of a planner. `Policy` implements it."""
+
+    @property
+    def graph(self) -> Graph: ...
+
+    def reroute(
+        self, stops: Sequence[str], start: str, heading: float = ..., blocked: Sequence[Blocked] = ...
+    ) -> Plan: ...
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from edge_client.vehicles.contact import Timing
 from edge_client.vehicles.location import Floors, Location
 from edge_client.vehicles.master import Master, Status
 from edge_client.vehicles.messages import Command, VehicleError, VehicleId
-from edge_client.vehicles.planner import Plan, Planner
+from edge_client.vehicles.order import Plan, Planner
 from shared.errors import EdgenaviError
 from shared.mqtt.address import Address
 from shared.mqtt.connection import Disconnected

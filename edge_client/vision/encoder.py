@@ -1,22 +1,29 @@
-"""Loads a pretrained image encoder into torch, from a folder or the Hugging Face hub."""
+"""Loads a pretrained image encoder from a folder or the Hugging Face hub, and encodes panoramas with it."""
 
 import hashlib
 import json
+import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
+from typing_extensions import Self
 
 from edge_client.learning.device import open_device
-from edge_client.vision.preprocessing import MAX_SIZE, MIN_SIZE, read_preprocessing
+from edge_client.vision.panoramas import Panorama, PanoramaIndex
 from shared.errors import InputError, did_you_mean
 from shared.records import Problems, Record, read_records
 from shared.weights import Floats
+from sim_bridges.features.store import write_store
 
 NAMED = {
     "resnet152": ("microsoft/resnet-152", "main"),
@@ -29,7 +36,10 @@ _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _UNHASHED_KEYS = ("transformers_version", "_name_or_path")
 
+MIN_SIZE, MAX_SIZE = 32, 1024
+_UNCROPPED_SIZE = 384  # ConvNeXt's processor, which ResNets use, does not crop at this size and above
 _BATCH_SIZE = 12
+_MAX_READERS = 16
 
 
 @dataclass(frozen=True)
@@ -99,6 +109,92 @@ def _read_object(path: Path) -> Record:
     if len(records) != 1 or not isinstance(records[0].value, dict):
         raise InputError(f"{path}: expected one JSON object")
     return records[0]
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """What a model's `preprocessor_config.json` asks for: resize, crop the centre, normalize.
+
+    The processors of transformers do the same, but they need torchvision and do not export.
+    """
+
+    size: int  # the side of the square that the model sees
+    resized: int  # the side before cropping: the shorter one where the aspect is kept, else both
+    keeps_aspect: bool
+    is_bicubic: bool  # else bilinear
+    gain: tuple[float, ...]  # a channel's value is byte x gain + offset
+    offset: tuple[float, ...]
+
+    def at_size(self, size: int) -> Self:
+        """Returns the preprocessing that shows the same part of a picture in `size` pixels a side."""
+        return replace(self, size=size, resized=size * self.resized // self.size)
+
+    def apply(self, pictures: Sequence[Image.Image]) -> Floats:
+        """Returns the model's input, as [pictures, 3, size, size]."""
+        pixels = np.stack([np.asarray(self._resize_and_crop(picture)) for picture in pictures])
+        values = pixels * np.array(self.gain, np.float32) + np.array(self.offset, np.float32)
+        return np.asarray(values.transpose(0, 3, 1, 2))
+
+    def _resize_and_crop(self, picture: Image.Image) -> Image.Image:
+        shorter = min(picture.size)
+        width, height = (
+            self.resized * (side if self.keeps_aspect else shorter) // shorter for side in picture.size
+        )
+        left, top = (width - self.size) // 2, (height - self.size) // 2
+        resampling = Image.Resampling.BICUBIC if self.is_bicubic else Image.Resampling.BILINEAR
+        return picture.resize((width, height), resampling).crop(
+            (left, top, left + self.size, top + self.size)
+        )
+
+
+def read_preprocessing(config: Record) -> Preprocessing:
+    size, resized, keeps_aspect = _geometry(config)
+    if not MIN_SIZE <= size <= resized <= 2 * MAX_SIZE:
+        raise config.error(f"cannot resize to {resized} pixels and then crop {size}")
+    resample = config.field("resample").as_number() if config.has("resample") else Image.Resampling.BILINEAR
+    if resample not in (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC):
+        raise config.error("resample must be 2 (bilinear) or 3 (bicubic)")
+    scale = config.field("rescale_factor").as_number() if config.has("rescale_factor") else 1 / 255
+    mean, deviation = np.zeros(3), np.ones(3)
+    if _is_on(config, "do_normalize"):
+        mean, deviation = _channels(config.field("image_mean")), _channels(config.field("image_std"))
+    if not deviation.all():
+        raise config.error("image_std holds a zero")
+    gain = (scale if _is_on(config, "do_rescale") else 1.0) / deviation
+    is_bicubic = resample == Image.Resampling.BICUBIC
+    return Preprocessing(size, resized, keeps_aspect, is_bicubic, tuple(gain), tuple(-mean / deviation))
+
+
+def _geometry(config: Record) -> tuple[int, int, bool]:
+    """Returns the `size`, `resized` and `keeps_aspect` of a `Preprocessing`."""
+    size = config.field("size")
+    side = _side(size)
+    if config.has("crop_pct") and side < _UNCROPPED_SIZE:
+        return side, int(side / max(config.field("crop_pct").as_number(), 1e-3)), True
+    if config.has("crop_size") and _is_on(config, "do_center_crop"):
+        return _side(config.field("crop_size")), side, not size.has("height")
+    return side, side, size.has("shortest_edge") and not config.has("crop_pct")
+
+
+def _side(size: Record) -> int:
+    """Returns the side of a square given as 224, {"shortest_edge": 224} or {"height": 224, "width": 224}."""
+    if not isinstance(size.value, dict):
+        return int(size.as_number())
+    keys = ["shortest_edge"] if size.has("shortest_edge") else ["height", "width"]
+    sides = {int(size.field(key).as_number()) for key in keys}
+    if len(sides) > 1:
+        raise size.error("only models that take square pictures are supported")
+    return sides.pop()
+
+
+def _is_on(config: Record, key: str) -> bool:
+    return not config.has(key) or config.field(key).as_flag()
+
+
+def _channels(values: Record) -> NDArray[np.float64]:
+    if len(values.as_list()) != 3:
+        raise values.error("expected three numbers, for red, green and blue")
+    return np.array([value.as_number() for value in values.items()])
 
 
 class _Family(NamedTuple):
@@ -204,3 +300,32 @@ def _load(name: str, checkpoint: Checkpoint, family: _Family) -> torch.nn.Module
         raise InputError(f"--encoder {name}: its weights lack {len(missing)} tensors, such as {missing[0]}")
     loaded: torch.nn.Module = model.float()
     return loaded
+
+
+def extract_features(
+    index: PanoramaIndex, encoder: Encoder, out: Path, on_panorama: Callable[[], None] = lambda: None
+) -> None:
+    prepared = _prepared(index.values(), encoder.preprocessing)
+    with write_store(out, encoder=encoder.fingerprint, encoder_name=encoder.name) as store:
+        for (scan, viewpoint), pixels in zip(index, prepared, strict=True):
+            store.add(scan, viewpoint, encoder.encode(pixels))
+            on_panorama()
+
+
+def _prepared(panoramas: Iterable[Panorama], preprocessing: Preprocessing) -> Iterator[Floats]:
+    """Yields each panorama's preprocessed views, which threads prepare a few panoramas ahead.
+
+    Decoding and projecting a panorama can take longer than encoding it on a GPU.
+    """
+
+    def prepare(panorama: Panorama) -> Floats:
+        return preprocessing.apply(panorama.views(preprocessing.resized))
+
+    readers = min(os.cpu_count() or 1, _MAX_READERS)
+    ahead: deque[Future[Floats]] = deque()
+    with ThreadPoolExecutor(readers) as pool:
+        for panorama in panoramas:
+            ahead.append(pool.submit(prepare, panorama))
+            if len(ahead) > readers:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)

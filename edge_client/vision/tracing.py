@@ -7,8 +7,7 @@ from PIL import Image
 
 from edge_client.export.tracing import trace
 from edge_client.runtime.sessions import open_session
-from edge_client.vision.encoder import Encoder
-from edge_client.vision.preprocessing import Preprocessing
+from edge_client.vision.encoder import Encoder, Preprocessing
 from shared.errors import EdgenaviError, InputError
 from sim_bridges.camera import HEIGHT, WIDTH
 

@@ -39,8 +39,7 @@ def extract(
     show_logs()
     index = find_panoramas(images, DataFolder(data) if data else None)
 
-    from edge_client.vision.encoder import Encoder
-    from edge_client.vision.extraction import extract_features
+    from edge_client.vision.encoder import Encoder, extract_features
 
     model = Encoder(encoder, size, device)
     with progress_bars() as bars:

@@ -30,20 +30,13 @@ _SLOT_STRIDE = 40_503  # scatters a waypoint's words over the table
 _MEMORY_GAIN = 20.0  # a pair occurs only a few times in an epoch, and must be learnt from those
 
 
-class Cues(NamedTuple):
-    """The words of B instructions as keys to the place memory."""
-
-    offsets: Tensor  # [B, words]: from a waypoint's code to each word's slot
-    weights: Tensor  # [B, words]: equal for all words that can name a place, and 0 for the rest
-
-
 class Instruction(NamedTuple):
     context: Tensor  # [B, words, hidden]
     padding: Tensor  # [B, words]: 0 at a word, IMPOSSIBLE after the last
     columns: Tensor  # [B, words]: the caption column that would show each word
     sources: Tensor  # [B]: each row's place in the batch that was encoded
-    cue_offsets: Tensor  # [B, words]
-    cue_weights: Tensor  # [B, words]
+    cue_offsets: Tensor  # [B, words]: from a waypoint's code to each word's slot in the place memory
+    cue_weights: Tensor  # [B, words]: equal for all words that can name a place, and 0 for the rest
 
 
 class State(NamedTuple):
@@ -107,8 +100,8 @@ class Model:
         decision = self.decode(instruction, state, percept, packing)
         if MEMORY_TABLE not in self.weights:
             return decision
-        cues = Cues(instruction.cue_offsets, instruction.cue_weights)
-        recalled = recall(self.weights[MEMORY_TABLE], cues, percept.places)
+        cues = instruction.cue_offsets, instruction.cue_weights
+        recalled = recall(self.weights[MEMORY_TABLE], *cues, percept.places)
         return decision._replace(logits=decision.logits + recalled)
 
     def decode(
@@ -243,16 +236,14 @@ def _rows(batch: Tensor) -> Tensor:
     return torch.arange(batch.shape[0], device=batch.device)
 
 
-def cues_of(tokens: Tensor) -> Cues:
-    """Returns the tokens as cues. Words such as "left" get no weight, since they name no place."""
+def cues_of(tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the tokens' cue offsets and weights. Words such as "left" name no place, and get no weight."""
     is_direction = (tokens >= DIRECTION_TOKENS.start) & (tokens < DIRECTION_TOKENS.stop)
     is_cue = ((tokens > END) & ~is_direction).float()
-    return Cues(
-        tokens * _SLOT_STRIDE, is_cue * (_MEMORY_GAIN / is_cue.sum(1, keepdim=True).clamp(min=1).sqrt())
-    )
+    return tokens * _SLOT_STRIDE, is_cue * (_MEMORY_GAIN / is_cue.sum(1, keepdim=True).clamp(min=1).sqrt())
 
 
-def recall(table: Tensor, cues: Cues, places: Tensor) -> Tensor:
+def recall(table: Tensor, cue_offsets: Tensor, cue_weights: Tensor, places: Tensor) -> Tensor:
     """Returns what each action's logit gains from the waypoint where the action ends, as [B, actions]."""
-    slots = (cues.offsets.unsqueeze(2) + places.unsqueeze(1)) % len(table)
-    return cues.weights.unsqueeze(1).bmm(table[slots]).squeeze(1)
+    slots = (cue_offsets.unsqueeze(2) + places.unsqueeze(1)) % len(table)
+    return cue_weights.unsqueeze(1).bmm(table[slots]).squeeze(1)

@@ -7,13 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_client.agents.envdrop.config import ENCODE, STEP, EnvDropSettings
-from edge_client.agents.envdrop.features import (
-    Odometry,
-    Percept,
-    Text,
-    pad_instructions,
-    read_instruction,
-)
+from edge_client.agents.envdrop.features import Odometry, Percept, Text, pad_instructions, read_instruction
 from edge_client.runtime.answers import Decision, decide
 from edge_client.runtime.sessions import OnnxGraph
 from shared.errors import InputError, StorageError

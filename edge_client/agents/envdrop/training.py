@@ -19,13 +19,7 @@ from torch import Tensor
 
 from edge_client.agents.dataset import Dataset, Tensors
 from edge_client.agents.envdrop.config import EnvDropSettings, EnvDropTraining, geometry_width
-from edge_client.agents.envdrop.features import (
-    Odometry,
-    Percept,
-    Text,
-    pad_instructions,
-    read_instruction,
-)
+from edge_client.agents.envdrop.features import Odometry, Percept, Text, pad_instructions, read_instruction
 from edge_client.agents.envdrop.gradients import DropoutModel, FastGradientModel
 from edge_client.agents.envdrop.model import (
     IMPOSSIBLE,
@@ -288,7 +282,7 @@ def _with_place_memory(model: Model, batch: Batch, steps: Steps) -> Tensor:
     """Returns the log probabilities with the place memory added. Only the memory gets their gradient."""
     tokens = torch.from_numpy(pad_instructions([example.text for example in batch]).tokens)
     cues = cues_of(_rows_of(tokens.to(steps.places.device), steps.agents % len(batch)))
-    recalled = recall(model.weights[MEMORY_TABLE], cues, steps.places)
+    recalled = recall(model.weights[MEMORY_TABLE], *cues, steps.places)
     return (steps.log_probabilities.detach() + recalled).log_softmax(1)
 
 

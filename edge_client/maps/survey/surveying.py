@@ -5,16 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edge_client.maps.free_space import FreeSpace
 from edge_client.maps.importing import ImportedMap, RoadmapOptions, import_map
-from edge_client.maps.occupancy import stored_occupancy
+from edge_client.maps.occupancy import FreeSpace, stored_occupancy
 from edge_client.maps.picture import draw_site
 from edge_client.maps.roadmap import lay_roadmap, to_site
-from edge_client.maps.survey.bag import Bag, open_bag
-from edge_client.maps.survey.camera import find_camera
+from edge_client.maps.survey.bag import Bag, find_camera, open_bag
+from edge_client.maps.survey.captioner import REACH, Describe, caption_frames, choose_frames
 from edge_client.maps.survey.poses import PoseSource, find_poses, read_poses
 from edge_client.maps.survey.track import swept_floor
-from edge_client.maps.survey.views import REACH, Describe, caption_frames, choose_frames
 from shared.errors import InputError
 from shared.site.model import Site, Waypoint
 from shared.site.store import SiteStore

@@ -43,18 +43,13 @@ def grid(y: Axis, left: float, right: float) -> Iterator[Element]:
 def line_figure(
     title: str, series: Sequence[Series], x_label: str = "round", *, target: float | None = None
 ) -> Element:
-    key = {each.label: each.colour for each in series} | ({} if target is None else {"target": "dashes"})
-    return figure(title, legend(key), line_chart(title, series, x_label, target=target))
-
-
-def line_chart(
-    label: str, series: Sequence[Series], x_label: str = "round", *, target: float | None = None
-) -> Element:
     points = [point for each in series for point in each.points]
     x = Axis(max((p[0] for p in points), default=0), _LEFT, WIDTH - _RIGHT, whole=x_label == "round")
     y = Axis(max([target or 0, *(p[1] for p in points)]), _BOTTOM, _TOP)
     level = None if target is None else polyline([(x.start, y(target)), (x.end, y(target))], "target")
-    return picture(WIDTH, HEIGHT, label, _axes(x, y, x_label), level, (_line(each, x, y) for each in series))
+    chart = picture(WIDTH, HEIGHT, title, _axes(x, y, x_label), level, (_line(each, x, y) for each in series))
+    key = {each.label: each.colour for each in series} | ({} if target is None else {"target": "dashes"})
+    return figure(title, legend(key), chart)
 
 
 def stacked_figure(title: str, series: Sequence[Series]) -> Element:

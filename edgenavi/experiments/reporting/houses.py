@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median_high
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from edge_client.agents import agent_for
 from edgenavi.experiments.reporting.charts import FULL_WIDTH, Axis, grid
 from edgenavi.experiments.reporting.markup import (
@@ -22,7 +24,7 @@ from edgenavi.experiments.reporting.markup import (
     section,
     tag,
 )
-from edgenavi.experiments.simulation.summary import Summary
+from edgenavi.experiments.simulation.summary import HouseSummary, Summary
 
 _MOST_COLUMNS, _WIDEST_COLUMN = 64, 150
 _LEFT = 136
@@ -40,15 +42,6 @@ class Gain(NamedTuple):
     @property
     def points(self) -> float:
         return round(self.after - self.before, 6) + 0.0  # Means of equal scores can differ in the last bit.
-
-
-class _PersonalLayers(NamedTuple):
-    """How often each layer was personal in one house."""
-
-    house: str
-    turns: int
-    kept: Mapping[str, int]  # by layer: the turns in which it was personal
-    last_kept: Sequence[str]
 
 
 def gain_figure(gains: Iterable[Gain], before: str, after: str) -> Element:
@@ -69,8 +62,8 @@ def gain_figure(gains: Iterable[Gain], before: str, after: str) -> Element:
 
 def layer_section(summaries: Sequence[Summary]) -> Element | None:
     """Returns the heat map of personal layers, or None if no house ever had one, as under FedAvg."""
-    houses = _personal_layers(summaries) if summaries else []
-    if not any(house.kept for house in houses):
+    houses = _pooled_houses(summaries) if summaries else {}
+    if not any(house.kept for house in houses.values()):
         return None
     more = (
         "A dot marks the layers of its last turn."
@@ -87,14 +80,15 @@ def layer_section(summaries: Sequence[Summary]) -> Element | None:
     )
 
 
-def _personal_layers(summaries: Sequence[Summary]) -> list[_PersonalLayers]:
+def _pooled_houses(summaries: Sequence[Summary]) -> dict[str, HouseSummary]:
     """Returns each house's counts, pooled over the runs. Only a single run has a last turn to mark."""
-    houses = []
+    houses = {}
     for scan, first in summaries[0].houses.items():
         runs = [summary.houses[scan] for summary in summaries if scan in summary.houses]
+        turns = sum(house.turns for house in runs)
         kept = sum((Counter(house.kept) for house in runs), Counter[str]())
         last_kept = first.last_kept if len(summaries) == 1 else ()
-        houses.append(_PersonalLayers(scan, sum(house.turns for house in runs), kept, last_kept))
+        houses[scan] = replace(first, turns=turns, kept=kept, last_kept=last_kept)
     return houses
 
 
@@ -134,15 +128,14 @@ def _gain_charts(gains: Sequence[Gain]) -> Iterator[Element]:
         yield columns.chart("SR by house", bottom, grid(y, _LEFT, columns.right), title, marks)
 
 
-def _heat_maps(houses: Sequence[_PersonalLayers], layers: Sequence[str]) -> Iterator[Element]:
+def _heat_maps(houses: Mapping[str, HouseSummary], layers: Sequence[str]) -> Iterator[Element]:
     """Yields heat maps. A cell's opacity is the share of a house's turns in which a layer was personal."""
-    by_house = {each.house: each for each in houses}
-    for columns in _layouts(list(by_house)):
+    for columns in _layouts(list(houses)):
         height, rows = 26 if columns.is_wide else 20, []
         for row, layer in enumerate(layers):
             name, middle = layer.replace("_", " ").replace("lstm", "LSTM"), (row + 0.5) * height
             cells = [
-                _cell(by_house[house], layer, columns, number, middle, height)
+                _cell(houses[house], layer, columns, number, middle, height)
                 for number, house in enumerate(columns.houses)
             ]
             rows.append([tag("text", name, x=_LEFT - 8, y=middle + 4, text_anchor="end"), *cells])
@@ -169,7 +162,7 @@ def _gain(gain: Gain, columns: _Columns, column: int, y: Axis) -> Element:
 
 
 def _cell(
-    house: _PersonalLayers, layer: str, columns: _Columns, column: int, y: float, height: float
+    house: HouseSummary, layer: str, columns: _Columns, column: int, y: float, height: float
 ) -> Element:
     kept, x, width = house.kept.get(layer, 0), columns.middle(column), columns.width
     share = kept / max(house.turns, 1)
@@ -177,7 +170,7 @@ def _cell(
     number = tag("text", f"{share:.0%}", x=x, y=y + 4, text_anchor="middle")
     return tag(
         "g",
-        tag("title", f"{house.house}: {layer} was personal in {kept} of {house.turns} turns"),
+        tag("title", f"{columns.houses[column]}: {layer} was personal in {kept} of {house.turns} turns"),
         tag(
             "rect",
             x=x - width / 2 + 1,

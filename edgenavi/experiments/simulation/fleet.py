@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,8 @@ from edgenavi.experiments.simulation.summary import (
 )
 from shared.errors import BrokerError, InputError
 from shared.mqtt.address import Address
-from shared.mqtt.link import Disconnected, Link
+from shared.mqtt.connection import Disconnected
+from shared.mqtt.link import Link
 from shared.mqtt.topics import Topics
 from shared.navigation.results import write_results
 from shared.storage import lock_folder
@@ -148,19 +150,11 @@ def _federate(fleet: Fleet, pool: Pool, address: Address, name: str, on_round: O
             hold_keys = partial(serve_sums, keyholder_of(experiment), was_moved=True)
             serving.append(servers.submit(hold_keys, address, credentials, fleet=name, stop=stop))
         try:
-            return _collect(hosts, serving)
+            # A server ends before the hosts only by an error, which this raises.
+            ended = islice(as_completed([*hosts, *serving]), len(hosts))
+            return [report for future in ended for report in future.result()]
         finally:
             stop.set()
-
-
-def _collect(hosts: list[Future[list[ClientReport]]], serving: list[Future[Any]]) -> list[ClientReport]:
-    """Returns the hosts' reports. A server ends before the hosts only by an error, which this raises."""
-    reports: list[ClientReport] = []
-    everyone: list[Future[Any]] = [*hosts, *serving]
-    ending = as_completed(everyone)
-    for _ in hosts:
-        reports += next(ending).result()
-    return reports
 
 
 def _assign_clients(fleet: Fleet, hosts: int) -> list[dict[str, tuple[str, ...]]]:

@@ -12,9 +12,8 @@ from typer.testing import CliRunner
 from coordinator.run import create_run
 from edge_client.agents.envdrop.config import EnvDropSettings, ModelSettings, initial_weights
 from edge_client.runtime.sessions import open_session
-from edge_client.vision.encoder import Encoder, find_checkpoint
+from edge_client.vision.encoder import Encoder, extract_features, find_checkpoint
 from edge_client.vision.export import encoder_graph
-from edge_client.vision.extraction import extract_features
 from edge_client.vision.panoramas import find_panoramas
 from edgenavi.cli.main import app
 from edgenavi.runs import export_model

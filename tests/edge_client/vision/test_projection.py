@@ -9,8 +9,7 @@ import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from edge_client.vision.panoramas import Skybox
-from edge_client.vision.projection import equirectangular_views, skybox_views
+from edge_client.vision.panoramas import Skybox, equirectangular_views, skybox_views
 
 # A Matterport camera has y pointing down. This one is turned and not quite level.
 TURNED = Rotation.from_euler("xz", [-87, 110], degrees=True).as_matrix()

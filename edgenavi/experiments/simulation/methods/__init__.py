@@ -23,13 +23,9 @@ class SimulatedMethod(NamedTuple):
     pooled: bool
 
 
-def _method_modules() -> dict[str, str]:
-    own = {m.name.replace("_", "-"): f"{__name__}.{m.name}" for m in pkgutil.iter_modules(__path__)}
-    return {name: f"edge_client.methods.{name}" for name in METHODS} | own
-
-
 def load_method(name: str) -> SimulatedMethod:
-    modules = _method_modules()
+    modules = {method: f"edge_client.methods.{method}" for method in METHODS}
+    modules |= {m.name.replace("_", "-"): f"{__name__}.{m.name}" for m in pkgutil.iter_modules(__path__)}
     if name not in modules:
         raise InputError(f"there is no method {name!r}; {did_you_mean(name, modules)}")
     module = importlib.import_module(modules[name])

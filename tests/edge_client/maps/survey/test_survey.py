@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from edge_client.maps.survey.camera import to_picture
+from edge_client.maps.survey.bag import to_picture
 from edge_client.maps.survey.poses import PoseSource
 from edge_client.maps.survey.surveying import Survey
 from shared.errors import InputError

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgenavi.experiments.reporting.charts import Axis, Series, line_chart
+from edgenavi.experiments.reporting.charts import Axis, Series, line_figure
 from edgenavi.experiments.reporting.trajectories import HEIGHT, WIDTH, Walk, walk_map
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
@@ -20,7 +20,7 @@ def test_an_axis_covers_its_values_with_few_ticks(highest, whole):
 
 
 def test_a_point_lies_where_the_axes_labels_say():
-    chart = line_chart("", [Series("", "blue", [(20, 30), (100, 48)])])
+    chart = line_figure("", [Series("", "blue", [(20, 30), (100, 48)])]).find("svg")
     [(x, y), _] = points(chart.find("g/polyline"))
     assert x == float(
         next(t for t in chart.findall("text[@text-anchor='middle']") if t.text == "20").get("x")
