@@ -1,21 +1,18 @@
-"""Keeps a second coordinator off a fleet. It does no I/O.
+"""Keeps a second coordinator off a fleet.
 
 Coordinators talk on their account's echo topic. One that serves leaves its claim there, retained. The broker
 keeps that claim even if its coordinator dies, so a newcomer yields only to a live answer to its own claim.
 """
 
 import secrets
-from collections import deque
-from typing import NamedTuple
+from collections.abc import Callable
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from coordinator.access.accounts import coordinator_username
 from shared.errors import BrokerError
-from shared.mqtt.topics import Topics
-from shared.protocol.framing import quoted
+from shared.protocol.messages import quoted
 
 _ECHO_SECONDS = 2.0  # An ACL may drop the echo in silence.
 _ANSWER_SECONDS = 3.0
@@ -36,15 +33,11 @@ class Claim(Struct, frozen=True, kw_only=True):
         return not self.is_serving, self.since, self.process
 
 
-class Publication(NamedTuple):
-    payload: bytes
-    retain: bool = False
-
-
 class Claims:
-    def __init__(self, topics: Topics, coordinator: str, since: float) -> None:
-        self.topic = topics.echo(coordinator_username(topics.fleet))
-        self.outbox: deque[Publication] = deque()
+    """One coordinator's side of the talk. `publish` takes a payload, and whether to retain it."""
+
+    def __init__(self, coordinator: str, since: float, publish: Callable[[bytes, bool], None]) -> None:
+        self._send = publish
         self._own = Claim(coordinator=coordinator, process=secrets.token_hex(8), since=since)
         self._serve_at: float | None = None  # None while there is nothing to wait for
         self._has_heard_another = False
@@ -75,9 +68,7 @@ class Claims:
                 "stop that one, or give this run its own --fleet"
             )
         if other.process == own.process:
-            if (
-                not own.is_serving and not self._has_heard_another
-            ):  # A retained claim would have come before this.
+            if not own.is_serving and not self._has_heard_another:  # A retained claim would have come first.
                 self._serve_at = now
         elif other.answers:
             return
@@ -101,7 +92,7 @@ class Claims:
 
     def close(self) -> None:
         if self._own.is_serving:
-            self.outbox.append(Publication(b"", retain=True))
+            self._send(b"", True)
 
     def _publish(self, claim: Claim, *, retain: bool = False) -> None:
-        self.outbox.append(Publication(msgspec.json.encode(claim), retain))
+        self._send(msgspec.json.encode(claim), retain)

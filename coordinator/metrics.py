@@ -9,7 +9,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 from prometheus_client.metrics_core import Metric
 
-from coordinator.access.roster import Roster
+from coordinator.access.accounts import Roster
 from coordinator.status import Status, read_status
 from coordinator.store.database import open_database
 from shared.errors import EdgenaviError, InputError

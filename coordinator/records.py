@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from shared.protocol.messages import Blob, Offer
 from shared.settings.schema import Settings
@@ -81,17 +81,17 @@ class RoundRecord(Struct, frozen=True, kw_only=True):
     """What happened in a round that has closed."""
 
     round: int
-    cohort: tuple[str, ...]
-    included: tuple[str, ...]
-    refused: dict[str, str] = field(default_factory=dict)  # with the reason
-    bounded: dict[str, str] = field(default_factory=dict)  # included, with the aggregation rule's note
+    cohort: tuple[str, ...] = ()
+    included: tuple[str, ...] = ()
+    refused: dict[str, str] = {}  # with the reason
+    bounded: dict[str, str] = {}  # included, with the aggregation rule's note
     missing: tuple[str, ...] = ()  # did not deliver by the deadline
-    late: dict[str, int] = field(default_factory=dict)  # included, and by how many rounds they were late
+    late: dict[str, int] = {}  # included, and by how many rounds they were late
     restored: int | None = None  # the round whose model this one brought back
-    bytes_up: int  # since the round before closed
-    bytes_down: int
-    seconds: float  # from opening, or from the coordinator's start if that was later
-    sha256: str  # of the model that the round made
+    bytes_up: int = 0  # since the round before closed
+    bytes_down: int = 0
+    seconds: float = 0.0  # from opening, or from the coordinator's start if that was later
+    sha256: str = ""  # of the model that the round made
 
 
 class Schedule(NamedTuple):

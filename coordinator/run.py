@@ -10,17 +10,16 @@ import safetensors
 import safetensors.numpy
 from msgspec.structs import replace
 
-from coordinator.access.restores import check_access
+from coordinator.access.accounts import check_access
 from coordinator.aggregation.rule import find_rule
 from coordinator.records import Progress, RoundRecord
 from coordinator.secure.settings import check_privacy
 from coordinator.status import read_status as read_status
 from coordinator.store.database import FILE_NAME, create_database, open_database
-from coordinator.store.models import Models
-from coordinator.store.run_store import RunStore
+from coordinator.store.run_store import Models, RunStore
 from shared.errors import InputError, StorageError
 from shared.protocol.codec import decode, encode, is_encodable
-from shared.protocol.transfer.chunks import describe
+from shared.protocol.transfer import describe
 from shared.settings.choices import changed
 from shared.settings.schema import Settings
 from shared.storage import is_locked, lock_folder, sync_folder

@@ -5,28 +5,16 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Set
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from coordinator.access.roster import Roster
-from coordinator.aggregation.aggregator import Aggregator
+from coordinator.access.accounts import Roster, coordinator_username
+from coordinator.aggregation.aggregator import Aggregator, MaskedAggregator
 from coordinator.claims import Claims
-from coordinator.records import Heartbeat
-from coordinator.records import RoundRecord as RoundRecord
-from coordinator.rounds.machine import (
-    Action,
-    CloseRound,
-    Inspect,
-    Machine,
-    Publish,
-    StoreChunk,
-    StoreClients,
-    StoreCohort,
-    StoreStall,
-    StoreVerdict,
-)
-from coordinator.secure.sums import MaskedAggregator
+from coordinator.records import Heartbeat, RoundRecord
+from coordinator.rounds import machine
 from coordinator.store.database import open_database
 from coordinator.store.run_store import RunStore
 from shared.mqtt.address import Address
@@ -37,7 +25,7 @@ from shared.mqtt.topics import DEFAULT_FLEET, Topics
 from shared.privacy.accounting import require_accounting
 from shared.protocol.codec import decode
 from shared.protocol.messages import AWAY, Announcement, encode_message
-from shared.protocol.transfer.chunks import describe
+from shared.protocol.transfer import describe
 from shared.settings.schedule import name_round
 from shared.settings.schema import Settings
 from shared.storage import lock_folder
@@ -69,17 +57,13 @@ def serve(
     `on_round` gets each round's record and global model once they are committed. The next round waits for it.
     """
     topics, stop = Topics(fleet), stop or threading.Event()
-    claims = Claims(topics, f"{socket.gethostname()}:{folder.resolve()}", time.time())
+    echo, place = topics.echo(coordinator_username(fleet)), f"{socket.gethostname()}:{folder.resolve()}"
     will = topics.announcement, encode_message(Announcement(state=AWAY))
-    subscriptions = [topics.from_any_client, claims.topic]
+    inward = [topics.from_any_client, echo]
 
     def publish(client: str | None, payload: bytes) -> None:
         topic = topics.announcement if client is None else topics.to_client(client)
         link.publish(topic, payload, retain=client is None)
-
-    def publish_claims() -> None:
-        while claims.outbox:
-            link.publish(claims.topic, *claims.outbox.popleft())
 
     def after_round(record: RoundRecord, snapshot: bytes) -> None:
         if on_round:
@@ -90,10 +74,9 @@ def serve(
         if database.progress().settings.privacy.noise:
             require_accounting()
         is_worth_joining = database.progress().model.size > 2 * _TRIAL_BYTES
-        trial = (claims.topic, _TRIAL_BYTES) if is_worth_joining else None
-        link = Link(
-            address, credentials, name="coordinator", subscriptions=subscriptions, will=will, trial=trial
-        )
+        trial = (echo, _TRIAL_BYTES) if is_worth_joining else None
+        link = Link(address, credentials, name="coordinator", subscriptions=inward, will=will, trial=trial)
+        claims = Claims(place, time.time(), partial(link.publish, echo))
         store, revoked = RunStore(folder, database), Roster(folder).revoked
         service = Service(store, publish, clock=time.monotonic, revoked=revoked, on_round=after_round)
         _log.info("serving %s on %s, after round %d", folder, address, service.machine.progress.closed)
@@ -102,15 +85,14 @@ def serve(
                 _deliver_events(link, topics, service, claims)
                 if claims.tick(time.monotonic()):
                     service.connect(may_join=link.passed_trial)
-                publish_claims()
                 service.tick()
             claims.close()
-            publish_claims()
         service.close()
 
 
 def _deliver_events(link: Link, topics: Topics, service: "Service", claims: Claims) -> None:
     """Delivers all that is waiting before the tick, so that our own delay costs no robot its deadline."""
+    echo = topics.echo(coordinator_username(topics.fleet))
     for count in range(_MOST_EVENTS_A_TICK):
         match link.receive(0 if count else _WAKE_SECONDS):
             case None:
@@ -122,7 +104,7 @@ def _deliver_events(link: Link, topics: Topics, service: "Service", claims: Clai
                 claims.disconnect()
                 service.disconnect()
             case Received(topic, payload):
-                if topic == claims.topic:
+                if topic == echo:
                     claims.receive(payload, time.monotonic())
                 elif claims.is_serving and (client := topics.sender(topic)):
                     service.receive(client, payload)
@@ -178,14 +160,14 @@ class Service:
         self._run_actions()
 
     def close(self) -> None:
-        self.machine.close()
+        self.machine.store_status(is_serving=False)
         self._run_actions()
 
     def _recover(self) -> None:
         stored = self._store.recover()
         is_secure = bool(stored.progress.settings.privacy.keyholders)
         self._aggregator = (MaskedAggregator if is_secure else Aggregator)(self._store, stored.progress)
-        self.machine = Machine(stored, self._aggregator.max_update_bytes, self._clock())
+        self.machine = machine.Machine(stored, self._aggregator.max_update_bytes, self._clock())
         self._run_actions()
 
     def _steer(self) -> None:
@@ -208,29 +190,24 @@ class Service:
 
     def _run_actions(self) -> None:
         while self.machine.actions:
-            self._run(self.machine.actions.popleft())
+            match action := self.machine.actions.popleft():
+                case machine.Publish(client, payload):
+                    self._publish(client, payload)
+                case machine.StoreStatus(clients, stall, is_serving):
+                    heartbeat = Heartbeat(time.monotonic(), self._broker_lost_at)
+                    self._store.store_status(clients, stall, heartbeat if is_serving else None)
+                case machine.StoreCohort():
+                    self._store.store_cohort(*action)
+                case machine.StoreChunk(client, chunk):
+                    self._store.spool.write(client, chunk.offset, chunk.data)
+                case machine.Inspect(client, offer):
+                    self.machine.inspected(client, self._aggregator.inspect(client, offer))
+                case machine.StoreVerdict(client, verdict):
+                    self._store.store_verdict(client, verdict)
+                case machine.CloseRound():
+                    self._close_round(action)
 
-    def _run(self, action: Action) -> None:
-        match action:
-            case Publish(client, payload):
-                self._publish(client, payload)
-            case StoreClients(clients, is_serving):
-                heartbeat = Heartbeat(time.monotonic(), self._broker_lost_at)
-                self._store.store_clients(clients, heartbeat if is_serving else None)
-            case StoreCohort():
-                self._store.store_cohort(*action)
-            case StoreChunk(client, chunk):
-                self._store.spool.write(client, chunk.offset, chunk.data)
-            case Inspect(client, offer):
-                self.machine.inspected(client, self._aggregator.inspect(client, offer))
-            case StoreVerdict(client, verdict):
-                self._store.store_verdict(client, verdict)
-            case StoreStall(reason):
-                self._store.store_stall(reason)
-            case CloseRound():
-                self._close_round(action)
-
-    def _close_round(self, due: CloseRound) -> None:
+    def _close_round(self, due: machine.CloseRound) -> None:
         if self._revoke():
             return  # The next tick judges the quorum again.
         if isinstance(self._aggregator, MaskedAggregator):

@@ -10,7 +10,7 @@ from coordinator.aggregation.concerns import RECENT_ROUNDS, concerns
 from coordinator.records import BUSY, Client, Heartbeat, Progress, Verdict
 from coordinator.rounds.cohort import is_on_schedule, needs_own_turn
 from coordinator.store.database import open_database
-from coordinator.store.models import Models
+from coordinator.store.run_store import Models
 from shared.privacy.accounting import epsilon_after
 from shared.storage import is_locked
 from shared.times import local_time
@@ -125,9 +125,8 @@ def _obstacle(progress: Progress, verdicts: dict[str, Verdict], clients: list[Cl
     too_few = f"{len(present)} of the {needed} clients needed are present" if len(present) < needed else ""
     if progress.lacks_quorum:
         delivered = sum(verdict.offer is not None for verdict in verdicts.values())
-        lack = (
-            f"round {progress.current_round} has no quorum: {delivered} of {len(progress.cohort)} delivered"
-        )
+        share = f"{delivered} of {len(progress.cohort)}"
+        lack = f"round {progress.current_round} has no quorum: {share} delivered"
         return f"{lack}, and {too_few}" if too_few else lack
     if progress.cohort:
         return ""

@@ -58,9 +58,8 @@ def check_folder(folder: Path, state: Sequence[str]) -> FolderChanges:
     A folder without a record counts as new, unless it holds one of the files named in `state`.
     """
     if (record := _original_record(folder)) is None:
-        return FolderChanges(
-            bool(_markers(folder)) or any((folder / name).exists() for name in state), [], []
-        )
+        was_used = bool(_markers(folder)) or any((folder / name).exists() for name in state)
+        return FolderChanges(was_used, [], [])
     changes = FolderChanges(False, [], [])
     for name, known in record.files.items():
         found = _read(folder / name)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from shared.errors import StorageError
 from shared.storage import write_atomically
 
+T = TypeVar("T")
 Tensors = dict[str, NDArray[Any]]
 
 MODEL_VERSION = 1  # of a file that holds a model's tensors and nothing else
@@ -29,9 +30,7 @@ def write_tensors(
 ) -> None:
     arrays = {name: np.asarray(t, t.dtype.newbyteorder("<"), order="C") for name, t in tensors.items()}
     metadata = {"version": str(version), "header": header, "crc32": _checksum(arrays, header)}
-    widest_first = dict(
-        sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0]))
-    )  # for alignment
+    widest_first = dict(sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0])))  # to align
     # We write the file ourselves, since safetensors would copy the whole model twice.
     data = (array.data for array in widest_first.values() if array.size)
     write_atomically(path, _safetensors_header(widest_first, metadata), *data, mode=mode)
@@ -70,11 +69,8 @@ def _safetensors_header(tensors: Tensors, metadata: dict[str, str]) -> bytes:
     start = 0
     for name, tensor in tensors.items():
         dtype = "BOOL" if tensor.dtype == bool else f"{tensor.dtype.kind.upper()}{8 * tensor.itemsize}"
-        entries[name] = {
-            "dtype": dtype,
-            "shape": tensor.shape,
-            "data_offsets": (start, start + tensor.nbytes),
-        }
+        offsets = start, start + tensor.nbytes
+        entries[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": offsets}
         start += tensor.nbytes
     text = json.dumps(entries, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
@@ -88,9 +84,6 @@ def _checksum(tensors: Tensors, header: str) -> str:
     for name in names:
         crc = zlib.crc32(tensors[name].data, crc)
     return f"{crc:08x}"
-
-
-T = TypeVar("T")
 
 
 class _Versioned(msgspec.Struct):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import secrets
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,15 +13,14 @@ from rapidfuzz.distance import OSA
 from coordinator.access.accounts import (
     AccessFolder,
     Accounts,
+    changing_access,
+    check_access,
     coordinator_username,
     format_acl_file,
-    format_password_file,
     hash_password,
-    new_password,
     password_matches,
     read_accounts,
 )
-from coordinator.access.restores import changing_access, check_access
 from shared.errors import InputError, did_you_mean
 from shared.mqtt.credentials import Credentials, format_credentials_file, read_credentials_file
 from shared.mqtt.topics import DEFAULT_FLEET, check_name, quote_name
@@ -31,6 +31,7 @@ _CERTIFICATE = re.compile("-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\\s]+-----END
 # These Cyrillic and Greek letters, and digits, look like Latin letters.
 _HOMOGLYPHS = str.maketrans("авекмнорстухіјѕαβεικνορτυχ01i", "abekmhopctyxljsabelkvoptuxoll")  # noqa: RUF001
 _SHORTEST_WITH_A_TYPO = 5
+_PASSWORD_BYTES = 24
 
 _log = logging.getLogger(__name__)
 
@@ -53,17 +54,14 @@ def enroll(run: Path, name: str, *, fleet: str | None = None, ca_file: Path | No
         fleet = accounts.fleet if accounts else check_name(fleet or DEFAULT_FLEET)
 
         own = _coordinator_credentials(folder, fleet) | authority
-        accounts = _with_coordinator(accounts, fleet, str(own["password"]))
+        own_password, password = str(own["password"]), secrets.token_hex(_PASSWORD_BYTES)
+        accounts = accounts or Accounts(fleet=fleet, coordinator=hash_password(own_password))
+        if not password_matches(own_password, accounts.coordinator):
+            accounts.coordinator = hash_password(own_password)
         similar = _confusable_names(name, accounts.robots)
-        password = new_password()
-        robot: dict[str, object] = {
-            "name": name,
-            "fleet": fleet,
-            "username": quote_name(name),
-            "password": password,
-        }
+        robot = {"name": name, "fleet": fleet, "username": quote_name(name), "password": password}
         if "ca_pem" in own:
-            robot["ca_pem"] = own["ca_pem"]
+            robot["ca_pem"] = str(own["ca_pem"])
         accounts.robots[name] = hash_password(password)
         accounts.revoked.discard(name)
 
@@ -86,9 +84,8 @@ def revoke(run: Path, name: str) -> None:
         check_access(run)
         accounts = read_accounts(folder.accounts)
         if accounts is None or name not in {*accounts.robots, *accounts.revoked}:
-            raise InputError(
-                f"{name!r} is not enrolled; {did_you_mean(name, accounts.robots if accounts else ())}"
-            )
+            advice = did_you_mean(name, accounts.robots if accounts else ())
+            raise InputError(f"{name!r} is not enrolled; {advice}")
         accounts.robots.pop(name, None)
         accounts.revoked.add(name)
         with changing_access(run):
@@ -108,23 +105,17 @@ def _read_authority(file: Path) -> str:
 
 def _coordinator_credentials(folder: AccessFolder, fleet: str) -> dict[str, object]:
     kept = read_credentials_file(folder.coordinator) if folder.coordinator.exists() else {}
-    return {"password": new_password()} | kept | {"fleet": fleet, "username": coordinator_username(fleet)}
-
-
-def _with_coordinator(accounts: Accounts | None, fleet: str, password: str) -> Accounts:
-    accounts = accounts or Accounts(fleet=fleet, coordinator=hash_password(password))
-    if not password_matches(password, accounts.coordinator):
-        accounts.coordinator = hash_password(password)
-    return accounts
+    password = kept.get("password", secrets.token_hex(_PASSWORD_BYTES))
+    return kept | {"password": password, "fleet": fleet, "username": coordinator_username(fleet)}
 
 
 def _commit(folder: AccessFolder, accounts: Accounts) -> None:
     """Writes Mosquitto's files and then the accounts, so that an interrupted command can be repeated."""
-    _write_private(folder.password_file, format_password_file(accounts))
+    passwords = (f"{user}:{account.password_hash}\n" for user, account in accounts.by_username().items())
+    _write_private(folder.password_file, "".join(passwords))
     _write_private(folder.acl_file, format_acl_file(accounts))
-    _write_private(
-        folder.accounts, msgspec.json.format(msgspec.json.encode(accounts, order="deterministic")).decode()
-    )
+    record = msgspec.json.encode(accounts, order="deterministic")
+    _write_private(folder.accounts, msgspec.json.format(record).decode())
 
 
 def _write_private(file: Path, text: str) -> None:

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from coordinator.access.accounts import AccessFolder
-from coordinator.access.restores import check_access
-from coordinator.access.roster import Roster
+from coordinator.access.accounts import AccessFolder, Roster, check_access
 from shared.errors import InputError
 from shared.mqtt.address import Address
 from shared.mqtt.credentials import Credentials, load_certificate, load_credentials

@@ -1,10 +1,10 @@
 """Checks the spooled updates, and makes the next model from them."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from statistics import median_low
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,29 +12,19 @@ from coordinator.aggregation.concerns import RECENT_ROUNDS, recently_noted
 from coordinator.aggregation.lateness import MEASURED_ROUNDS, discount, lowered_momentum, mean_lateness
 from coordinator.aggregation.rule import Update, find_rule
 from coordinator.records import Progress, Verdict
-from coordinator.store.run_store import RunStore
-from coordinator.store.spool import read_range
+from coordinator.store.run_store import RunStore, read_range
 from shared.errors import EdgenaviError
-from shared.protocol.codec import (
-    Encoded,
-    Shapes,
-    encode,
-    encoded_size,
-    inflate,
-    is_encodable,
-    max_deflated_size,
-)
-from shared.protocol.framing import MalformedError, quoted
-from shared.protocol.messages import Offer
+from shared.privacy.requests import parse_response
+from shared.privacy.terms import Integers, Terms, bounds_of, layer_noise, noise_adders, tensor_order, terms_of
+from shared.protocol import codec
+from shared.protocol.codec import Encoded, Shapes
+from shared.protocol.messages import MalformedError, Offer, quoted
 from shared.settings.schedule import server_rate
-from shared.settings.schema import FederationSettings
-from shared.stored_files import damaged
+from shared.settings.schema import FederationSettings, Settings
 from shared.weights import Weights, layer_of, layers_of
 
-
-class NextModel(NamedTuple):
-    snapshot: bytes
-    notes: dict[str, str]  # what the rule did to each client's update
+NextModel = tuple[bytes, dict[str, str]]  # the snapshot, and what the rule did to each robot's update
+_NOISE_MARGIN = 8.0  # standard deviations by which the noise's norm may exceed its mean
 
 
 class Aggregator:
@@ -48,21 +38,16 @@ class Aggregator:
         self._round = progress.closed
         self._master, self._velocity = self._read(progress.closed)
         self._shapes = {name: tensor.shape for name, tensor in self._master.items()}
-        self._whole_size = encoded_size(self._shapes, federation.upload_bits)
-
-    @property
-    def max_update_bytes(self) -> int:
-        return max_deflated_size(self._whole_size) if self._is_compressed else self._whole_size
+        self._whole_size = size = codec.encoded_size(self._shapes, federation.upload_bits)
+        self.max_update_bytes = codec.max_deflated_size(size) if federation.compress else size
 
     def inspect(self, client: str, offer: Offer) -> Verdict:
         """Returns whether a spooled update is usable, and makes it durable if it is."""
         payload = self._spool.read(client, offer.update)
         if payload is None:
             return Verdict(refusal="its update does not match the hash that it gave")
-        try:
-            check_shapes(Encoded(self._inflated(payload)).shapes, self._shapes)
-        except MalformedError as error:
-            return Verdict(refusal=f"its update is unusable: {error}")
+        if refusal := self._objection(offer, payload):
+            return Verdict(refusal=refusal)
         self._spool.make_durable(client)
         return Verdict(offer)
 
@@ -73,7 +58,7 @@ class Aggregator:
             for name, offer in sorted(offers.items())
         ]
         delta, notes = self._rule(updates, progress.settings.federation)
-        return NextModel(self.step(progress, delta), notes)
+        return self.step(progress, delta), notes
 
     def step(self, progress: Progress, delta: Weights) -> bytes:
         """Writes the next model, and returns its snapshot. It counts once the store commits the round."""
@@ -84,34 +69,37 @@ class Aggregator:
         turns = self._median_turns(progress) if federation.decay_turns else 0
         lateness = mean_lateness(self._database.rounds(MEASURED_ROUNDS))
         server_step(self._master, self._velocity, delta, federation, number, turns, lateness)
-        if not all(map(is_encodable, self._master.values())):
+        if not all(map(codec.is_encodable, self._master.values())):
             raise EdgenaviError(
                 f"round {number} made the model diverge, so the one before is kept; start a "
                 "new run from it with a lower federation.server_rate or federation.max_delta_rms"
             )
-        snapshot = encode(self._master, federation.download_bits)
+        snapshot = codec.encode(self._master, federation.download_bits)
         self._models.write(number, self._master, self._velocity, snapshot)
         return snapshot
 
+    def _objection(self, _offer: Offer, payload: bytes) -> str:
+        try:
+            check_shapes(Encoded(self._inflated(payload)).shapes, self._shapes)
+        except MalformedError as error:
+            return f"its update is unusable: {error}"
+        return ""
+
     def _median_turns(self, progress: Progress) -> int:
         in_schedule = min(RECENT_ROUNDS, progress.closed - progress.settings.federation.schedule_start)
-        turns = Counter(
-            name for record in self._database.rounds(max(0, in_schedule)) for name in record.included
-        )
+        records = self._database.rounds(max(0, in_schedule))
+        turns = Counter(name for record in records for name in record.included)
         return median_low([turns[name] for name in progress.cohort] or [0])
 
     def _open(self, client: str, offer: Offer) -> Encoded:
-        path, payload = self._spool.path(client), self._spool.read(client, offer.update)
-        if payload is None:
-            remedy = f"serve the run again, and {client!r} will be asked to send it once more"
-            raise damaged(path, "it does not match its hash", remedy)
+        path, payload = self._spool.path(client), self._spool.read_accepted(client, offer.update)
         if self._is_compressed:
             payload = self._inflated(payload)
             path = self._spool.write_inflated(client, payload)
         return Encoded(payload, partial(read_range, path))
 
     def _inflated(self, payload: bytes) -> bytes:
-        return inflate(payload, self._whole_size) if self._is_compressed else payload
+        return codec.inflate(payload, self._whole_size) if self._is_compressed else payload
 
     def _read(self, closed: int) -> tuple[Weights, Weights]:
         return self._models.master(closed), self._models.velocity(closed)
@@ -157,3 +145,75 @@ def server_step(
             carried += mean
             step = mean + momentum * carried
         master[name] += rate * step
+
+
+class MaskedAggregator(Aggregator):
+    """The aggregator of a secure run, which has masked updates and the key holders' responses.
+
+    Every robot weighs the same and clips its own delta. That is the tightest cap on weight, and it lets the
+    episode count stay on the robot. No rule can look at a single update here.
+    """
+
+    def __init__(self, store: RunStore, progress: Progress) -> None:
+        super().__init__(store, progress)
+        terms = self._terms(progress)
+        self.max_update_bytes = terms.size * terms.bits // 8
+        self._seals = len(progress.settings.privacy.keyholders)
+
+    def unmask(self, progress: Progress, offers: dict[str, Offer], responses: Sequence[bytes]) -> NextModel:
+        terms, settings = self._terms(progress), progress.settings
+        updates = (self._spool.read_accepted(name, offer.update) for name, offer in offers.items())
+        total, senders = unmasked_sum(updates, responses, terms)
+        if len(responses) == 1:
+            for layer, place in terms.slices().items():
+                total[place] += layer_noise(layer, terms) * (layer.name in senders)
+        if not _is_possible(total, len(offers), terms, settings):
+            note = "no clipped deltas give this round's sum, so the model stays as it is"
+            return self.step(progress, {}), dict.fromkeys(offers, note)
+        return self.step(progress, mean_delta(total, senders, terms, self._shapes)), {}
+
+    def _terms(self, progress: Progress) -> Terms:
+        model = progress.model.sha256
+        return terms_of(progress.settings, progress.run, progress.closed + 1, model, self._shapes)
+
+    def _objection(self, offer: Offer, _payload: bytes) -> str:
+        is_masked = (offer.update.size, len(offer.seals)) == (self.max_update_bytes, self._seals)
+        return "" if is_masked else "its update is not masked for the run's key holders"
+
+
+def unmasked_sum(
+    updates: Iterable[bytes], responses: Sequence[bytes], terms: Terms
+) -> tuple[Integers, dict[str, int]]:
+    """Returns the sum with its noise, and how many sent each layer. A layer with too few is zero."""
+    total, counts = np.zeros(terms.size, terms.dtype), []
+    for update in updates:
+        total += np.frombuffer(update, terms.dtype)
+    for response, masks in map(parse_response, responses):
+        total -= np.frombuffer(masks, terms.dtype)
+        counts.append(response.senders)
+    senders = {}
+    for layer, place in terms.slices().items():
+        if count := min((each.get(layer.name, 0) for each in counts), default=0):
+            senders[layer.name] = count
+        else:
+            total[place] = 0
+    return total, senders
+
+
+def mean_delta(total: Integers, senders: dict[str, int], terms: Terms, shapes: Shapes) -> Weights:
+    means, start = {}, 0
+    for name in tensor_order(shapes):
+        values = total[start : (start := start + math.prod(shapes[name]))].reshape(shapes[name])
+        if count := senders.get(layer_of(name)):
+            means[name] = (values * (terms.step / count)).astype(np.float32)
+    return means
+
+
+def _is_possible(total: Integers, robots: int, terms: Terms, settings: Settings) -> bool:
+    """Returns False if some robot far exceeded the clip or used a wrong mask. Nobody can tell which."""
+    noise = sum(
+        (layer.sigma + 0.5) * (math.sqrt(layer.size) + _NOISE_MARGIN) for layer in terms.layers if layer.sigma
+    )
+    clips = robots * bounds_of(settings, terms.size).norm / terms.step
+    norm = math.sqrt(np.square(total, dtype=np.float64).sum())
+    return norm <= clips + math.sqrt(noise_adders(settings)) * noise

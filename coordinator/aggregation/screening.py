@@ -81,9 +81,8 @@ class Cohort:
     def _size(self, update: Update) -> float:
         """Returns the update's norm as a multiple of the median norm, over the layers that it moved."""
         norms = {layer: norm for layer, norm in self._norms[update.client].items() if norm}
-        return (
-            math.hypot(*norms.values()) / math.hypot(*map(self._medians.__getitem__, norms)) if norms else 0
-        )
+        medians = (self._medians[layer] for layer in norms)
+        return math.hypot(*norms.values()) / math.hypot(*medians) if norms else 0
 
     def _cosines(self, updates: Sequence[Update], ordinary: set[str]) -> dict[str, float]:
         """Returns each clipped update's cosine with the sum of the other ordinary ones, on its layers."""

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
 
-from coordinator.access.roster import Roster
+from coordinator.access.accounts import Roster
 from coordinator.broker.patched_amqtt import MAX_PACKET_BYTES, PatchedBroker
 from shared.errors import BrokerError, InputError
 from shared.mqtt.address import Address

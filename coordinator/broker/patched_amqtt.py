@@ -28,7 +28,7 @@ from amqtt.mqtt.protocol.broker_handler import BrokerProtocolHandler
 from amqtt.mqtt.publish import PublishPacket
 from amqtt.session import Session
 
-from coordinator.access.roster import Roster
+from coordinator.access.accounts import Roster
 
 MAX_PACKET_BYTES = 2**20
 _MAX_BACKLOG_BYTES = 64 * 2**20

@@ -1,4 +1,4 @@
-"""A key holder's folder: its key, the least protection that it accepts, and the robots it has admitted."""
+"""A key holder's folder: its key, the least protection that it accepts, its robots, and its past sums."""
 
 import secrets
 from pathlib import Path
@@ -7,16 +7,18 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from coordinator.keyholder.sum_history import SumHistory
-from shared.errors import InputError
+from shared.errors import InputError, StorageError
 from shared.mqtt.topics import check_name, quote_name
 from shared.privacy.keyholder_file import VERSION, KeyHolderFile, Secret, keyholder_name
 from shared.privacy.seals import keyholder_key, robot_key
-from shared.privacy.terms import Protection
-from shared.storage import lock_folder, write_atomically
-from shared.stored_files import read_versioned
+from shared.privacy.terms import Protection, Terms
+from shared.storage import lock_folder, remove_partial_files, write_atomically
+from shared.stored_files import damaged, read_versioned
 
 _SECRET_FILE = "secret.json"
+_SUMS_VERSION = 1
+_SUMS_FILE = "sums.json"
+_REMEDY = "it may have forgotten sums that it gave, so replace it with a new key holder"
 
 
 class _Secret(Struct):
@@ -67,11 +69,9 @@ def create_keyholder(path: Path, floor: Protection) -> KeyHolderFolder:
         if is_keyholder(path):
             raise InputError(f"{path}: holds a key holder already; serve it, or choose another folder")
         secret = _Secret(VERSION, secrets.token_bytes(32), floor)
-        SumHistory.create(path)
+        _commit_sums(path, {}, "", b"")
         _write(path / "keyholder.json", _public(secret), mode=0o666)
-        _write(
-            path / _SECRET_FILE, secret
-        )  # This comes last, so that an interrupted command can be repeated.
+        _write(path / _SECRET_FILE, secret)  # It comes last, so that an interrupted command can be repeated.
     return KeyHolderFolder(path)
 
 
@@ -81,3 +81,62 @@ def _public(secret: _Secret) -> KeyHolderFile:
 
 def _write(path: Path, record: Struct, mode: int = 0o600) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(record)), b"\n", mode=mode)
+
+
+class _Sums(Struct, frozen=True):
+    version: int
+    rounds: dict[str, int]  # by run: the latest that had its sum
+    request_sha256: str  # of the last sum
+    response: str  # the name of its file
+    response_ctime_ns: int
+
+
+class SumHistory:
+    """The rounds that have had their sum. A second sum over other robots would reveal the difference.
+
+    A history from a backup has forgotten the latest sums. So the record includes the ctime of the file with
+    its last response, which no copy can keep, and a folder in which the two disagree is not served.
+
+    Only the process that holds the folder's lock may use it.
+    """
+
+    def __init__(self, folder: Path, *, was_moved: bool = False) -> None:
+        self._folder = folder
+        remove_partial_files(folder)
+        try:
+            self._record = record = read_versioned(folder / _SUMS_FILE, _Sums, _SUMS_VERSION, _REMEDY)
+            created = (folder / record.response).stat().st_ctime_ns
+        except FileNotFoundError as error:
+            raise damaged(Path(error.filename), "it is missing", _REMEDY) from None
+        if created == record.response_ctime_ns:
+            return
+        if not was_moved:
+            raise StorageError(
+                f"{folder}: was copied or restored from a backup; {_REMEDY}. If it was only moved or given "
+                "another owner, and no other copy was or will be served, serve it once with --moved"
+            )
+        self._record = _commit_sums(folder, record.rounds, record.request_sha256, self._last_response())
+
+    def is_spent(self, terms: Terms) -> bool:
+        return terms.round <= self._record.rounds.get(terms.run, -1)
+
+    def response_to(self, request_sha256: str) -> bytes | None:
+        """Returns the stored response if this is the last request again. New noise could be averaged away."""
+        return self._last_response() if request_sha256 == self._record.request_sha256 else None
+
+    def spend(self, terms: Terms, request_sha256: str, response: bytes) -> None:
+        rounds = self._record.rounds | {terms.run: terms.round}
+        self._record = _commit_sums(self._folder, rounds, request_sha256, response)
+
+    def _last_response(self) -> bytes:
+        return (self._folder / self._record.response).read_bytes()
+
+
+def _commit_sums(folder: Path, rounds: dict[str, int], request_sha256: str, response: bytes) -> _Sums:
+    path = folder / f"{secrets.token_hex(8)}.response"
+    write_atomically(path, response, mode=0o600)
+    record = _Sums(_SUMS_VERSION, rounds, request_sha256, path.name, path.stat().st_ctime_ns)
+    write_atomically(folder / _SUMS_FILE, msgspec.json.encode(record), mode=0o600)
+    for earlier in set(folder.glob("*.response")) - {path}:
+        earlier.unlink()
+    return record

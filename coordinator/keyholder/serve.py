@@ -8,45 +8,39 @@ The coordinator repeats its `Ask` until it has the response, so a restart loses 
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
 from msgspec.structs import replace
 
-from coordinator.keyholder.folder import KeyHolderFolder
-from coordinator.keyholder.sum_history import SumHistory
-from coordinator.keyholder.summing import check_request, sum_masks
+from coordinator.keyholder.folder import KeyHolderFolder, SumHistory
 from shared.mqtt.address import Address
 from shared.mqtt.connection import Received
 from shared.mqtt.credentials import Credentials
 from shared.mqtt.link import Link
 from shared.mqtt.topics import DEFAULT_FLEET, Topics
-from shared.privacy.requests import (
-    MAX_REQUEST_BYTES,
-    Response,
-    encode_request,
-    encode_response,
-    parse_request,
-)
-from shared.protocol.framing import MalformedError
+from shared.privacy.requests import MAX_REQUEST_BYTES, Request, Response, parse_request
+from shared.privacy.seals import Contents, unseal
+from shared.privacy.terms import Terms, layer_mask, layer_noise
 from shared.protocol.messages import (
     Ask,
     Chunk,
+    MalformedError,
     Message,
     OtherProtocolError,
     Reply,
     ToKeyHolder,
     Want,
     encode_message,
+    join_frame,
     parse_to_keyholder,
 )
-from shared.protocol.transfer.chunks import chunks_for, describe
-from shared.protocol.transfer.downloads import Download
-from shared.protocol.transfer.windows import Peer
+from shared.protocol.transfer import Download, Peer, chunks_for, describe
 from shared.storage import lock_folder
 
 _WAKE_SECONDS = 0.5
-
 
 _log = logging.getLogger(__name__)
 
@@ -108,47 +102,87 @@ class Service:
             _log.warning("a message from the coordinator was refused: %s", error)
 
     def tick(self) -> None:
-        self._send(self._download.wants(self._clock()) if self._download else [])
+        if self._download and (want := self._download.ask(self._clock())):
+            self._send(want)
 
     def respond(self, blob: bytes) -> bytes:
-        request, folder = parse_request(blob), self._folder
-        terms, sha256 = request.terms, describe(encode_request(replace(request, is_trial=False))).sha256
-        response = self._history.response_to(sha256)
-        if response is None:
-            if self._history.is_spent(terms):
-                _log.warning("round %d of run %s has had its sum, and gets no other", terms.round, terms.run)
-                return encode_response(Response(refusal="this round has had its sum", is_spent=True))
-            robots = check_request(
-                request, folder.private_key, {*folder.admitted().values()}, folder.public.floor
-            )
-            if isinstance(robots, Response):
-                reason = robots.refusal or "; ".join(sorted({*robots.rejected.values()}))
-                _log.warning("round %d: a request was turned down: %s", terms.round, reason)
-                return encode_response(robots)
-            if not request.is_trial:
-                self._history.spend(terms, sha256, response := sum_masks(robots, terms))
-                _log.info("round %d: summed the masks of %d robots", terms.round, len(robots))
-                self.sums += 1
-        return encode_response(Response()) if request.is_trial or response is None else response
+        request = parse_request(blob)
+        terms, sha256 = request.terms, describe(join_frame(replace(request, is_trial=False))).sha256
+        if (given := self._history.response_to(sha256)) is not None:
+            return join_frame(Response()) if request.is_trial else given
+        if self._history.is_spent(terms):
+            _log.warning("round %d of run %s has had its sum, and gets no other", terms.round, terms.run)
+            return join_frame(Response(refusal="this round has had its sum", is_spent=True))
+        robots = check_request(request, self._folder)
+        if isinstance(robots, Response):
+            reason = robots.refusal or "; ".join(sorted({*robots.rejected.values()}))
+            _log.warning("round %d: a request was turned down: %s", terms.round, reason)
+            return join_frame(robots)
+        if request.is_trial:
+            return join_frame(Response())
+        self._history.spend(terms, sha256, response := sum_masks(robots, terms))
+        _log.info("round %d: summed the masks of %d robots", terms.round, len(robots))
+        self.sums += 1
+        return response
 
     def _on_message(self, message: ToKeyHolder) -> None:
         if isinstance(message, Want):
             if self._reply and message.sha256 == self._reply.response.sha256:
-                self._send(chunks_for(message, self._response))
+                self._send(*chunks_for(message, self._response))
         elif isinstance(message, Chunk):
             if self._ask and self._download and (blob := self._download.accept(message, self._clock())):
                 self._download = None
                 self._response = self.respond(blob)
                 self._reply = Reply(ticket=self._ask.ticket, response=describe(self._response))
-                self._send([self._reply])
+                self._send(self._reply)
         elif message.request.size > MAX_REQUEST_BYTES:
             raise MalformedError(f"its request is over {MAX_REQUEST_BYTES} bytes")
         elif message != self._ask:
             self._ask, self._reply = message, None
             self._download = Download(message.request, self._coordinator)
         elif self._reply:
-            self._send([self._reply])
+            self._send(self._reply)
 
-    def _send(self, messages: Iterable[Message]) -> None:
+    def _send(self, *messages: Message) -> None:
         for message in messages:
             self._publish(encode_message(message))
+
+
+def check_request(request: Request, folder: KeyHolderFolder) -> list[Contents] | Response:
+    """Returns the contents of the request's seals, or else a response that turns it down."""
+    if shortfall := request.terms.protection.shortfall(folder.public.floor):
+        return Response(refusal=shortfall)
+    opened: dict[bytes, Contents] = {}
+    rejected, admitted = {}, set(folder.admitted().values())
+    for index, sealed in enumerate(request.seals):
+        if sealed.robot not in admitted:
+            rejected[index] = "it is not admitted"
+        elif sealed.robot in opened:
+            rejected[index] = "another robot has the same admission"
+        else:
+            try:
+                opened[sealed.robot] = unseal(sealed, request.terms, folder.private_key)
+            except MalformedError as error:
+                rejected[index] = str(error)
+    if rejected:
+        return Response(rejected=rejected)
+    if len(opened) < request.terms.protection.min_senders:
+        return Response(refusal=f"{len(opened)} robots are too few")
+    return list(opened.values())
+
+
+def sum_masks(robots: Sequence[Contents], terms: Terms) -> bytes:
+    """Returns the encoded response, with the sum of the robots' masks minus noise.
+
+    The coordinator subtracts that from the sum of the masked updates, which leaves their sum plus the noise.
+    """
+    counts = Counter(layer for robot in robots for layer in robot.layers)
+    senders = {layer: count for layer, count in counts.items() if count >= terms.protection.min_senders}
+    masks = np.zeros(terms.size, terms.dtype)
+    for layer, place in terms.slices().items():
+        if layer.name in senders:
+            for robot in robots:
+                masks[place] += layer_mask(robot.seed, layer, terms)
+            masks[place] -= layer_noise(layer, terms)
+    # The layers are sorted, since the counter's order would show which ones the first robot shares.
+    return join_frame(Response(senders=dict(sorted(senders.items()))), masks.tobytes())

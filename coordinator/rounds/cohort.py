@@ -8,9 +8,9 @@ like the last turn of a finite run.
 """
 
 import math
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable, Mapping
 
-from coordinator.records import BUSY, Client, Progress, Schedule
+from coordinator.records import BUSY, Client, Progress, Schedule, Verdict
 from shared.seeds import stable_hash
 from shared.settings.schema import Settings
 
@@ -40,19 +40,15 @@ def draw_on_demand(progress: Progress, clients: Iterable[Client], late: Collecti
 
 
 def redraw(
-    progress: Progress,
-    present: Iterable[str],
-    *,
-    delivered: Collection[str],
-    stragglers: Container[str],
-    settled: Container[str],
+    progress: Progress, present: Iterable[str], verdicts: Mapping[str, Verdict], stragglers: Container[str]
 ) -> frozenset[str]:
     """Returns a new cohort for a round that has missed its quorum.
 
     It keeps the robots that delivered. It then prefers new ones, then stragglers, then those it refused.
     """
+    delivered = [name for name, verdict in verdicts.items() if verdict.offer]
     others = _shuffled(progress.settings, progress.current_round, set(present).difference(delivered))
-    others.sort(key=lambda name: (name in settled, name in stragglers))
+    others.sort(key=lambda name: (name in verdicts, name in stragglers))
     return frozenset([*delivered, *others][: max(len(delivered), progress.settings.federation.per_round)])
 
 

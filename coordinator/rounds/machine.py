@@ -51,7 +51,6 @@ from coordinator.rounds import cohort
 from coordinator.rounds.traffic import Downloads, Peers, Snapshot, Uploads
 from coordinator.secure.unmasking import Unmasking
 from shared.protocol.codec import Encoded
-from shared.protocol.framing import MalformedError
 from shared.protocol.messages import (
     HEARTBEAT_SECONDS,
     PROBLEMS,
@@ -60,6 +59,7 @@ from shared.protocol.messages import (
     Dismissal,
     FromClient,
     Invite,
+    MalformedError,
     Message,
     Offer,
     OtherProtocolError,
@@ -93,8 +93,9 @@ class Publish(NamedTuple):
     payload: bytes
 
 
-class StoreClients(NamedTuple):
-    clients: list[Client]
+class StoreStatus(NamedTuple):
+    clients: list[Client]  # those whose records have changed
+    stall: str  # why the key holders give no sum; empty if they do
     is_serving: bool
 
 
@@ -122,10 +123,6 @@ class StoreVerdict(NamedTuple):
     verdict: Verdict
 
 
-class StoreStall(NamedTuple):
-    reason: str  # why the key holders give no sum; empty once they do
-
-
 class CloseRound(NamedTuple):
     """The host aggregates and commits, and answers with `committed` unless a pause came first."""
 
@@ -137,7 +134,7 @@ class CloseRound(NamedTuple):
     responses: tuple[bytes, ...]  # the key holders', in a secure run
 
 
-Action = Publish | StoreClients | StoreCohort | StoreChunk | Inspect | StoreVerdict | StoreStall | CloseRound
+Action = Publish | StoreStatus | StoreCohort | StoreChunk | Inspect | StoreVerdict | CloseRound
 
 
 @dataclass
@@ -186,7 +183,6 @@ class Machine:
         self._snapshot, self._peers = Snapshot(stored.snapshot, progress), Peers()
         self._downloads, self._uploads = Downloads(), Uploads(self._peers)
         self._unmasking: Unmasking | None = None
-        self._stall: str | None = None  # as last stored
         if progress.settings.privacy.keyholders:
             self._unmasking = Unmasking(progress.settings, Encoded(stored.snapshot).shapes, self._peers)
 
@@ -205,16 +201,13 @@ class Machine:
         if self._done_at is None or not self.progress.is_done or now < self._serve_until:
             return False
         have_all_left = self._is_online and not self._present and not self._expected
-        return have_all_left or now > self._done_at + max(
-            self._deadline_seconds, _LEAST_SECONDS_FOR_LAST_TURNS
-        )
+        patience = max(self._deadline_seconds, _LEAST_SECONDS_FOR_LAST_TURNS)
+        return have_all_left or now > self._done_at + patience
 
     def yet_to_revoke(self, revoked: Set[str]) -> list[str]:
         """Returns those of the revoked robots for which `revoke` still has something to do."""
-        known = (name for name in revoked if name in self._clients)
-        return sorted(
-            name for name in known if self._clients[name].activity != "revoked" or self._counts_on(name)
-        )
+        known = [self._clients[name] for name in sorted(revoked) if name in self._clients]
+        return [each.name for each in known if each.activity != "revoked" or self._counts_on(each.name)]
 
     # Events
 
@@ -262,7 +255,7 @@ class Machine:
         """Time has passed. The host calls this after each batch of messages, and a few times a second."""
         if now >= self._store_at:
             self._store_at = now + _STORE_SECONDS
-            self.actions.append(StoreClients(self._take_changed(), is_serving=True))
+            self.store_status(is_serving=True)
         if not self.progress.is_done or self._done_at is None:
             self._done_at = now if self.progress.is_done else None
         self._pass_time(now)
@@ -275,7 +268,6 @@ class Machine:
             self._pace_transfers(now)
         if self._unmasking:
             self._unmasking.cancel()
-            self._store_stall("")
 
     def steer(self, progress: Progress) -> None:
         """The stored progress was read. The operator may have paused, resumed, stopped or extended it."""
@@ -309,8 +301,10 @@ class Machine:
         self._snapshot = Snapshot(snapshot, progress)
         self.steer(progress)
 
-    def close(self) -> None:
-        self.actions.append(StoreClients(self._take_changed(), is_serving=False))
+    def store_status(self, *, is_serving: bool) -> None:
+        """A second has passed, or else the host is about to stop serving."""
+        stall = self._unmasking.stall if self._unmasking else ""
+        self.actions.append(StoreStatus(self._take_changed(), stall, is_serving))
 
     # What a robot's messages do
 
@@ -403,12 +397,11 @@ class Machine:
                 self._open.started.add(name)
         elif report.activity == "declined" and report.problem == "diverged":
             self._record_own_turn(name, report)
+        is_wanted = report.activity != "training" and self._owes_turn(name)
         is_fetching = report.activity == "fetching" and self._is_current(report)
         if report.activity in ("uploading", "declined"):
             self._on_offer(name, report)
-        elif report.activity == "training" or not self._owes_turn(name):
-            self._stand_by(name, report)
-        elif is_fetching or self._downloads.admit(name, now):
+        elif is_wanted and (is_fetching or self._downloads.admit(name, now)):
             invite = Invite(
                 ticket=report.ticket,
                 settings=self.progress.settings,
@@ -626,13 +619,7 @@ class Machine:
             self._abandon_round()  # The demand for it has gone with its members.
         elif len(self._present) >= self.progress.settings.federation.min_clients:
             stragglers = due.awaited
-            due.members = cohort.redraw(
-                self.progress,
-                self._present,
-                delivered=delivered,
-                stragglers=stragglers,
-                settled=self._verdicts,
-            )
+            due.members = cohort.redraw(self.progress, self._present, self._verdicts, stragglers)
             due.awaited = set(due.members.difference(delivered))
             due.deadline, due.redraw_at = now + self._deadline_seconds, None
             self._verdicts = {name: each for name, each in self._verdicts.items() if name not in due.awaited}
@@ -650,10 +637,8 @@ class Machine:
         outcome = self._unmasking.advance(self.progress, self._offers(), now)
         for name, reason in outcome.refusals.items():
             self._refuse(name, reason)
-        self.actions.extend(
-            Publish(name, encode_message(each)) for name, each in self._unmasking.messages(now)
-        )
-        self._store_stall(self._unmasking.stall)
+        for name, message in self._unmasking.messages(now):
+            self.actions.append(Publish(name, encode_message(message)))
         if outcome.responses is not None:
             self._propose_closing(due, outcome.responses, now)
 
@@ -671,7 +656,6 @@ class Machine:
             bytes_up=sum(client.bytes_up for client in clients.values()) - self._bytes_up,
             bytes_down=sum(client.bytes_down for client in clients.values()) - self._bytes_down,
             seconds=round(now - due.opened_at, 3),
-            sha256="",
         )
         changed = {name: clients[name] for name in self._changed}
         most_episodes = progress.settings.federation.max_episodes
@@ -686,10 +670,8 @@ class Machine:
                 episodes=max(clients[name].episodes, min(offer.episodes, most_episodes)),
             )
         schedule = cohort.next_schedule(progress, (clients | changed).values(), lost_share(record))
-        uploading = frozenset(self._trained_in)
-        self.actions.append(
-            CloseRound(offers, record, list(changed.values()), schedule, uploading, responses)
-        )
+        stored, uploading = list(changed.values()), frozenset(self._trained_in)
+        self.actions.append(CloseRound(offers, record, stored, schedule, uploading, responses))
 
     def _abandon_round(self) -> None:
         for name in self._offers():
@@ -720,13 +702,6 @@ class Machine:
             client = self._edit(name)
             client.drawn_round = client.drawn_round or self.progress.current_round
         self.actions.append(StoreCohort(members, lacks_quorum, dict(self._verdicts), self._take_changed()))
-
-    def _store_stall(self, reason: str) -> None:
-        if reason != self._stall:
-            self._stall = reason
-            self.actions.append(StoreStall(reason))
-            if reason:
-                _log.warning("%s", reason)
 
     # A robot's presence and record
 
@@ -778,11 +753,8 @@ class Machine:
         if is_new_step := name not in self._present or self._reports[name].ticket != report.ticket:
             self._uploads.renew(name)
         if has_new_data := report.revision not in ("", client.revision):
-            client.revision, client.turns_due, client.own_round = (
-                report.revision,
-                cohort.TURNS_FOR_NEW_DATA,
-                0,
-            )
+            client.revision = report.revision
+            client.turns_due, client.own_round = cohort.TURNS_FOR_NEW_DATA, 0
         if has_new_data or (is_new_step and client.turns_due):
             self._idle_until = None
         self._reports[name] = report

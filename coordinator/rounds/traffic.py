@@ -10,11 +10,14 @@ from itertools import takewhile
 from coordinator.records import Progress
 from shared.protocol.codec import deflate
 from shared.protocol.messages import MAX_WANTED, Chunk, Offer, Want, encode_message
-from shared.protocol.transfer.chunks import (
+from shared.protocol.transfer import (
     CHUNK_BYTES,
     JOINED_CHUNKS,
     LEAST_PATIENCE_SECONDS,
+    ChunkSize,
+    Peer,
     Span,
+    Window,
     chunk_for,
     describe,
     join_spans,
@@ -22,7 +25,6 @@ from shared.protocol.transfer.chunks import (
     unit_bytes,
     units_in,
 )
-from shared.protocol.transfer.windows import ChunkSize, Peer, Window
 
 _MAX_FETCHERS = 16
 _MOST_IN_FLIGHT = 64  # chunks of all uploads together

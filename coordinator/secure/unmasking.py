@@ -17,14 +17,22 @@ from typing import NamedTuple
 from coordinator.records import Progress
 from coordinator.rounds.traffic import Peers
 from shared.privacy.keyholder_file import keyholder_name
-from shared.privacy.requests import MAX_REQUEST_BYTES, Request, Response, encode_request, parse_response
+from shared.privacy.requests import MAX_REQUEST_BYTES, Request, Response, parse_response
 from shared.privacy.terms import Terms, terms_of
 from shared.protocol.codec import Shapes
-from shared.protocol.framing import MalformedError, quoted
-from shared.protocol.messages import Ask, Chunk, FromKeyHolder, Message, Offer, Reply, parse_from_keyholder
-from shared.protocol.transfer.chunks import LEAST_PATIENCE_SECONDS, chunks_for, describe
-from shared.protocol.transfer.downloads import Download
-from shared.protocol.transfer.windows import Peer
+from shared.protocol.messages import (
+    Ask,
+    Chunk,
+    FromKeyHolder,
+    MalformedError,
+    Message,
+    Offer,
+    Reply,
+    join_frame,
+    parse_from_keyholder,
+    quoted,
+)
+from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, Download, Peer, chunks_for, describe
 from shared.settings.schema import Settings
 
 _STALL_SECONDS = 5.0  # of waiting, before `status` says so
@@ -69,7 +77,7 @@ class Unmasking:
             return self._judge(terms, offers, blobs, now)
         if now >= self._asked_at + _STALL_SECONDS:
             silent = ", ".join(name for name in self.keyholders if name not in blobs)
-            self.stall = f"round {number} waits for an answer from the key holder {silent}"
+            self._note_stall(f"round {number} waits for an answer from the key holder {silent}")
         return Outcome({})
 
     def messages(self, now: float) -> Iterator[tuple[str, Message]]:
@@ -80,6 +88,11 @@ class Unmasking:
     def cancel(self) -> None:
         """No round is due, or it is no longer."""
         self._asked_for, self._exchanges, self.stall = None, {}, ""
+
+    def _note_stall(self, reason: str) -> None:
+        if reason != self.stall:
+            _log.warning("%s", reason)
+        self.stall = reason
 
     def _judge(self, terms: Terms, offers: dict[str, Offer], blobs: dict[str, bytes], now: float) -> Outcome:
         responses = {name: self._read(blob, terms) for name, blob in blobs.items()}
@@ -96,7 +109,7 @@ class Unmasking:
         if rejected:
             self._asked_for = None
         elif refusals:
-            self.stall = f"round {terms.round} gets no sum: {'; '.join(refusals)}"
+            self._note_stall(f"round {terms.round} gets no sum: {'; '.join(refusals)}")
             if now >= self._asked_at + _RETRY_SECONDS:
                 self._ask(terms, offers, now, is_trial=True)
         elif self._is_trial:
@@ -121,7 +134,7 @@ class Unmasking:
         largest = MAX_REQUEST_BYTES + terms.size * terms.bits // 8
         for place, name in enumerate(self.keyholders):
             seals = tuple(offer.seals[place] for offer in offers.values())
-            request = encode_request(Request(terms=terms, seals=seals, is_trial=is_trial))
+            request = join_frame(Request(terms=terms, seals=seals, is_trial=is_trial))
             self._exchanges[name] = _Exchange(request, largest, self._peers.of(name), now)
 
 
@@ -134,15 +147,15 @@ class _Exchange:
         self._ask, self._ask_at = Ask(ticket=secrets.randbits(48), request=describe(request)), now
         self._download: Download | None = None
 
-    def messages(self, now: float) -> list[Message]:
+    def messages(self, now: float) -> Iterator[Message]:
         if self.response is not None:
-            return []
-        messages: list[Message] = [*self._download.wants(now)] if self._download else []
+            return
+        if self._download and (want := self._download.ask(now)):
+            yield want
         # It goes on asking while it fetches, as a key holder that has restarted knows of no request.
         if now >= self._ask_at:
             self._ask_at = now + LEAST_PATIENCE_SECONDS
-            messages.append(self._ask)
-        return messages
+            yield self._ask
 
     def receive(self, message: FromKeyHolder, now: float) -> list[Chunk]:
         if isinstance(message, Reply):

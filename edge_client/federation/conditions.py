@@ -21,6 +21,10 @@ from shared.storage import write_atomically
 from shared.stored_files import read_versioned
 
 LOOK_SECONDS = 5.0
+COMMAND_SECONDS = 10.0
+_CANNOT_RUN = (126, 127)  # the shell's exit codes
+_SPAN = re.compile(r"(\d\d?)(?::([0-5]\d))?\s*[-\N{EN DASH}]\s*(\d\d?)(?::([0-5]\d))?")
+_DAY = 24 * 60
 _VERSION = 1
 
 _log = logging.getLogger(__name__)
@@ -94,12 +98,6 @@ class Watcher:
             self._revision = _Revision(_VERSION, digest, secrets.token_hex(8))
             write_atomically(self._path, msgspec.json.encode(self._revision), mode=0o600)
         return Conditions(self._revision.token, source.may_train(), source.health())
-
-
-COMMAND_SECONDS = 10.0
-_CANNOT_RUN = (126, 127)  # the shell's exit codes
-_SPAN = re.compile(r"(\d\d?)(?::([0-5]\d))?\s*[-\N{EN DASH}]\s*(\d\d?)(?::([0-5]\d))?")
-_DAY = 24 * 60
 
 
 class Span(NamedTuple):

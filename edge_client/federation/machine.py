@@ -2,9 +2,10 @@
 
 Theory of operation
 -------------------
-The host, `service.Service`, calls a method of `Participant` for each event: a message, a tick of the clock,
+The host, `join.Service`, calls a method of `Participant` for each event: a message, a tick of the clock,
 a change in the robot's conditions, or the end of some work. Nothing else changes the machine. The host then
-carries out the actions that the event queued, one at a time.
+goes through the `actions` that the event queued, sending each message and carrying out each request. If the
+robot cannot take part, the event raises an error, and the host answers with `leave`.
 
 The robot reports each change of activity, and repeats the report until the coordinator answers. Each activity
 gets a new ticket, so an answer with any other ticket is stale and is ignored. A turn is stored before it is
@@ -28,9 +29,9 @@ An idle robot that may not train reports itself as unavailable. Whether the coor
 tracked apart from the activity, by `Contact`.
 """
 
-from __future__ import annotations
-
 import logging
+import math
+import time
 from collections import deque
 from typing import NamedTuple
 
@@ -39,8 +40,7 @@ from msgspec.structs import replace
 from edge_client.federation.conditions import Conditions
 from edge_client.federation.store import TurnRecord
 from edge_client.turn import UnfitError
-from shared.errors import BrokerError, EdgenaviError
-from shared.protocol.framing import quoted
+from shared.errors import BrokerError
 from shared.protocol.messages import (
     AWAY,
     HEARTBEAT_SECONDS,
@@ -61,13 +61,16 @@ from shared.protocol.messages import (
     Standby,
     Want,
     is_same_process,
+    quoted,
 )
-from shared.protocol.transfer.chunks import LEAST_PATIENCE_SECONDS, chunks_for, describe
-from shared.protocol.transfer.downloads import Download
-from shared.protocol.transfer.windows import Peer
+from shared.protocol.transfer import LEAST_PATIENCE_SECONDS, Download, Peer, chunks_for, describe
+from shared.times import local_time
 
 _RECEIPT_SECONDS = 5.0  # between reports while a receipt is awaited, in case it was lost
 _LAST_RECEIPT_SECONDS = 5.0  # how long a robot that has finished waits for its receipt
+_PATIENCE_SECONDS = 15.0  # without an answer, before the coordinator counts as away
+_PATIENCE_IN_DOUBT_SECONDS = 3.0  # the same, after its will or a lost connection
+_REMINDER_SECONDS = 3600.0
 _NAME_TAKEN = (
     "another robot was in the run under this name first; give this one its own name, and it keeps its state"
 )
@@ -75,38 +78,57 @@ _NAME_TAKEN = (
 _log = logging.getLogger(__name__)
 
 
+class Recall(NamedTuple):
+    """A request to look for this turn in the store.
+
+    The host answers with `offer` or `finish` if the turn is there, and otherwise with `fetch` or `decline`.
+    """
+
+    invite: Invite
+
+
+class TakeTurn(NamedTuple):
+    """A request to train. When training ends, the host answers with `offer`, `finish` or `decline`."""
+
+    invite: Invite
+    download: bytes
+
+
+class LogReceipt(NamedTuple):
+    """A request to note in `sent.jsonl` that an update was acknowledged or refused."""
+
+    run: str
+    round: int
+    refusal: str
+
+
 class Participant:
     """The activity of one robot, and all its transitions."""
 
     def __init__(self, first_ticket: int, *, stay: bool = False) -> None:
         """The first ticket should be random, so that no process repeats the tickets of an earlier one."""
-        self._actions: deque[Action] = deque()
+        self.actions: deque[Message | Recall | TakeTurn | LogReceipt] = deque()
         self.activity: Activity = "idle"
         self.is_over = False
-        self.contact = Contact(self._actions)
+        self.contact = Contact()
         self._stay = stay
         self._conditions, self._revision_in_turn = Conditions(), ""
         self._is_continuous = False
         self._run, self._round = "", 0  # of the latest turn that it was asked to take
         self._ticket = first_ticket
         self._invite: Invite | None = None
-        self._coordinator = Peer(
-            may_join=True
-        )  # The coordinator knows whether its broker allows joined chunks.
+        self._coordinator = Peer(may_join=True)  # The coordinator knows whether its broker allows that.
         self._download: Download | None = None
         self._offer: Offer | None = None
         self._payload = b""
         self._problem = ""
-        self._report_at = self._give_up_at = float("inf")
+        self._report_at = self._give_up_at = math.inf
         self._retry_seconds = LEAST_PATIENCE_SECONDS
 
     @property
     def is_ending(self) -> bool:
         """Whether the robot has finished, and will be over within seconds even if no receipt comes."""
-        return self._give_up_at < float("inf")
-
-    def next_action(self) -> Action | None:
-        return self._actions.popleft() if self._actions else None
+        return self._give_up_at < math.inf
 
     def connect(self, now: float) -> None:
         self._retry_seconds = LEAST_PATIENCE_SECONDS
@@ -128,17 +150,15 @@ class Participant:
     def receive(self, message: FromCoordinator, now: float) -> None:
         self.contact.hear(message, now)
         if isinstance(message, Dismissal):
-            self._actions.append(
-                Fail(BrokerError("the coordinator says that this robot's access was revoked"))
-            )
-        elif isinstance(message, Answer):
+            raise BrokerError("the coordinator says that this robot's access was revoked")
+        if isinstance(message, Answer):
             if message.ticket == self._ticket:
                 self._on_answer(message, now)
         elif isinstance(message, Chunk):
             self._on_chunk(message, now)
         elif isinstance(message, Want):
             if self._offer and message.sha256 == self._offer.update.sha256:
-                self._actions.extend(map(Send, chunks_for(message, self._payload)))
+                self.actions.extend(chunks_for(message, self._payload))
         else:  # a poll or an announcement
             if isinstance(message, Announcement):
                 self._coordinator.interrupt()
@@ -153,8 +173,8 @@ class Participant:
             self.is_over = True
         if now >= self._report_at:
             self._report(now)
-        for want in self._download.wants(now) if self._download else ():
-            self._actions.append(Send(replace(want, run=self._run, round=self._round)))
+        if self._download and (want := self._download.ask(now)):
+            self.actions.append(replace(want, run=self._run, round=self._round))
 
     def fetch(self, invite: Invite, now: float) -> None:
         self._become("fetching")  # No report is needed, since the first `Want` tells the coordinator.
@@ -185,7 +205,7 @@ class Participant:
         self._report(now)
 
     def leave(self, problem: str, now: float) -> None:
-        self._actions.clear()
+        self.actions.clear()
         self._become("left")
         self._problem = problem
         self._report(now)
@@ -197,13 +217,13 @@ class Participant:
         if isinstance(answer, Invite | Standby) and self._is_continuous != _is_continuous(answer):
             self._is_continuous, self._report_at = not self._is_continuous, now
         if isinstance(answer, Standby) and answer.name_taken:
-            self._actions.append(Fail(UnfitError(_NAME_TAKEN, "name")))
-        elif isinstance(answer, Receipt) and awaits_receipt:
+            raise UnfitError(_NAME_TAKEN, "name")
+        if isinstance(answer, Receipt) and awaits_receipt:
             self._on_receipt(answer, now)
         elif isinstance(answer, Invite) and self.activity in ("idle", "fetching"):
-            if self.activity == "idle" or not self._is_fetching(answer):
+            if self.activity == "idle" or not self._invite or _turn_of(self._invite) != _turn_of(answer):
                 self._invite, self._run, self._round = answer, answer.run, answer.round
-                self._actions.append(Recall(answer))
+                self.actions.append(Recall(answer))
         elif self.activity == "fetching":  # The round has closed without this robot.
             self._become_idle(now)
 
@@ -214,7 +234,7 @@ class Participant:
         if self.activity == "uploading":
             if receipt.refusal:
                 _log.warning("round %d: the update was refused: %s", self._round, quoted(receipt.refusal))
-            self._actions.append(LogReceipt(self._run, self._round, receipt.refusal))
+            self.actions.append(LogReceipt(self._run, self._round, receipt.refusal))
         self._become_idle(now)
 
     def _on_chunk(self, chunk: Chunk, now: float) -> None:
@@ -225,18 +245,11 @@ class Participant:
             self._become("training")
             self._revision_in_turn = self._conditions.revision
             self._report(now)
-            self._actions.append(TakeTurn(self._invite, model))
+            self.actions.append(TakeTurn(self._invite, model))
         elif self._download.was_damaged:
             _log.warning("round %d: the model does not match its hash, so it is dropped", self._invite.round)
             self._become("idle")
             self._report_at = now + LEAST_PATIENCE_SECONDS
-
-    def _is_fetching(self, invite: Invite) -> bool:
-        current = self._invite
-        return current is not None and all(
-            getattr(current, part) == getattr(invite, part)
-            for part in ("run", "round", "download", "settings", "is_last")
-        )
 
     def _become_idle(self, now: float) -> None:
         self._become("idle")
@@ -245,7 +258,7 @@ class Participant:
     def _become(self, activity: Activity) -> None:
         self.activity, self._ticket, self._retry_seconds = activity, self._ticket + 1, LEAST_PATIENCE_SECONDS
         self._download, self._offer, self._payload, self._problem = None, None, b"", ""
-        self._give_up_at = float("inf")
+        self._give_up_at = math.inf
 
     def _report(self, now: float, outlived: int | None = None) -> None:
         is_unavailable = self.activity == "idle" and not self._conditions.may_train
@@ -262,19 +275,17 @@ class Participant:
         )
         if report.activity != "left":
             self.contact.await_answer(now)
-        self._actions.append(Send(report))
+        self.actions.append(report)
         self._report_at = now + self._retry_seconds
         self._retry_seconds = min(2 * self._retry_seconds, HEARTBEAT_SECONDS)
 
 
+def _turn_of(invite: Invite) -> tuple[object, ...]:
+    return invite.run, invite.round, invite.download, invite.settings, invite.is_last
+
+
 def _is_continuous(answer: Invite | Standby) -> bool:
     return answer.settings.federation.continuous if isinstance(answer, Invite) else answer.continuous
-
-
-_PATIENCE_SECONDS = 15.0  # without an answer, before the coordinator counts as away
-_PATIENCE_IN_DOUBT_SECONDS = 3.0  # the same, after its will or a lost connection
-_REMINDER_SECONDS = 3600.0
-_NEVER = float("inf")
 
 
 class Contact:
@@ -284,12 +295,11 @@ class Contact:
     that it is gone, since that may come from an earlier process. Only a report without an answer shows that.
     """
 
-    def __init__(self, actions: deque[Action]) -> None:
-        self._actions = actions
+    def __init__(self) -> None:
         self._announced: Announcement | None = None
         self._heard_at: float | None = None  # the time of the first tick, until the coordinator is heard
         self._was_answered = self._is_away = False
-        self._warn_at = _NEVER
+        self._warn_at = math.inf
         self._mismatch: OtherProtocolError | None = None  # while the coordinator speaks another protocol
 
     def is_run_over(self, last: TurnRecord) -> bool:
@@ -315,14 +325,14 @@ class Contact:
         if not self._mismatch or self._mismatch.is_peer_older != error.is_peer_older:
             advice = error.advice("the coordinator", "this robot")
             _log.warning("%s; until then the robot waits, and keeps its state", advice)
-        self._mismatch, self._is_away, self._warn_at = error, True, _NEVER
+        self._mismatch, self._is_away, self._warn_at = error, True, math.inf
 
     def hear(self, message: FromCoordinator, now: float) -> None:
         self._mismatch = None
         if not isinstance(message, Announcement):
             if self._is_away:
                 _log.info("the coordinator is back")
-            self._heard_at, self._was_answered, self._is_away, self._warn_at = now, True, False, _NEVER
+            self._heard_at, self._was_answered, self._is_away, self._warn_at = now, True, False, math.inf
         elif message.state == AWAY:
             self.doubt(now)
         else:
@@ -333,47 +343,5 @@ class Contact:
             self._heard_at = now
         if now >= self._warn_at:
             self._is_away, self._warn_at = True, now + _REMINDER_SECONDS
-            self._actions.append(LogSilence(now - self._heard_at))
-
-
-class Send(NamedTuple):
-    message: Message
-
-
-class Recall(NamedTuple):
-    """A request to look for this turn in the store.
-
-    The host answers with `offer` or `finish` if the turn is there, and otherwise with `fetch` or `decline`.
-    """
-
-    invite: Invite
-
-
-class TakeTurn(NamedTuple):
-    """A request to train. When training ends, the host answers with `offer`, `finish` or `decline`."""
-
-    invite: Invite
-    download: bytes
-
-
-class LogReceipt(NamedTuple):
-    """A request to note in `sent.jsonl` that an update was acknowledged or refused."""
-
-    run: str
-    round: int
-    refusal: str
-
-
-class LogSilence(NamedTuple):
-    """A request to warn that the coordinator is away. The host knows the time of day to put in it."""
-
-    seconds: float  # since the coordinator was last heard, or else since the start
-
-
-class Fail(NamedTuple):
-    """A request to raise an error, because the robot cannot take part. The host answers with `leave`."""
-
-    error: EdgenaviError
-
-
-Action = Send | Recall | TakeTurn | LogReceipt | LogSilence | Fail
+            since = local_time(time.time() - (now - self._heard_at))
+            _log.warning("the coordinator is away: no answer since %s (is it serving this fleet?)", since)

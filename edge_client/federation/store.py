@@ -1,10 +1,10 @@
-"""A robot's state folder. A turn is committed by replacing one file."""
+"""A robot's state folder: its latest turn, which is committed by replacing one file, and its safeguards."""
 
 import logging
 import os
 import shutil
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -12,12 +12,16 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from edge_client.federation.safeguards import PRIVACY_FILE, Safeguards
 from edge_client.runtime.snapshots import SiteSnapshot
 from edge_client.turn import PersonalState
 from shared.errors import InputError
 from shared.migrations import RENAMED_TENSORS, RETIRED_LAYERS, migrate_state
+from shared.privacy.accounting import epsilon_of, require_accounting, rho_of_turn
+from shared.privacy.keyholder_file import KeyHolderFile, keyholder_name
+from shared.privacy.seals import robot_key
+from shared.privacy.terms import Protection
 from shared.protocol.messages import Invite, RunId, Seal
 from shared.restores import accept_folder, changing, check_folder
 from shared.settings.choices import as_record
@@ -29,7 +33,9 @@ from shared.weights import Weights
 STATE_FILE = "state.safetensors"
 PREVIOUS_FILE = "previous.safetensors"
 PINS_FILE = "pins.json"
-_STATE_VERSION, _PINS_VERSION = 3, 1
+PRIVACY_FILE = "privacy.json"
+_GUARDED = (PINS_FILE, PRIVACY_FILE)
+_STATE_VERSION, _PINS_VERSION, _PRIVACY_VERSION = 3, 1, 1
 _LOG_BYTES = 250_000  # some 400 turns
 
 _log = logging.getLogger(__name__)
@@ -211,16 +217,12 @@ def _read(path: Path) -> Stored:
         return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
 
     groups = group("weights/"), group("fusion/"), group("moments/")
-    held, features = (
-        tensors[name].tobytes() if name in tensors else b"" for name in ("site/text", "site/features")
-    )
-    site = SiteSnapshot(held, features, Path(header.site_folder) if header.site_folder else None)
+    held = {name: tensor.tobytes() for name, tensor in group("site/").items()}
+    folder = Path(header.site_folder) if header.site_folder else None
+    site = SiteSnapshot(held.get("text", b""), held.get("features", b""), folder)
     private = PersonalState(*groups, header.mixing, header.personal, header.turns, header.scans, site)
     residuals = group("residual_if_included/"), group("residual_otherwise/")
     return Stored(header.record, private, tensors["upload"].tobytes(), *residuals)
-
-
-_GUARDED = (PINS_FILE, PRIVACY_FILE)
 
 
 def open_guarded_store(folder: Path, pinned: Collection[str]) -> ClientStore:
@@ -259,3 +261,101 @@ def _describe_protections(store: ClientStore, pins: Collection[str]) -> str:
         f"Pinned now: {', '.join(sorted(pins)) or 'nothing'}. {store.safeguards.describe()}. "
         "If a later --pin, --keyholder or --epsilon is missing, stop and give it again"
     )
+
+
+class _Privacy(Struct, frozen=True):
+    version: int
+    admissions: tuple[KeyHolderFile, ...] = ()
+    epsilon: float | None = None  # the budget
+    rho: float = 0.0  # spent in all runs
+    charged_sha256: str = ""  # the latest update that was charged, which costs nothing to send again
+
+
+class Safeguards:
+    """`privacy.json`: the key holders and the budget that a robot insists on, and what it has spent."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path, self._record = folder / PRIVACY_FILE, _Privacy(_PRIVACY_VERSION)
+        if self._path.exists():
+            remedy = "deleting it forgets the budget spent; then give --keyholder and --epsilon again"
+            self._record = read_versioned(self._path, _Privacy, _PRIVACY_VERSION, remedy)
+
+    def adopt(self, admissions: Sequence[KeyHolderFile], epsilon: float | None) -> None:
+        """Stores the key holders and the budget, each only if it is given. The privacy spent stays spent."""
+        record = self._record
+        if admissions:
+            if dropped := {each.key for each in record.admissions} - {each.key for each in admissions}:
+                _log.warning("no longer insisting on %s", ", ".join(map(keyholder_name, sorted(dropped))))
+            record = replace(record, admissions=tuple(admissions))
+        if epsilon is not None:
+            if not 0 < epsilon <= 1e6:
+                raise InputError(f"--epsilon must be above 0 and at most 1e6, not {epsilon}")
+            if not record.admissions:
+                raise InputError("--epsilon needs --keyholder, since key holders add the noise")
+            record = replace(record, epsilon=epsilon)
+        if record.epsilon is not None:
+            require_accounting()
+        self._store(record)
+
+    def objection(self, settings: Settings) -> str:
+        """Returns why this robot refuses a run with these settings, or an empty string if it accepts."""
+        ours, theirs = {each.key for each in self._record.admissions}, set(settings.privacy.keyholders)
+        if ours and not theirs:
+            return f"the run wants unmasked updates, and {self._path} says that this robot sends none"
+        if left_out := ours - theirs:
+            return f"the run leaves out {keyholder_name(min(left_out))}, which this robot insists on"
+        if unknown := theirs - ours:
+            return f"the run needs --keyholder, with this robot's file from {keyholder_name(min(unknown))}"
+        if settings.privacy.noise and not theirs:
+            return "the run promises noise, but has no key holder to add it"
+        for admission in self._record.admissions:
+            if shortfall := Protection.of(settings).shortfall(admission.floor):
+                return f"the run protects less than {keyholder_name(admission.key)} demands: {shortfall}"
+        if self._record.epsilon is not None and not settings.privacy.noise:
+            return "this robot has a privacy budget, and the run has no differential privacy"
+        return ""
+
+    def admissions_for(self, settings: Settings) -> list[KeyHolderFile]:
+        by_key = {each.key: each for each in self._record.admissions}
+        return [by_key[key] for key in settings.privacy.keyholders]
+
+    def has_signed(self, seals: Sequence[Seal]) -> bool:
+        """Returns whether the seals bear the robot's current keys, which change if it is admitted anew."""
+        keys = {robot_key(each.signing_key) for each in self._record.admissions if each.signing_key}
+        return {seal.robot for seal in seals} == keys
+
+    def can_afford(self, settings: Settings) -> bool:
+        budget, rho = self._record.epsilon, self._record.rho + rho_of_turn(settings.privacy.noise)
+        return budget is None or epsilon_of(rho) <= budget
+
+    def charge(self, settings: Settings, update_sha256: str) -> bool:
+        """Charges an update to the budget, and returns whether it may be sent.
+
+        The charge comes before the sending, since the robot cannot know whether the update will be summed.
+        """
+        if update_sha256 == self._record.charged_sha256:
+            return True
+        if not self.can_afford(settings):
+            return False
+        if settings.privacy.noise:
+            rho = self._record.rho + rho_of_turn(settings.privacy.noise)
+            self._store(replace(self._record, rho=rho, charged_sha256=update_sha256))
+        return True
+
+    def epsilon_spent(self) -> float | None:
+        return epsilon_of(self._record.rho) if self._record.rho else None
+
+    def describe(self) -> str:
+        record = self._record
+        if not record.admissions:
+            return "The robot insists on no key holder"
+        names = ", ".join(keyholder_name(each.key) for each in record.admissions)
+        budget = "no budget" if record.epsilon is None else f"a budget of {record.epsilon:g}"
+        spent = f"Epsilon {self.epsilon_spent() or 0:.2f} counts as spent, with {budget}"
+        return f"The robot insists on {names}. {spent}; lower --epsilon if more was spent"
+
+    def _store(self, record: _Privacy) -> None:
+        if record != self._record:
+            with changing(self._path.parent, PRIVACY_FILE):
+                write_atomically(self._path, msgspec.json.encode(record), mode=0o600)
+            self._record = record

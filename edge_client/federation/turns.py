@@ -18,9 +18,8 @@ from edge_client.turn import Learner, PersonalState, Trained, Turn, UnfitError
 from shared.errors import EdgenaviError
 from shared.privacy.terms import terms_of
 from shared.protocol.codec import Encoded, decode, deflate, inflate, is_encodable
-from shared.protocol.framing import MalformedError
-from shared.protocol.messages import Invite
-from shared.protocol.transfer.chunks import describe
+from shared.protocol.messages import Invite, MalformedError
+from shared.protocol.transfer import describe
 from shared.settings.schedule import name_round
 from shared.weights import Weights, layers_of
 
@@ -42,9 +41,8 @@ def take_turn(
 
     If training diverges, the robot keeps the state that it had. A run without key holders then gets None.
     """
-    turn = Turn(
-        invite.settings, name, invite.round, _global_weights(invite, download), pinned, invite.is_last
-    )
+    weights = _global_weights(invite, download)
+    turn = Turn(invite.settings, name, invite.round, weights, pinned, invite.is_last)
     private, residual = PersonalState(), {}
     if before := store.load(invite.run):
         was_included = invite.included == before.record.round and not before.record.is_last
@@ -72,11 +70,11 @@ def take_turn(
             return None
         # A coordinator could craft a model that diverges on one word, to learn whether a robot uses that
         # word. So it must see a turn like any other.
-        untrained = PersonalState(turn.global_weights)
-        zeros = shared_delta(untrained, turn.global_weights, pinned)
+        untrained = PersonalState(weights)
+        zeros = shared_delta(untrained, weights, pinned)
         return Taken(turn, None, _masked(store, record, private if private.turns else untrained, zeros, turn))
     if is_secure:
-        delta = shared_delta(trained.private, turn.global_weights, pinned)
+        delta = shared_delta(trained.private, weights, pinned)
         return Taken(turn, trained, _masked(store, record, trained.private, delta, turn))
     return Taken(turn, trained, _plain(record, trained.private, residual, turn))
 
@@ -136,13 +134,8 @@ def _global_weights(invite: Invite, download: bytes) -> Weights:
 
 def _is_finite(private: PersonalState) -> bool:
     floats = [tensor for tensor in private.weights.values() if tensor.dtype.kind == "f"]
-    return (
-        all(map(is_encodable, floats))
-        and all(
-            math.isfinite(t.max(initial=0)) for t in (*private.fusion.values(), *private.moments.values())
-        )
-        and all(map(math.isfinite, private.mixing.values()))
-    )
+    peaks = [tensor.max(initial=0) for tensor in (*private.fusion.values(), *private.moments.values())]
+    return all(map(is_encodable, floats)) and all(map(math.isfinite, [*peaks, *private.mixing.values()]))
 
 
 class Trainer:
@@ -155,7 +148,7 @@ class Trainer:
     def __init__(
         self,
         store: ClientStore,
-        take: Callable[[TakeTurn], Taken | None],
+        take: Callable[[Invite, bytes], Taken | None],
         *,
         gate: AbstractContextManager[object],
         on_turn: Callable[[Turn, Trained], None] | None,
@@ -169,9 +162,8 @@ class Trainer:
 
     def start(self, request: TakeTurn) -> None:
         # The thread is a daemon, since a turn cannot be interrupted and a stop must not wait for it.
-        self._thread = threading.Thread(
-            target=self._run, args=(request, self._thread), name="turn", daemon=True
-        )
+        before = self._thread
+        self._thread = threading.Thread(target=self._run, args=(request, before), name="turn", daemon=True)
         self._thread.start()
 
     def cancel(self) -> None:
@@ -194,7 +186,7 @@ class Trainer:
             self._put(error)
 
     def _take_and_commit(self, request: TakeTurn) -> None:
-        if (taken := self._take(request)) is None:
+        if (taken := self._take(*request)) is None:
             self._put(None)
             return
         with self._committing:

@@ -10,13 +10,14 @@ import numpy as np
 from edge_client.turn import PersonalState
 from shared.privacy.accounting import LEAST_NOISE
 from shared.privacy.keyholder_file import KeyHolderFile
-from shared.privacy.masks import Integers, layer_mask
 from shared.privacy.seals import SEED_BYTES, Contents, seal
-from shared.privacy.terms import WORD_LAYER, Terms, bounds_of, tensor_order
+from shared.privacy.terms import WORD_LAYER, Integers, Terms, bounds_of, layer_mask, tensor_order
 from shared.protocol.codec import Encoded, Shapes, encode
 from shared.protocol.messages import Seal
 from shared.settings.schema import Bits, Settings
 from shared.weights import Weights, layer_of
+
+_SHORT_OF_ONE = 1 - 1e-9  # This factor keeps a norm within its bound although floats round.
 
 
 class Upload(NamedTuple):
@@ -52,9 +53,6 @@ def build_upload(
     for name, sent in Encoded(payload).items():
         delta[name] -= sent
     return Upload(payload, delta, carried)
-
-
-_SHORT_OF_ONE = 1 - 1e-9  # This factor keeps a norm within its bound although floats round.
 
 
 def clipped_integers(delta: Weights, shapes: Shapes, settings: Settings, terms: Terms) -> Integers:

@@ -11,7 +11,7 @@ from edgenavi.cli.options import CredentialsFile, Fleet, Json, TensorBoard
 from edgenavi.cli.output import show_logs
 from edgenavi.cli.settings_options import SettingsFlags, with_settings_flags
 from edgenavi.cli.signals import stop_on_signals
-from edgenavi.cli.status_view import print_status, print_summary, watch_status
+from edgenavi.cli.status_view import print_status, watch_status
 
 app = typer.Typer()
 
@@ -45,7 +45,7 @@ def init(
     keyholders = [read_keyholder_file(file, of_a_robot=False) for file in keyholder or []]
     settings = flags.settings(defaults={"federation.continuous": continuous})
     start_run(run, with_keyholders(settings, keyholders), source)
-    print_summary(run, json)
+    print_status(run, json, brief=True)
 
 
 @app.command(epilog="Example: edgenavi coordinator serve run --listen 127.0.0.1:1883")
@@ -93,7 +93,7 @@ def serve(
     with live_events(tensorboard) as events, opening as (address, account, fleet):
         on_round = (lambda record, _: events.add_round(record)) if tensorboard else None
         serve_run(run, address, account, fleet=fleet, stop=stop, on_round=on_round, stay=stay)
-    print_summary(run, json)
+    print_status(run, json, brief=True)
 
 
 @app.command(epilog="Example: edgenavi coordinator status run --watch")
@@ -135,7 +135,7 @@ def pause(run: Run, json: Json = False) -> None:
     from coordinator.run import pause_run
 
     pause_run(run)
-    print_summary(run, json)
+    print_status(run, json, brief=True)
 
 
 @app.command(epilog="Example: edgenavi coordinator resume run")
@@ -144,7 +144,7 @@ def resume(run: Run, json: Json = False) -> None:
     from coordinator.run import resume_run
 
     resume_run(run)
-    print_summary(run, json)
+    print_status(run, json, brief=True)
 
 
 @app.command(epilog="Example: edgenavi coordinator stop run")
@@ -153,7 +153,7 @@ def stop(run: Run, json: Json = False) -> None:
     from coordinator.run import stop_run
 
     stop_run(run)
-    print_summary(run, json)
+    print_status(run, json, brief=True)
 
 
 @app.command(epilog="Example: edgenavi coordinator extend run --rounds 20")
@@ -164,7 +164,7 @@ def extend(
     from coordinator.run import extend_run
 
     extend_run(run, rounds)
-    print_summary(run, json)
+    print_status(run, json, brief=True)
 
 
 @app.command(epilog="Example: edgenavi coordinator rollback run --to 40")
@@ -177,4 +177,4 @@ def rollback(
     from coordinator.run import roll_back_run
 
     roll_back_run(run, to)
-    print_summary(run, json)
+    print_status(run, json, brief=True)

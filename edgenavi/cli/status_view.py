@@ -12,26 +12,13 @@ if TYPE_CHECKING:
     from coordinator.status import Status
 
 _WATCH_SECONDS = 1.0
+_COLUMNS = ("robot", "activity", "in cohort", "rounds", "up", "down", "last heard", "why not contributing")
 
 
-def print_summary(run: Path, json: bool) -> None:
+def print_status(run: Path, json: bool, *, brief: bool = False) -> None:
     from coordinator.status import read_status
 
-    status = read_status(run)
-    if json:
-        _print_json(status)
-    else:
-        print_line(_headline(run, status))
-
-
-def print_status(run: Path, json: bool) -> None:
-    from coordinator.status import read_status
-
-    status = read_status(run)
-    if json:
-        _print_json(status)
-    else:
-        _print_page(run, status)
+    _print(run, read_status(run), json, brief)
 
 
 def watch_status(run: Path, json: bool, stop: threading.Event) -> None:
@@ -42,36 +29,34 @@ def watch_status(run: Path, json: bool, stop: threading.Event) -> None:
 
     shown = None
     while not stop.is_set():
-        status = read_status(run)
-        if status != shown and json:
-            _print_json(status)
-        elif status != shown:
-            Console().clear()
-            _print_page(run, status)
+        if (status := read_status(run)) != shown:
+            if not json:
+                Console().clear()
+            _print(run, status, json, brief=False)
         if status.state == "done":
             return
         shown = status
         time.sleep(_WATCH_SECONDS)
 
 
-def _print_json(status: "Status") -> None:
+def _print(run: Path, status: "Status", json: bool, brief: bool) -> None:
     import msgspec
 
-    print_json(msgspec.to_builtins(status))
-
-
-def _headline(run: Path, status: "Status") -> str:
+    if json:
+        print_json(msgspec.to_builtins(status))
+        return
     state = f"{status.state} ({status.reason})" if status.reason else status.state
     planned = "" if status.rounds is None else f" of {status.rounds}"
-    return f"{run}: {status.round}{planned} rounds closed, {state}"
+    print_line(f"{run}: {status.round}{planned} rounds closed, {state}")
+    if not brief:
+        _print_details(status)
 
 
-def _print_page(run: Path, status: "Status") -> None:
+def _print_details(status: "Status") -> None:
     from rich.filesize import decimal as size
 
     from shared.privacy.accounting import DELTA
 
-    print_line(_headline(run, status))
     print_line(f"model {status.model_sha256}")
     if status.checkpoints:
         print_line(f"it can be rolled back to rounds {', '.join(map(str, status.checkpoints))}")
@@ -92,17 +77,7 @@ def _print_page(run: Path, status: "Status") -> None:
         for client in status.clients
     ]
     if rows:
-        header = [
-            "robot",
-            "activity",
-            "in cohort",
-            "rounds",
-            "up",
-            "down",
-            "last heard",
-            "why not contributing",
-        ]
-        print_table("", header, rows)
+        print_table("", _COLUMNS, rows)
     _print_bundles(status)
     for client in status.clients:
         if client.concern:

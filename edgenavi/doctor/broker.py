@@ -11,14 +11,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
-from edgenavi.doctor.finding import Finding
+from edgenavi.doctor import Finding
 from shared.mqtt.address import Address
 from shared.mqtt.connection import Connected, Disconnected, Event, Received, RefusedError
 from shared.mqtt.credentials import Credentials
 from shared.mqtt.link import Link
 from shared.mqtt.topics import Topics
 from shared.protocol.messages import MAX_MESSAGE_BYTES
-from shared.protocol.transfer.chunks import CHUNK_BYTES
+from shared.protocol.transfer import CHUNK_BYTES
 
 _GRACE_SECONDS = 2.0  # the wait for a message that a later one overtook
 _HEADER_BYTES = 250
@@ -47,15 +47,9 @@ def check_broker(
     new_link = partial(Link, address, credentials, name="doctor", subscriptions=[topics.announcement, echo])
     with new_link() as link:
         failure = _connect(link, seconds)
-        if (
-            failure
-            and failure.fault in ("connection", "tls")
-            and (other := _other_scheme(address, failure, seconds))
-        ):
-            wrong = Finding(
-                "tls", False, f"this port {'has no' if address.tls else 'needs'} TLS: use {other}"
-            )
-            return [Finding("connection", True, "the port is open"), wrong]
+        if failure and (other := _other_scheme(address, failure, seconds)):
+            advice = f"this port {'has no' if address.tls else 'needs'} TLS: use {other}"
+            return [Finding("connection", True, "the port is open"), Finding("tls", False, advice)]
         findings = list(_login_findings(address, credentials, failure))
         if not failure:
             findings += _message_findings(link, echo, seconds)
@@ -68,7 +62,7 @@ def _fault(check: str, reason: str) -> Finding:
 
 def _other_scheme(address: Address, failure: Disconnected, seconds: float) -> Address | None:
     """Returns the address with TLS switched on or off, if a broker answers there. No password is sent."""
-    if failure.is_certificate_rejected:
+    if failure.fault not in ("connection", "tls") or failure.is_certificate_rejected:
         return None
     other = replace(address, tls=not address.tls)
     with Link(other, Credentials(), name="doctor", subscriptions=[]) as link:
@@ -79,11 +73,10 @@ def _other_scheme(address: Address, failure: Disconnected, seconds: float) -> Ad
 def _login_findings(
     address: Address, credentials: Credentials, failure: Disconnected | None
 ) -> Iterator[Finding]:
+    tls = "its certificate is trusted" if address.tls else "not used: traffic can be read on the network"
     successes = {
         "connection": f"{address} answers",
-        "tls": "its certificate is trusted"
-        if address.tls
-        else "not used: traffic can be read on the network",
+        "tls": tls,
         "password": f"accepted as {credentials.username or 'anonymous'}",
     }
     for check, success in successes.items():
@@ -100,9 +93,8 @@ def _message_findings(link: Link, echo: str, seconds: float) -> Iterator[Finding
     if not _comes_back(link, echo, 16, seconds):
         yield _fault("acl", f"a message sent to {echo} did not come back")
         return
-    yield Finding(
-        "acl", True, f"a message to {echo} came back in {1000 * (time.monotonic() - started):.0f} ms"
-    )
+    milliseconds = 1000 * (time.monotonic() - started)
+    yield Finding("acl", True, f"a message to {echo} came back in {milliseconds:.0f} ms")
     yield _packet_finding(link, echo, 6 * seconds)
 
 
@@ -158,9 +150,9 @@ def _comes_back(link: Link, echo: str, size: int, seconds: float) -> bool:
     link.publish(echo, message)
     link.publish(echo, follower)
     first = _first_of(link, [message, follower], seconds)
-    return message == (
-        _first_of(link, [message], min(seconds, _GRACE_SECONDS)) if first == follower else first
-    )
+    if first == follower:
+        first = _first_of(link, [message], min(seconds, _GRACE_SECONDS))
+    return first == message
 
 
 def _events(link: Link, seconds: float) -> Iterator[Event]:

@@ -14,10 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from edge_client.runtime.sessions import import_onnxruntime, open_session
-from edgenavi.doctor.finding import Finding
+from edgenavi.doctor import Finding
 from shared.errors import EdgenaviError, MissingError
 from shared.processes import module_command
 
+_PROBES = {"mattersim": "sim_bridges.mattersim.probe", "habitat": "sim_bridges.habitat.probe"}
+_MARK = "edgenavi probe: "  # This tells our line from the simulator's own output.
 _REQUIREMENT = re.compile(r"""([\w.-]+).*extra == ['"]([\w-]+)['"]""")
 
 
@@ -52,10 +54,6 @@ def probe() -> str:
     if not np.allclose(answer, 0.5):
         raise MissingError(f"version {version} computes a wrong answer; reinstall onnxruntime")
     return f"version {version} runs a graph on {session.get_providers()[0]}"
-
-
-_PROBES = {"mattersim": "sim_bridges.mattersim.probe", "habitat": "sim_bridges.habitat.probe"}
-_MARK = "edgenavi probe: "  # This tells our line from the simulator's own output.
 
 
 def check_simulators() -> list[Finding]:

@@ -14,10 +14,10 @@ from multiprocessing.queues import SimpleQueue
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from edge_client.federation.machine import LogReceipt, Participant, Recall, Send, TakeTurn
+from edge_client.federation.machine import LogReceipt, Participant, Recall, TakeTurn
 from shared.mqtt.address import Address
 from shared.mqtt.topics import Topics
-from shared.protocol.messages import Chunk, Will, encode_message, parse_from_coordinator
+from shared.protocol.messages import Chunk, Message, Will, encode_message, parse_from_coordinator
 
 _TICK_SECONDS = 0.5
 _KEEPALIVE_SECONDS = 30
@@ -101,8 +101,8 @@ class _IdleClient:
 
     def _act(self, now: float) -> float | None:
         """Carries out the machine's actions, and returns for how long the client goes away, if it does."""
-        while action := self._participant.next_action():
-            match action:
+        while self._participant.actions:
+            match action := self._participant.actions.popleft():
                 case Recall(invite) if invite.is_last:
                     return float("inf")
                 case Recall(invite):
@@ -114,10 +114,10 @@ class _IdleClient:
                     if self._cut == "training":
                         return self._behaviour.away_seconds
                     self._participant.offer(self._behaviour.upload, self._random.randint(6, 300), now)
-                case Send(Chunk(offset=offset)) if offset and self._cut:
+                case Chunk(offset=offset) if offset and self._cut:
                     return self._behaviour.away_seconds
-                case Send(message):
-                    self._mqtt.publish(self._outward, encode_message(message))
+                case Message():
+                    self._mqtt.publish(self._outward, encode_message(action))
                 case LogReceipt(_, number, refusal) if not refusal:
                     self._receipts.put((number, self._name))
         return None

@@ -3,10 +3,9 @@
 import secrets
 from collections.abc import Mapping, Sequence
 
-from coordinator.aggregation.aggregator import server_step
-from coordinator.keyholder.summing import sum_masks
+from coordinator.aggregation.aggregator import mean_delta, server_step, unmasked_sum
+from coordinator.keyholder.serve import sum_masks
 from coordinator.rounds.cohort import draw
-from coordinator.secure.sums import mean_delta, unmasked_sum
 from edge_client.agents import agent_for
 from edge_client.federation.upload import clipped_integers, mask, shared_delta
 from edge_client.local_trainer import LocalTrainer

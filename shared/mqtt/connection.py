@@ -221,9 +221,7 @@ class Connection:
         else:
             self._report(Connected())
 
-    def _on_subscribe(
-        self, _client: Client, _data: None, _id: int, codes: list[ReasonCode], _: object
-    ) -> None:
+    def _on_subscribe(self, _client: Client, _data: None, _id: int, codes: list[ReasonCode], _: Any) -> None:
         asked = zip(self._login.subscriptions, codes, strict=False)
         if denied := [topic for topic, code in asked if code.is_failure]:
             self._end(Disconnected(f"its ACL forbids reading {', '.join(denied)}", "acl"))
@@ -233,9 +231,7 @@ class Connection:
     def _on_message(self, _client: Client, _data: None, message: MQTTMessage) -> None:
         self._report(Received(message.topic, bytes(message.payload)))
 
-    def _on_disconnect(
-        self, _client: Client, _data: None, _flags: object, code: ReasonCode, _: object
-    ) -> None:
+    def _on_disconnect(self, _client: Client, _data: None, _flags: Any, code: ReasonCode, _: Any) -> None:
         silent = code.value == _KEEPALIVE_TIMEOUT
         self._end(Disconnected("it stopped answering" if silent else CLOSED))
 

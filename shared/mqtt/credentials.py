@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
@@ -116,9 +117,9 @@ def read_credentials_file(file: Path) -> dict[str, object]:
     return values
 
 
-def format_credentials_file(values: dict[str, object]) -> str:
+def format_credentials_file(values: Mapping[str, object]) -> str:
     # Strings and numbers in JSON are also valid TOML.
-    pairs = ({"version": VERSION} | values).items()
+    pairs = {"version": VERSION, **values}.items()
     return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in pairs)
 
 

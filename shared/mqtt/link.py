@@ -184,12 +184,10 @@ class Link:
             advice = "`edgenavi doctor --broker URL` says what to check"
             raise RefusedError(f"broker {self._login.address}: {failure.reason}; {advice}", failure)
         if failure != self._last_failure:
-            fixed_id = self._has_connected and self._login.credentials.client_id
-            hint = f" (it does so if another program uses the client_id {fixed_id!r})"
-            is_evicted = fixed_id and failure.reason == CLOSED
-            _log.warning(
-                "broker %s: %s%s; retrying", self._login.address, failure.reason, hint if is_evicted else ""
-            )
+            reason, fixed_id = failure.reason, self._login.credentials.client_id
+            if fixed_id and self._has_connected and reason == CLOSED:
+                reason += f" (it does so if another program uses the client_id {fixed_id!r})"
+            _log.warning("broker %s: %s; retrying", self._login.address, reason)
             self._inbox.put(failure)
         self._last_failure = failure
 
@@ -242,14 +240,8 @@ class BoundedQueue(Generic[T]):
             self._items.clear()
 
 
-def retry_delay(failures: int, rng: random.Random) -> float:
-    """Returns a delay that doubles with each failure, with jitter so that robots do not retry together."""
-    ceiling = min(_LONGEST_RETRY_SECONDS, _FIRST_RETRY_SECONDS * 2.0 ** min(failures, 32))
-    return rng.uniform(ceiling / 2, ceiling)
-
-
 class Backoff:
-    """The delays between attempts to connect, which start over after a connection that was of use.
+    """The delays between attempts to connect, which double, and start over after a connection of use.
 
     A connection was of use if it lasted, or if it brought a message that the one before did not. A link that
     is cut every few chunks still advances its transfer, so it must not wait ever longer. A link that only
@@ -257,7 +249,7 @@ class Backoff:
     """
 
     def __init__(self) -> None:
-        self._rng, self._failures = random.Random(), 0
+        self._rng, self._ceiling = random.Random(), _FIRST_RETRY_SECONDS
         self._received: set[int] = set()
         self._received_before: set[int] = set()
 
@@ -267,7 +259,8 @@ class Backoff:
 
     def next_delay(self, seconds_connected: float) -> float:
         if seconds_connected > _STABLE_SECONDS or self._received - self._received_before:
-            self._failures = 0
+            self._ceiling = _FIRST_RETRY_SECONDS
         self._received, self._received_before = set(), self._received or self._received_before
-        self._failures += 1
-        return retry_delay(self._failures - 1, self._rng)
+        delay = self._rng.uniform(self._ceiling / 2, self._ceiling)  # Robots must not retry together.
+        self._ceiling = min(2 * self._ceiling, _LONGEST_RETRY_SECONDS)
+        return delay

@@ -1,4 +1,4 @@
-"""The coordinator's request to a key holder, and the response. Each is transferred as a blob."""
+"""The coordinator's request to a key holder, and the response. Each is a frame, transferred as a blob."""
 
 from typing import Annotated
 
@@ -6,8 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from shared.privacy.terms import Terms
-from shared.protocol.framing import join_frame, parse_header, split_frame
-from shared.protocol.messages import Seal
+from shared.protocol.messages import Seal, parse_header, split_frame
 
 MAX_REQUEST_BYTES = 2**26  # the seals of over 200,000 robots
 
@@ -24,6 +23,11 @@ class Request(Struct, frozen=True, kw_only=True):
 
 
 class Response(Struct, frozen=True, kw_only=True):
+    """The header of a key holder's response. If it gives a sum, the masks follow, laid out like an update.
+
+    They are the sum of the robots' masks minus noise, or zeros for a layer that too few robots sent.
+    """
+
     refusal: Annotated[str, Meta(max_length=300)] = ""
     is_spent: bool = False  # the refusal is that this round has had its sum
     rejected: dict[int, Annotated[str, Meta(max_length=100)]] = {}  # the reason, by index among the seals
@@ -33,21 +37,8 @@ class Response(Struct, frozen=True, kw_only=True):
 _REQUEST, _RESPONSE = msgspec.json.Decoder(Request), msgspec.json.Decoder(Response)
 
 
-def encode_request(request: Request) -> bytes:
-    return join_frame(request)
-
-
 def parse_request(blob: bytes) -> Request:
     return parse_header(_REQUEST, blob)
-
-
-def encode_response(response: Response, masks: bytes = b"") -> bytes:
-    """Returns the response as a blob.
-
-    `masks` is laid out like an update. It has the sum of the masks minus noise, or zeros for a layer that too
-    few robots sent.
-    """
-    return join_frame(response, masks)
 
 
 def parse_response(blob: bytes) -> tuple[Response, memoryview]:

@@ -1,15 +1,21 @@
-"""The terms of one secure sum. Each robot works them out for itself, and signs them.
+"""The terms of one secure sum, and the masks and noise that follow from them.
 
-A key holder sums only robots that signed the same terms. So a coordinator that tells robots different things
-(a model, a learning rate, a scale) gets no sum, and it cannot ask for less noise than the robots were told.
+Each robot works out the terms for itself and signs them, and a key holder sums only robots that signed the
+same. So a coordinator that tells robots different things (a model, a learning rate, a scale) gets no sum, and
+it cannot ask for less noise than the robots were told.
+
+Masks and noise are integers that wrap around. Neither depends on the run's seed, which is public.
 """
 
 import hashlib
 import math
-from typing import Annotated, Literal, NamedTuple
+import secrets
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec import Meta, Struct
+from numpy.typing import NDArray
 
 from shared.protocol.codec import Shapes
 from shared.protocol.messages import RunId, Sha256, Whole
@@ -37,6 +43,7 @@ _UNSIGNED = (
     "federation.max_episodes",
     "federation.max_delta_rms",
 )
+Integers = NDArray[np.signedinteger[Any]]
 
 
 class Protection(Struct, frozen=True, kw_only=True):
@@ -104,9 +111,8 @@ class Bounds(NamedTuple):
 
 
 def bounds_of(settings: Settings, size: int) -> Bounds:
-    return Bounds(
-        settings.privacy.clip_rms * math.sqrt(size), settings.privacy.clip_rms * _MAX_VALUE_OVER_CLIP
-    )
+    rms = settings.privacy.clip_rms
+    return Bounds(rms * math.sqrt(size), rms * _MAX_VALUE_OVER_CLIP)
 
 
 def noise_adders(settings: Settings) -> int:
@@ -153,3 +159,33 @@ def _settings_sha256(settings: Settings) -> str:
     """Returns a hash of every setting that steers a robot's turn."""
     steering = {key: value for key, value in flatten(settings).items() if key not in _UNSIGNED}
     return hashlib.sha256(msgspec.json.encode(steering, order="sorted")).hexdigest()
+
+
+def layer_mask(seed: bytes, layer: Layer, terms: Terms) -> Integers:
+    """Returns a layer's mask, from AES-256 in counter mode. Each layer has its own key from the seed."""
+    # These are imported late, because a coordinator makes no masks and can save their memory.
+    from cryptography.hazmat.primitives import ciphers, hashes
+    from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+    key = HKDF(hashes.SHA256(), 32, None, layer.name.encode()).derive(seed)
+    stream = ciphers.Cipher(ciphers.algorithms.AES256(key), ciphers.modes.CTR(bytes(16))).encryptor()
+    return np.frombuffer(stream.update(bytes(layer.size * terms.bits // 8)), terms.dtype)
+
+
+def layer_noise(layer: Layer, terms: Terms) -> Integers:
+    """Returns rounded Gaussian noise for a layer, drawn from the system's randomness.
+
+    Added to a sum of integers, it gives the Gaussian mechanism's output, rounded. That mechanism's guarantee
+    therefore holds, and no low bits of a float are left to give the sum away. The noise must also be able
+    to take every integer, so each draw has 128 bits, and both tails come from draws near zero, where floats
+    are dense.
+    """
+    if not layer.sigma:
+        return np.zeros(layer.size, terms.dtype)
+    from scipy.special import ndtri
+
+    draws = np.frombuffer(secrets.token_bytes(16 * layer.size), [("low", "<u8"), ("high", "<i8")])
+    uniform = (draws["high"] + (draws["low"] + 0.5) / 2.0**64) / 2.0**64  # between -1/2 and 1/2
+    normal = np.copysign(ndtri(np.abs(uniform)), uniform)
+    noise: Integers = np.rint(layer.sigma * normal).astype(np.int64).astype(terms.dtype)
+    return noise

@@ -17,7 +17,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from shared.protocol.framing import MalformedError, join_frame, parse_header, split_frame
+from shared.protocol.messages import MalformedError, join_frame, parse_header, split_frame
 from shared.settings.schema import Bits
 from shared.weights import Floats, Weights
 

@@ -3,17 +3,21 @@
 A robot reports what it is doing, and repeats the report until the coordinator answers. An answer carries the
 report's ticket, so a late or repeated answer is recognised. The coordinator asks for a report with a poll.
 
+Everything on the wire is a *frame*: one line of JSON, and then raw bytes if there are any.
+
 Every message carries `PROTOCOL`. Raise that number with any change that an earlier release would misread,
 such as a new setting that robots must obey. Peers with different numbers do not work together.
 """
 
 import zlib
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
+from msgspec.json import Decoder
 
-from shared.protocol.framing import MalformedError, join_frame, parse_header, split_frame
 from shared.settings.schema import Settings
 
 PROTOCOL = 3
@@ -59,6 +63,10 @@ PROBLEMS: dict[str, str] = {
     "storage": "it cannot store or read its state",
     "error": "its training failed",
 }
+
+
+class MalformedError(ValueError):
+    """The peer sent something that we cannot use. It never ends a run."""
 
 
 class OtherProtocolError(MalformedError):
@@ -221,17 +229,39 @@ class _Envelope(Struct):
     type: str = ""
 
 
+_Header = TypeVar("_Header")
 _Parsed = TypeVar("_Parsed", bound=Message)
-_ENVELOPE = msgspec.json.Decoder(_Envelope)
-_FROM_CLIENT: msgspec.json.Decoder[FromClient] = msgspec.json.Decoder(FromClient)
-_FROM_COORDINATOR: msgspec.json.Decoder[FromCoordinator] = msgspec.json.Decoder(FromCoordinator)
-_FROM_KEYHOLDER: msgspec.json.Decoder[FromKeyHolder] = msgspec.json.Decoder(FromKeyHolder)
-_TO_KEYHOLDER: msgspec.json.Decoder[ToKeyHolder] = msgspec.json.Decoder(ToKeyHolder)
+_ENVELOPE = Decoder(_Envelope)
 
 
 def is_same_process(ticket: int, other: int) -> bool:
     """Returns whether one process issued both tickets. Each counts up from a random ticket of 48 bits."""
     return abs(ticket - other) < _TICKETS_OF_A_PROCESS
+
+
+def join_frame(header: object, *body: bytes | memoryview) -> bytes:
+    line = msgspec.json.encode(header)
+    return b"".join((line, b"\n", *body)) if body else line
+
+
+def split_frame(frame: bytes, max_header_bytes: int) -> tuple[bytes, memoryview]:
+    end = frame.find(b"\n", 0, max_header_bytes + 1)
+    end = len(frame) if end < 0 else end
+    if end > max_header_bytes:
+        raise MalformedError(f"its header is over {max_header_bytes} bytes")
+    return frame[:end], memoryview(frame)[end + 1 :]
+
+
+def parse_header(decoder: Decoder[_Header], line: bytes) -> _Header:
+    try:
+        return decoder.decode(line)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise MalformedError(f"its header is not understood: {quoted(str(error))}") from error
+
+
+def quoted(text: str) -> str:
+    """Returns a peer's text, made short and harmless for a log or a terminal."""
+    return repr(text[:160])
 
 
 def encode_message(message: Message) -> bytes:
@@ -243,23 +273,7 @@ def encode_message(message: Message) -> bytes:
     return join_frame(fields, message.data)
 
 
-def parse_from_client(payload: bytes) -> FromClient:
-    return _parse(_FROM_CLIENT, payload)
-
-
-def parse_from_coordinator(payload: bytes) -> FromCoordinator:
-    return _parse(_FROM_COORDINATOR, payload)
-
-
-def parse_from_keyholder(payload: bytes) -> FromKeyHolder:
-    return _parse(_FROM_KEYHOLDER, payload)
-
-
-def parse_to_keyholder(payload: bytes) -> ToKeyHolder:
-    return _parse(_TO_KEYHOLDER, payload)
-
-
-def _parse(decoder: msgspec.json.Decoder[_Parsed], payload: bytes) -> _Parsed:
+def _parse(decoder: Decoder[_Parsed], payload: bytes) -> _Parsed:
     if len(payload) > MAX_JOINED_BYTES:
         raise MalformedError(f"it has {len(payload)} bytes, over the limit of {MAX_JOINED_BYTES}")
     line, body = split_frame(payload, _MAX_HEADER_BYTES)
@@ -271,3 +285,9 @@ def _parse(decoder: msgspec.json.Decoder[_Parsed], payload: bytes) -> _Parsed:
     if zlib.crc32(body) != message.crc32:
         raise MalformedError("a chunk does not match its checksum")
     return msgspec.structs.replace(message, data=bytes(body))
+
+
+parse_from_client: Callable[[bytes], FromClient] = partial(_parse, Decoder(FromClient))
+parse_from_coordinator: Callable[[bytes], FromCoordinator] = partial(_parse, Decoder(FromCoordinator))
+parse_from_keyholder: Callable[[bytes], FromKeyHolder] = partial(_parse, Decoder(FromKeyHolder))
+parse_to_keyholder: Callable[[bytes], ToKeyHolder] = partial(_parse, Decoder(ToKeyHolder))

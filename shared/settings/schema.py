@@ -116,9 +116,8 @@ class Settings(Struct, frozen=True, kw_only=True):
                 raise ValueError(f"{key!r} cannot be the name of an agent's setting")
 
     def __hash__(self) -> int:
-        return hash(
-            tuple(frozenset(part.items()) if isinstance(part, dict) else part for part in astuple(self))
-        )
+        parts = (frozenset(part.items()) if isinstance(part, dict) else part for part in astuple(self))
+        return hash(tuple(parts))
 
 
 def is_agent_key(key: str) -> bool:

@@ -8,7 +8,7 @@ import pytest
 
 from coordinator.run import create_run
 from coordinator.store.database import Database
-from shared.protocol.transfer import chunks
+from shared.protocol import transfer
 from tests.federation.standin import first_weights
 from tests.federation.virtual import COORDINATOR, VirtualFleet
 
@@ -16,7 +16,7 @@ from tests.federation.virtual import COORDINATOR, VirtualFleet
 @pytest.fixture
 def virtual_fleet(tmp_path, monkeypatch):
     """Makes a run and a virtual fleet for it. Chunks are tiny, so that a tiny model needs several."""
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 320)
+    monkeypatch.setattr(transfer, "CHUNK_BYTES", 320)
     # No power is cut here, so waiting for the disk would only cost time.
     monkeypatch.setattr(Database, "transaction", partialmethod(Database.transaction, durable=False))
     fleets = []

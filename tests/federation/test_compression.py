@@ -6,8 +6,7 @@ import pytest
 
 from edge_client.federation.store import read_client
 from shared.protocol.codec import deflate, inflate, max_deflated_size
-from shared.protocol.framing import MalformedError
-from shared.protocol.messages import Chunk
+from shared.protocol.messages import Chunk, MalformedError
 from tests.federation.reference import assert_same_private, reference_run
 from tests.federation.standin import first_weights, run_settings
 from tests.federation.virtual import COORDINATOR

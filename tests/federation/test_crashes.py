@@ -23,7 +23,7 @@ COORDINATOR_PHASES = [
     "before:coordinator.store.run_store:RunStore.store_cohort:1",
     "after:coordinator.store.run_store:RunStore.store_cohort:1",
     "after:coordinator.rounds.traffic:chunk_for:2",
-    "after:coordinator.store.spool:Spool.write:1",
+    "after:coordinator.store.run_store:Spool.write:1",
     "after:coordinator.aggregation.aggregator:Aggregator.inspect:1",
     "after:coordinator.store.run_store:RunStore.store_verdict:1",
     "before:pathlib:Path.replace:2",  # among the new model's files
@@ -32,7 +32,7 @@ COORDINATOR_PHASES = [
     "after:coordinator.rounds.machine:Machine._abandon_round:1",  # as the run becomes done
 ]
 ROBOT_PHASES = [
-    "after:shared.protocol.transfer.windows:Window.accept:1",
+    "after:shared.protocol.transfer:Window.accept:1",
     "after:tests.federation.standin:StandIn.take_turn:1",
     "after:edge_client.federation.store:ClientStore.commit:1",
     "after:edge_client.federation.machine:chunks_for:1",
@@ -91,7 +91,7 @@ def test_the_coordinator_may_be_killed_with_its_embedded_broker(tmp_path, spawn)
             make_run(fleet, 2),
             ("coordinator", "serve", fleet.run, "--listen", f"127.0.0.1:{port}"),
         )
-        doomed = spawn(DOOMED, "after:coordinator.store.spool:Spool.write:3", *command)
+        doomed = spawn(DOOMED, "after:coordinator.store.run_store:Spool.write:3", *command)
         wait_until(lambda: fleet.status().serving)
         robots = [fleet.join(name) for name in NAMES]
         assert doomed.wait(120) == -signal.SIGKILL

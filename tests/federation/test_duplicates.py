@@ -8,7 +8,6 @@ from coordinator.claims import Claims
 from coordinator.run import create_run, read_history
 from edge_client.turn import UnfitError
 from shared.errors import BrokerError
-from shared.mqtt.topics import Topics
 from shared.protocol.messages import Poll
 from tests.brokers import Mosquitto, wait_until
 from tests.federation.standin import first_weights, run_settings
@@ -79,32 +78,38 @@ def test_a_second_coordinator_names_the_first_and_leaves_its_robots_alone(tmp_pa
         wait_until(lambda: second.status().state == "idle")
 
 
-def serving(name, since):
-    claims = Claims(Topics(), name, since)
+def claiming(name, since):
+    """Returns a coordinator's claims just after it has connected, and the list of what it publishes."""
+    sent = []
+    claims = Claims(name, since, lambda payload, _retain: sent.append(payload))
     claims.connect(0)
+    return claims, sent
+
+
+def serving(name, since):
+    claims, sent = claiming(name, since)
     assert claims.tick(10)
-    return claims, claims.outbox.pop().payload
+    retained = sent.pop()
+    sent.clear()
+    return claims, retained, sent
 
 
 @pytest.mark.parametrize(("name", "waits"), [("here", False), ("elsewhere", True)])
 def test_a_dead_coordinators_claim_keeps_nobody_out(name, waits):
-    claims = Claims(Topics(), "here", 100)
-    claims.connect(0)
+    claims, sent = claiming("here", 100)
     claims.receive(serving(name, 0)[1], 0)
     claims.receive(b"\xff something of doctor's", 0)
-    claims.receive(claims.outbox.pop().payload, 0)
+    claims.receive(sent.pop(), 0)
     assert (claims.tick(0), claims.tick(10)) == (not waits, waits)
 
 
 @pytest.mark.parametrize("hears_first", [0, 1])
 def test_of_two_that_both_serve_the_later_yields(hears_first):
     pair = [serving("earlier", 1), serving("later", 2)]
-    for claims, _ in pair:
-        claims.outbox.clear()
     pair[hears_first][0].receive(pair[1 - hears_first][1], 20)
-    (earlier, _), (later, _) = pair
-    while later.outbox:
-        earlier.receive(later.outbox.popleft().payload, 20)
+    (earlier, _, from_earlier), (later, _, from_later) = pair
+    for payload in from_later:
+        earlier.receive(payload, 20)
     with pytest.raises(BrokerError, match="'earlier'"):
-        later.receive(earlier.outbox.popleft().payload, 20)
+        later.receive(from_earlier[0], 20)
     assert earlier.tick(20)  # It announces its run again.

@@ -6,10 +6,9 @@ import pytest
 
 from coordinator.rounds import machine
 from coordinator.run import create_run
-from edge_client.federation import service
+from edge_client.federation import join
 from shared.protocol.messages import Chunk
-from shared.protocol.transfer import windows
-from shared.protocol.transfer.chunks import CHUNK_BYTES
+from shared.protocol.transfer import CHUNK_BYTES, Peer
 from tests.brokers import Mosquitto
 from tests.federation.reference import reference_run
 from tests.federation.standin import first_weights, run_settings
@@ -40,9 +39,9 @@ def test_chunks_are_joined_if_the_broker_takes_them_and_no_connection_breaks_to_
     tmp_path, monkeypatch, caplog, limit, chunks
 ):
     # Every link counts as quick, whatever the load on this machine.
-    monkeypatch.setattr(windows.Peer, "wants_joined", property(lambda self: self.may_join))
+    monkeypatch.setattr(Peer, "wants_joined", property(lambda self: self.may_join))
     up = note_sizes(monkeypatch, machine, "parse_from_client")
-    down = note_sizes(monkeypatch, service, "parse_from_coordinator")
+    down = note_sizes(monkeypatch, join, "parse_from_coordinator")
     with Mosquitto(tmp_path, limit) as broker, Threads(tmp_path, broker.url) as fleet:
         create_run(fleet.run, SETTINGS, WEIGHTS)
         for future in (fleet.serve(), *map(fleet.join, NAMES)):

@@ -11,7 +11,7 @@ from coordinator.store.run_store import RunStore
 from edge_client.turn import PersonalState, Trained
 from shared.protocol.codec import encode
 from shared.protocol.messages import Offer
-from shared.protocol.transfer.chunks import describe
+from shared.protocol.transfer import describe
 from tests.federation.standin import first_weights, run_settings
 from tests.federation.threads import Threads
 

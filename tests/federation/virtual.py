@@ -9,7 +9,7 @@ from coordinator import serve
 from coordinator.run import read_history, read_status
 from coordinator.store.database import open_database
 from coordinator.store.run_store import RunStore
-from edge_client.federation import service as client_service
+from edge_client.federation import join
 from edge_client.federation.conditions import Conditions
 from edge_client.federation.machine import Participant
 from edge_client.federation.store import ClientStore
@@ -158,7 +158,7 @@ class VirtualFleet:
                 lambda: self.processes.get(name) is process and self._in(name, lambda: end_turn(request)),
             )
 
-        self.processes[name] = process = client_service.Service(
+        self.processes[name] = process = join.Service(
             store,
             pins,
             Participant(self.random.getrandbits(48), stay=name in self.staying),

@@ -41,12 +41,10 @@ class LayerMeans:
         return bounded
 
     def take(self) -> Weights:
-        """Returns the means and starts again. A layer that nobody sent is absent."""
-        means, self._sums = self._sums, {}
-        for name, total in means.items():
+        """Returns the means, after which nothing may be added. A layer that nobody sent is absent."""
+        for name, total in self._sums.items():
             total /= np.float32(self._episodes[layer_of(name)])
-        self._episodes.clear()
-        return means
+        return self._sums
 
     def _accumulate(self, tensors: Weights, factor: float) -> None:
         for name, tensor in tensors.items():

@@ -3,9 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from coordinator.access.accounts import AccessFolder
+from coordinator.access.accounts import AccessFolder, Roster
 from coordinator.access.enrollment import enroll, revoke
-from coordinator.access.roster import Roster
 from coordinator.access.serving import open_broker
 from shared.errors import InputError, StorageError
 from shared.mqtt.credentials import load_credentials

@@ -2,9 +2,8 @@
 
 import pytest
 
-from coordinator.access.accounts import AccessFolder
+from coordinator.access.accounts import AccessFolder, changing_access
 from coordinator.access.enrollment import enroll
-from coordinator.access.restores import changing_access
 from coordinator.access.serving import open_broker
 from shared.mqtt.connection import Received
 from shared.mqtt.credentials import load_credentials

@@ -5,7 +5,7 @@ import socket
 import pytest
 from paho.mqtt import publish
 
-from coordinator.access.roster import Roster
+from coordinator.access.accounts import Roster
 from coordinator.broker.embedded import embedded_broker
 from shared.errors import BrokerError, InputError
 from shared.mqtt.connection import Received

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from coordinator.keyholder.folder import KeyHolderFolder
-from coordinator.keyholder.sum_history import SumHistory
+from coordinator.keyholder.folder import KeyHolderFolder, SumHistory
 from coordinator.secure.settings import with_keyholders
-from edge_client.federation.safeguards import Safeguards
+from edge_client.federation.store import Safeguards
 from shared.privacy.keyholder_file import read_keyholder_file
 from shared.privacy.requests import parse_response
 from shared.privacy.seals import Contents, seal, unseal

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from edge_client.federation.join import Service
 from edge_client.federation.machine import Participant
-from edge_client.federation.safeguards import Safeguards
-from edge_client.federation.service import Service
-from edge_client.federation.store import ClientStore
+from edge_client.federation.store import ClientStore, Safeguards
 from shared.errors import MissingError
 from shared.protocol.messages import Blob, Invite, encode_message
 from shared.settings.choices import changed

@@ -4,7 +4,7 @@ from functools import partialmethod
 import pytest
 
 from coordinator.store.database import Database
-from shared.protocol.transfer import chunks
+from shared.protocol import transfer
 from tests.federation.secure.fleet import SecureFleet
 from tests.federation.virtual import COORDINATOR
 
@@ -12,7 +12,7 @@ from tests.federation.virtual import COORDINATOR
 @pytest.fixture
 def secure_fleet(tmp_path, monkeypatch):
     """Chunks are small, so that requests and responses need several."""
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 960)
+    monkeypatch.setattr(transfer, "CHUNK_BYTES", 960)
     monkeypatch.setattr(Database, "transaction", partialmethod(Database.transaction, durable=False))
     fleets = []
 

@@ -4,9 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from coordinator.keyholder.folder import create_keyholder
+from coordinator.keyholder.folder import SumHistory, create_keyholder
 from coordinator.keyholder.serve import Service
-from coordinator.keyholder.sum_history import SumHistory
 from coordinator.run import create_run
 from coordinator.secure.settings import with_keyholders
 from edge_client.federation.store import ClientStore

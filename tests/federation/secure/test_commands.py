@@ -40,9 +40,7 @@ def test_a_fleet_with_accounts_finishes_although_its_key_holder_is_killed_after_
     wait_until(lambda: "serving" in coordinator.log.read_text())
     url = re.search(r"mqtt://[\d.:]+", coordinator.log.read_text())[0]
     serve = ("keyholder", "serve", holder, "--broker", url, "--credentials", access.robot(made["name"]))
-    doomed = spawn(
-        "tests.federation.doomed", "after:coordinator.keyholder.sum_history:SumHistory.spend:1", *serve
-    )
+    doomed = spawn("tests.federation.doomed", "after:coordinator.keyholder.folder:SumHistory.spend:1", *serve)
     stop = threading.Event()
 
     def take_part(name):

@@ -7,23 +7,22 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from coordinator.keyholder.folder import KeyHolderFolder, create_keyholder
+from coordinator.aggregation.aggregator import unmasked_sum
+from coordinator.keyholder.folder import KeyHolderFolder, SumHistory, create_keyholder
 from coordinator.keyholder.serve import Service
-from coordinator.keyholder.sum_history import SumHistory
 from coordinator.secure.settings import with_keyholders
-from coordinator.secure.sums import unmasked_sum
+from edge_client.federation.join import Service as RobotService
 from edge_client.federation.machine import Participant
-from edge_client.federation.service import Service as RobotService
 from edge_client.federation.store import ClientStore
 from edge_client.federation.turns import take_turn
 from edge_client.federation.upload import clipped_integers, mask, shared_delta
 from edge_client.turn import UnfitError
 from shared.errors import StorageError
-from shared.privacy.requests import Request, encode_request, parse_response
+from shared.privacy.requests import Request, parse_response
 from shared.privacy.terms import Protection, terms_of
 from shared.protocol.codec import encode
-from shared.protocol.messages import Invite, Report, encode_message, parse_from_client
-from shared.protocol.transfer.chunks import describe
+from shared.protocol.messages import Invite, Report, encode_message, join_frame, parse_from_client
+from shared.protocol.transfer import describe
 from shared.settings.choices import changed
 from tests.federation.secure.fleet import SHAPES, WEIGHTS, admit, secure_settings
 from tests.federation.standin import StandIn, run_settings
@@ -62,7 +61,7 @@ class Mock:
         keyholder = KeyHolderFolder(self.keyholder.path)
         service = Service(keyholder, SumHistory(keyholder.path), clock=float, publish=print)
         request = Request(terms=terms or self.terms(), seals=tuple(seals), is_trial=is_trial)
-        return service.respond(encode_request(request))
+        return service.respond(join_frame(request))
 
     def objection(self, *request):
         """Returns the key holder's objection, which must come with no mask at all."""

@@ -1,7 +1,6 @@
 import contextlib
 import itertools
 import os
-import random
 import signal
 import socket
 import threading
@@ -15,7 +14,7 @@ from shared.mqtt import link as link_module
 from shared.mqtt.address import Address
 from shared.mqtt.connection import Connected, Disconnected, Received, RefusedError
 from shared.mqtt.credentials import Credentials
-from shared.mqtt.link import Backoff, BoundedQueue, Link, retry_delay
+from shared.mqtt.link import Backoff, BoundedQueue, Link
 from tests.brokers import Mosquitto, free_port, wait_until
 from tests.certificates import Authority
 from tests.links import connected, next_event, payloads_until
@@ -134,9 +133,9 @@ def test_short_connections_are_retried_ever_later_unless_they_bring_something_ne
 
 
 def test_retry_delays_double_up_to_a_ceiling_and_differ_between_robots():
-    rng = random.Random(0)
-    for failures, ceiling in [(0, 0.25), (1, 0.5), (4, 4), (7, 30), (100_000, 30)]:
-        delays = [retry_delay(failures, rng) for _ in range(200)]
+    robots = [Backoff() for _ in range(200)]
+    for ceiling in [0.25, 0.5, 1, 2, 4, 8, 16, 30, 30, 30]:
+        delays = [backoff.next_delay(seconds_connected=0) for backoff in robots]
         assert ceiling / 2 <= min(delays) < 0.6 * ceiling < 0.9 * ceiling < max(delays) <= ceiling
 
 

@@ -36,7 +36,7 @@ def test_a_robot_with_a_budget_releases_no_update_and_is_told_what_to_install(tm
     before = (state / "privacy.json").read_bytes()
     program = """
 import pathlib, sys
-from edge_client.federation.safeguards import Safeguards
+from edge_client.federation.store import Safeguards
 from shared.settings.choices import changed
 from shared.settings.schema import Settings
 Safeguards(pathlib.Path(sys.argv[1])).charge(changed(Settings(), {"privacy.noise": 1000}), "0" * 64)

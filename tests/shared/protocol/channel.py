@@ -8,9 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from shared.protocol.messages import Chunk
-from shared.protocol.transfer.chunks import chunks_for, describe
-from shared.protocol.transfer.downloads import Download
-from shared.protocol.transfer.windows import Peer
+from shared.protocol.transfer import Download, Peer, chunks_for, describe
 
 HEADER_BYTES = 220
 TICK_SECONDS = 0.25
@@ -61,7 +59,7 @@ class Channel:
             self._at(self.now + TICK_SECONDS, self._tick)
 
     def _ask(self):
-        for want in self._download.wants(self.now):
+        if want := self._download.ask(self.now):
             self._carry(want, self.now)
 
     def _deliver(self, message):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from shared.protocol.codec import BLOCK, decode, encode, encoded_size
-from shared.protocol.framing import MalformedError
+from shared.protocol.messages import MalformedError
 
 BITS = (4, 5, 6, 8, 16, 32)
 TENSORS = arrays(

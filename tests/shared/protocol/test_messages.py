@@ -5,11 +5,11 @@ import zlib
 import pytest
 
 from shared.mqtt.topics import Topics
-from shared.protocol.framing import MalformedError
 from shared.protocol.messages import (
     Blob,
     Chunk,
     Invite,
+    MalformedError,
     Offer,
     Receipt,
     Report,
@@ -18,7 +18,7 @@ from shared.protocol.messages import (
     parse_from_client,
     parse_from_coordinator,
 )
-from shared.protocol.transfer.chunks import CHUNK_BYTES
+from shared.protocol.transfer import CHUNK_BYTES
 from shared.settings.schema import Settings
 
 RUN, SHA = "0123456789abcdef", "f" * 64

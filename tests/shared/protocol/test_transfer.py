@@ -3,8 +3,7 @@ import random
 from msgspec.structs import replace
 
 from shared.protocol.messages import MAX_WANTED, Blob, Want
-from shared.protocol.transfer.chunks import CHUNK_BYTES, chunks_for, describe, spans_for
-from shared.protocol.transfer.windows import Peer, Window
+from shared.protocol.transfer import CHUNK_BYTES, Peer, Window, chunks_for, describe, spans_for
 
 DATA = random.Random(0).randbytes(20 * CHUNK_BYTES + 5)
 BLOB = describe(DATA)

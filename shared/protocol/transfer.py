@@ -1,4 +1,6 @@
-"""The receiver's side of a transfer: which spans of a blob to ask for, and when to ask again.
+"""Moves a blob, such as a model or an update, over a link that may lose, repeat or reorder messages.
+
+The receiver drives a transfer. The sender only answers each `Want` with chunks, so it keeps no state.
 
 A `Window` keeps up to `MAX_WANTED` requests in flight. Chunks normally come in the order asked for, so a
 request that a later one overtakes counts as lost after a grace period, and is made again. After a silence the
@@ -8,23 +10,23 @@ What a window learns of its link is kept in a `Peer`, which outlasts the blob: h
 disorder to expect, and how large a chunk may be. MQTT 3.1.1 tells nobody a broker's limit, so `ChunkSize`
 finds it by trial.
 
-Sizes are in units (see `chunks`), and a set of units is an integer with one bit for each.
+Sizes are in units, and a set of units is an integer with one bit for each.
 """
 
+import hashlib
+import io
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from shared.protocol.messages import MAX_WANTED, Blob, Chunk, Want
-from shared.protocol.transfer.chunks import (
-    LEAST_PATIENCE_SECONDS,
-    MOST_PATIENCE_SECONDS,
-    UNITS_A_CHUNK,
-    Span,
-    unit_bytes,
-    units_in,
-)
 
+CHUNK_BYTES = 120_000
+UNITS_A_CHUNK = 64  # A unit is the smallest chunk. Spans are made of units.
+JOINED_CHUNKS = MAX_WANTED // 2  # so that one joined chunk is on its way while the next is asked for
+LEAST_PATIENCE_SECONDS = 2.0
+MOST_PATIENCE_SECONDS = 30.0
 _FIRST_SUSPENSION_SECONDS = 4.0
 _LONGEST_SUSPENSION_SECONDS = 900.0
 _QUICK_PROBE_SECONDS = 0.4
@@ -32,6 +34,50 @@ _LEAST_LATENESS_SECONDS = 0.05
 _LOSSES_TO_TRUST_ORDER = 3  # If none of these came late after all, overtaken chunks get no more grace.
 _LOSSES_TO_SUSPEND_A_SIZE = 4  # in a row, of a size that has passed before
 _QUICK_UNITS = MAX_WANTED * UNITS_A_CHUNK  # A quick link carries these in a second: about a megabyte.
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
+
+
+def describe(data: bytes) -> Blob:
+    return Blob(hashlib.sha256(data).hexdigest(), len(data))
+
+
+def unit_bytes() -> int:
+    return CHUNK_BYTES // UNITS_A_CHUNK
+
+
+def units_in(size: int) -> int:
+    return -(-size // unit_bytes())
+
+
+def spans_for(want: Want, size: int, most_units: int = UNITS_A_CHUNK) -> Iterator[Span]:
+    """Yields the span of each chunk that answers `want`, for a blob of `size` bytes."""
+    step = most_units * unit_bytes()
+    for start, stop in dict.fromkeys(want.spans[:MAX_WANTED]):
+        end = min(stop, start + CHUNK_BYTES, size)
+        yield from (Span(first, min(first + step, end)) for first in range(start, end, step))
+
+
+def join_spans(spans: Iterable[Span]) -> list[Span]:
+    """Returns the spans with neighbours joined, since a message costs a broker more than its bytes do."""
+    joined: list[Span] = []
+    for start, stop in spans:
+        goes_on = joined and joined[-1].stop == start and start % (JOINED_CHUNKS * CHUNK_BYTES)
+        joined.append(Span(joined.pop().start if goes_on else start, stop))
+    return joined
+
+
+def chunk_for(want: Want, span: Span, data: bytes) -> Chunk:
+    part = data[span.start : span.stop]
+    return Chunk(run=want.run, round=want.round, sha256=want.sha256, offset=span.start, data=part)
+
+
+def chunks_for(want: Want, data: bytes) -> list[Chunk]:
+    spans = spans_for(want, len(data))
+    return [chunk_for(want, span, data) for span in (join_spans(spans) if want.joined else spans)]
 
 
 class _Suspension(NamedTuple):
@@ -316,3 +362,29 @@ def _unit_set(first: int, length: int) -> int:
 
 def _trailing_zeros(bits: int) -> int:
     return (bits & -bits).bit_length() - 1
+
+
+class Download:
+    """A blob that is fetched into memory."""
+
+    def __init__(self, blob: Blob, peer: Peer) -> None:
+        self.blob, self._peer = blob, peer
+        self.was_damaged = False
+        self._window, self._data = Window(blob, self._peer), io.BytesIO()
+
+    def ask(self, now: float) -> Want | None:
+        return self._window.ask(now)
+
+    def accept(self, chunk: Chunk, now: float) -> bytes | None:
+        """Returns the blob once its last chunk is here. A blob that fails its hash is fetched again."""
+        if not self._window.accept(chunk, now):
+            return None
+        self._data.seek(chunk.offset)
+        self._data.write(chunk.data)
+        if not self._window.is_complete:
+            return None
+        data, self._data = self._data.getvalue(), io.BytesIO()
+        if describe(data) == self.blob:
+            return data
+        self._window, self.was_damaged = Window(self.blob, self._peer), True
+        return None

@@ -1,1 +1,0 @@
-"""Moves models and updates over a link that may lose, repeat or reorder messages."""
