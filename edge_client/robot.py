@@ -8,7 +8,8 @@ from edge_client.agents import agent_for
 from edge_client.federation.conditions import Availability
 from edge_client.federation.store import is_client, read_client
 from edge_client.methods import METHODS
-from edge_client.runtime.bundle import Origin, check_destination
+from edge_client.runtime.bundle import Bundle, Origin, check_destination, write_bundle
+from edge_client.runtime.snapshots import SiteSnapshot
 from edge_client.training_data import TrainingData
 from edge_client.turn import PersonalState, Trained, Turn, UnfitError
 from shared.errors import InputError, require_extra
@@ -17,7 +18,6 @@ from shared.settings.schema import Settings
 from shared.weights import Weights
 
 _EXPORT_SECONDS = 120.0
-_LEAST_EXAMPLES = 2000  # in an epoch that starts from nothing
 
 
 class Robot:
@@ -88,23 +88,29 @@ def train_alone(
     device: str = "cpu",
     on_epoch: Callable[[int, Trained], None] = lambda epoch, trained: None,
 ) -> None:
-    """Trains one site's model with no broker, from nothing or from a fleet's, and exports it to `out`.
+    """Trains one site's model with no broker, from the base model or from a fleet's, and exports it to `out`.
 
-    An epoch is a round of the settings.
+    An epoch is a round of the settings. With nothing to learn from, the bundle gets the agent's base model.
     """
-    require_extra("train", "torch", "onnx")
     check_destination(out)
-    data(settings)  # A fault of the data should show before torch has taken seconds to load.
+    episodes, houses = data(
+        settings
+    )  # A fault of the data should show before torch has taken seconds to load.
+    (scan,), agent = data.scans, agent_for(settings)
+    agent.fetch()
+    if not episodes and not start and (ready := agent.ready_made()):
+        site = SiteSnapshot.of(houses.values(), episodes, settings.features)
+        write_bundle(out, Bundle(settings, ready[0], False, ready[1], Origin(site=scan).stamped(), site))
+        return
+    require_extra("train", "torch", "onnx")
     from edge_client.export.bundling import export_bundle
     from edge_client.local_trainer import LocalTrainer
     from edge_client.methods.interface import ClientContext, LocalInit
 
     def alone(context: ClientContext) -> LocalInit:
-        examples = list(context.dataset.examples)
-        repeats = 1 if start else max(1, _LEAST_EXAMPLES // len(examples))
-        return LocalInit(context.own, examples * repeats, personal=context.layers)
+        return LocalInit(context.own, list(context.dataset.examples), personal=context.layers)
 
-    (scan,), (first, origin) = data.scans, start or (agent_for(settings).initial_weights(), Origin())
+    first, origin = start or (agent.initial_weights(), Origin())
     trainer, state = LocalTrainer(data, device, alone), PersonalState()
     for epoch in range(1, settings.federation.rounds + 1):
         trained = trainer.take_turn(Turn(settings, scan, epoch, first), state)

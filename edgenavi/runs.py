@@ -17,9 +17,8 @@ from shared.settings.choices import flatten
 from shared.settings.schema import FeatureSettings, Settings
 from shared.weights import Weights
 
-_INHERITED = ("preset", "features.", "model.", "options.view_width", "success_radius")
-_ALONE = {"federation.rounds": 4, "options.own_instructions": 3000, "training.final_rate_share": 0.0}
-_FROM_A_FLEET = {"federation.rounds": 2, "training.rate": 1e-3}
+_INHERITED = ("preset", "features.", "model.", "options.view_width", "options.train_reader", "success_radius")
+_ALONE = {"federation.rounds": 4, "training.rate": 1e-3, "training.final_rate_share": 0.0}
 
 
 class StoredModel(NamedTuple):
@@ -61,7 +60,7 @@ def training_defaults(source: Path | None) -> dict[str, object]:
     """Returns the settings that training alone starts from, with those that a run's weights depend on."""
     stored = flatten(read_settings(source)) if source and is_run(source) else {}
     inherited = {key: value for key, value in stored.items() if key.startswith(_INHERITED)}
-    return {"preset": "planner"} | _ALONE | (_FROM_A_FLEET | inherited if source else {})
+    return {"preset": "planner"} | _ALONE | inherited
 
 
 def starting_model(settings: Settings, source: Path | None) -> tuple[Weights, Origin] | None:
@@ -78,6 +77,7 @@ def export_model(source: Path, out: Path, int8: bool = False, encoder: str | Non
     require_extra("train", "torch", "onnx")
     from edge_client.export.bundling import export_bundle
 
+    agent_for(model.settings).fetch()
     image_encoder = _encoder_graph(encoder, model.settings.features) if encoder else None
     return export_bundle(model.settings, model.weights, out, int8, image_encoder, model.origin, model.site)
 

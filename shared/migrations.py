@@ -60,6 +60,8 @@ _OBJECT = dict[str, Any]
 def migrate_settings(table: Mapping[str, Any]) -> dict[str, object]:
     """Returns, by dotted key, what a stored table of settings means today."""
     values = {**IMPLIED_SETTINGS, **dict(dotted_items(table))}
+    if values["agent"] == "planner":
+        values.setdefault("options.train_reader", False)  # Its weights have no reader's layers.
     unread = _UNREAD_BY_THE_PLANNER if values["agent"] == "planner" else ()
     return {key: value for key, value in values.items() if key not in unread}
 

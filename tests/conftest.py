@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from edge_client.agents.planner.reader.encoder import fetch_encoder
 from edgenavi.cli.output import LOGGED_PACKAGES
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -38,6 +39,12 @@ def pytest_collection():
 def pytest_collection_modifyitems(items):
     """Long files go first, so that no core idles at the end."""
     items.sort(key=lambda item: not item.nodeid.startswith(LONG))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def text_encoder():
+    """The planner's, from the model hub unless this machine has it."""
+    fetch_encoder()
 
 
 @pytest.fixture(scope="session")

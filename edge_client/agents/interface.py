@@ -141,6 +141,16 @@ class Agent(ABC, Generic[SettingsT]):
     def export(self, weights: Weights) -> Exported:
         """Traces a global model, or a robot's own with its private layers."""
 
+    def ready_made(self) -> tuple[Files, Files] | None:
+        """Returns the graphs and files of its first model, where that is worth using as it is.
+
+        It needs no torch.
+        """
+        return None
+
+    def fetch(self) -> None:
+        """Downloads what it needs from the model hub. Only a command that a user gave may call this."""
+
     @abstractmethod
     def runtime(self, graphs: Files, files: Files) -> Runtime | MapRuntime:
         """Loads what `export` made."""

@@ -1,10 +1,8 @@
 """Makes a bundle from weights, and checks that it acts as they do."""
 
-import time
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
 from edge_client.agents import agent_for
 from edge_client.export.quantizing import quantize
@@ -12,7 +10,6 @@ from edge_client.runtime.bundle import IMAGE, Bundle, Origin, write_bundle
 from edge_client.runtime.snapshots import SiteSnapshot
 from shared.errors import EdgenaviError, InputError
 from shared.settings.schema import Settings
-from shared.versions import installed_versions
 from shared.weights import Weights, layer_of
 
 _TOLERANCE, _INT8_TOLERANCE = 1e-3, 0.25  # in an action's probability
@@ -58,9 +55,9 @@ def make_bundle(
         graphs = {name: quantize(graph, exported.before_int8) for name, graph in graphs.items()}
         _check(exported.largest_difference(graphs), _INT8_TOLERANCE, "export without --int8")
     graphs |= {IMAGE: image_encoder} if image_encoder else {}
-    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    origin = replace(origin or Origin(), date=now, versions=installed_versions())
-    return Bundle(settings, graphs, int8, exported.files, origin, site or SiteSnapshot())
+    return Bundle(
+        settings, graphs, int8, exported.files, (origin or Origin()).stamped(), site or SiteSnapshot()
+    )
 
 
 def _check(difference: float, tolerance: float, advice: str) -> None:

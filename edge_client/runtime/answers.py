@@ -1,9 +1,12 @@
 """What a policy answers: a decision at one viewpoint, or a plan of a whole route."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from shared.errors import InputError
+
+Status = Literal["moving", "arrived", "blocked", "unsure"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,6 +15,7 @@ class Decision:
     probabilities: dict[str, float]  # of each candidate
     stop_probability: float
     out_of_steps: bool = False  # it stops because it has made as many moves as it was trained to
+    status: Status = "moving"  # or else why it stops
 
 
 def decide(logits: list[float], viewpoints: list[str], out_of_steps: bool = False) -> Decision:
@@ -23,7 +27,10 @@ def decide(logits: list[float], viewpoints: list[str], out_of_steps: bool = Fals
         raise InputError("the policy cannot decide: the features hold NaN, infinities or impossible values")
     action = 0 if out_of_steps else logits.index(best)
     probabilities = {viewpoint: odd / total for viewpoint, odd in zip(viewpoints, odds[1:], strict=False)}
-    return Decision(viewpoints[action - 1] if action else None, probabilities, odds[0] / total, out_of_steps)
+    if action:
+        return Decision(viewpoints[action - 1], probabilities, odds[0] / total)
+    status: Status = "unsure" if out_of_steps else "arrived" if viewpoints else "blocked"
+    return Decision(None, probabilities, odds[0] / total, out_of_steps, status)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +43,13 @@ class Alternative:
 @dataclass(frozen=True, slots=True)
 class Plan:
     route: list[str]  # waypoints, the start first
-    stops: list[str]  # where it halts, the goal last; none if no way leads there
+    stops: list[str]  # where it halts, the goal last; none if it is not to move, or no way leads there
     poses: list[tuple[float, float, float, float]]  # x, y, z and ROS yaw, for each waypoint of the route
-    confidence: float  # that it ends within the success radius of what was meant
+    confidence: float  # that all of it is what was meant, with each stop within the success radius
     sure: bool
     alternatives: list[Alternative]
     reason: str = ""  # why it is not sure
     avoid: tuple[str, ...] = ()  # waypoints that the instruction rules out
+    intent: str = "go"  # or "stop", or "none" for a remark or a bare prohibition; only "go" has stops
+    actions: list[str] = field(default_factory=list)  # "pick", "drop" or "visit", for each stop
+    from_correction: bool = False  # these words were demonstrated

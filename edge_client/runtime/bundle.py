@@ -7,6 +7,7 @@ own bundle holds its site, so only its owner may read a bundle.
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -27,6 +28,7 @@ from shared.settings.schema import Settings
 from shared.site.store import SiteStore
 from shared.storage import lock_folder, remove_partial_files, write_atomically
 from shared.stored_files import check_version
+from shared.versions import installed_versions
 from sim_bridges.house import House
 
 FORMAT, VERSION = "edgenavi bundle", 2
@@ -56,6 +58,11 @@ class Origin(Struct, frozen=True):
     site: str = ""
     date: str = ""  # of its export, in UTC
     versions: dict[str, str] = {}  # of the packages that exported it
+
+    def stamped(self) -> "Origin":
+        """Returns the origin of a bundle that is made now, by the packages that are installed."""
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        return msgspec.structs.replace(self, date=now, versions=installed_versions())
 
 
 @dataclass(frozen=True)

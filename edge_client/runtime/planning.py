@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from edge_client.agents.interface import SitePlanner
-from edge_client.runtime.answers import Decision, Plan
+from edge_client.runtime.answers import Decision, Plan, Status
 from edge_client.runtime.sites import CurrentPlanner
 from shared.errors import EdgenaviError, InputError, did_you_mean
 from shared.navigation.graph import Graph, walk_faults
@@ -32,8 +32,8 @@ class Planning:
     def reroute(self, stops: Sequence[str], start: str, heading: float, blocked: Blocked = ()) -> Plan:
         return _reroute(self.current(), stops, start, heading, blocked)
 
-    def start(self, instruction: str, heading: float) -> "PlanFollower":
-        return PlanFollower(self, instruction, heading)
+    def start(self, instruction: str, heading: float, drive_unsure: bool = False) -> "PlanFollower":
+        return PlanFollower(self, instruction, heading, drive_unsure)
 
 
 class JobPlanner:
@@ -61,12 +61,15 @@ class PlanFollower:
     """Follows a plan, and plans again when the robot is moved, a way is blocked or the map changes.
 
     The instruction is read once, where it was given. Only the way to its stops changes after that.
+    An unsure plan is not driven, unless the caller has asked for that.
     """
 
-    def __init__(self, planning: Planning, instruction: str, heading: float) -> None:
+    def __init__(self, planning: Planning, instruction: str, heading: float, drive_unsure: bool) -> None:
         self._planning, self._instruction, self._heading = planning, instruction, heading
+        self._drive_unsure = drive_unsure
         self._planner = planning.current()
         self.plan: Plan | None = None
+        self._first: Plan | None = None  # as the instruction was read
         self._blocked: set[Lane] = set()
         self._route: list[str] = []  # from where the robot stands
         self._stops: list[str] = []  # that remain; the goal always does
@@ -74,41 +77,57 @@ class PlanFollower:
     def step(self, viewpoint: str, candidates: Sequence[Candidate], views: Callable[[], Floats]) -> Decision:
         offered = [each.viewpoint for each in candidates]
         earlier, self._planner = self._planner, self._planning.current()
-        if self.plan is None:
-            self.plan = self._first = self._planning.plan(self._instruction, viewpoint, self._heading)
-            self._route, self._stops = self.plan.route, self.plan.stops
+        first, has_new_map = self._first, self._planner is not earlier
+        if first is None or (has_new_map and _is_cut_off(first)):
+            first = self.plan = self._first = self._planning.plan(self._instruction, viewpoint, self._heading)
+            self._route, self._stops = first.route, first.stops
+        if not first.stops or not (first.sure or self._drive_unsure):
+            return _halt(offered, "arrived" if first.sure else "blocked" if _is_cut_off(first) else "unsure")
         if self._route[1:2] == [viewpoint]:
             self._route = self._route[1:]
         while len(self._stops) > 1 and self._stops[0] == viewpoint:
             self._stops = self._stops[1:]
         reopened = self._blocked & {(viewpoint, other) for other in offered}
         self._blocked -= reopened
-        has_new_map = self._planner is not earlier
-        may_go_on = bool(self._stops) and not self.plan.stops and (reopened or has_new_map)
+        may_go_on = self._is_blocked and (reopened or has_new_map)
         if (
             viewpoint != self._route[0]
             or may_go_on
             or (has_new_map and walk_faults(self._planner.graph, self._route))
         ):
-            self._plan_again(viewpoint)
+            self._plan_again(first, viewpoint)
         while self._route[1:] and self._route[1] not in offered:
             self._blocked.add((viewpoint, self._route[1]))
-            self._plan_again(viewpoint)
-        onward = self._route[1] if self._route[1:] else None
-        return Decision(onward, {other: float(other == onward) for other in offered}, float(onward is None))
+            self._plan_again(first, viewpoint)
+        if not self._route[1:]:
+            return _halt(offered, "blocked" if self._is_blocked else "arrived")
+        return Decision(self._route[1], {other: float(other == self._route[1]) for other in offered}, 0.0)
 
-    def _plan_again(self, viewpoint: str) -> None:
-        first, known = self._first, self._planner.graph.index.keys()
+    @property
+    def _is_blocked(self) -> bool:
+        return self.plan is not None and not self.plan.stops
+
+    def _plan_again(self, first: Plan, viewpoint: str) -> None:
+        known = self._planner.graph.index.keys()
         blocked = [*known & {*first.avoid}, *(lane for lane in self._blocked if {*lane} <= known)]
         gone = [stop for stop in self._stops if stop not in known]
         plan = _reroute(self._planner, [] if gone else self._stops, viewpoint, self._heading, blocked)
         if gone:
             plan = replace(plan, confidence=0.0, sure=False, reason=f"{gone[0]!r} is no longer on the map")
         elif plan.sure:  # A way was found, and any doubt about what was meant still stands.
+            actions = first.actions[len(first.stops) - len(self._stops) :][-len(plan.stops) :]
             plan = replace(
-                plan, avoid=first.avoid, confidence=first.confidence, sure=first.sure, reason=first.reason
+                first, route=plan.route, stops=plan.stops, poses=plan.poses, actions=actions, alternatives=[]
             )
         self.plan, self._route = plan, plan.route
+
+
+def _is_cut_off(plan: Plan) -> bool:
+    return plan.intent == "go" and not plan.confidence
+
+
+def _halt(offered: Sequence[str], status: Status) -> Decision:
+    return Decision(None, dict.fromkeys(offered, 0.0), 1.0, status=status)
 
 
 def _reroute(

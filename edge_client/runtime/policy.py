@@ -20,6 +20,7 @@ from shared.errors import InputError
 from shared.navigation.graph import Graph
 from shared.navigation.observation import Candidate
 from shared.navigation.words import split_words
+from shared.site.demonstrations import MAX_INSTRUCTION_LENGTH
 
 __all__ = ["Candidate", "Decision", "Plan", "Policy", "Trip"]
 
@@ -80,12 +81,15 @@ class Policy:
         """Returns the shortest route through the stops that remain of a plan."""
         return self._planning().reroute(stops, start, heading, blocked)
 
-    def start(self, instruction: str, heading: float = 0.0) -> "Trip":
+    def start(self, instruction: str, heading: float = 0.0, *, drive_unsure: bool = False) -> "Trip":
         """Begins a trip.
 
-        `heading` is where the robot faces as it hears the instruction: radians clockwise from +y.
+        `heading` is where the robot faces as it hears the instruction: radians clockwise from +y. A planner's
+        trip does not move on an unsure plan, unless `drive_unsure` is given.
         """
         _check_instruction(instruction, heading)
+        if isinstance(self._runtime, Planning):
+            return Trip(self._runtime.start(instruction, heading, drive_unsure), self.view_encoder)
         return Trip(self._runtime.start(instruction, heading), self.view_encoder)
 
     def for_job(self) -> JobPlanner:
@@ -155,6 +159,8 @@ def _warn_of_degrees(heading: float) -> bool:
 
 
 def _check_instruction(instruction: str, heading: float) -> None:
+    if isinstance(instruction, str) and len(instruction) > MAX_INSTRUCTION_LENGTH:
+        raise InputError(f"the instruction is longer than the limit of {MAX_INSTRUCTION_LENGTH:,} characters")
     if not isinstance(instruction, str) or not split_words(instruction):
         raise InputError(f"the instruction must be text with at least one word, not {instruction!r:.60}")
     if not abs(heading) <= _MAX_MEASURE:

@@ -35,7 +35,7 @@ def follow(policy: Policy, simulator: Simulator, episode: Episode) -> Iterator[t
     The policy is not shown the episode's path.
     """
     seen = simulator.reset(episode)
-    return _steps(policy.start(episode.instruction, seen.heading), simulator, seen)
+    return _steps(policy.start(episode.instruction, seen.heading, drive_unsure=True), simulator, seen)
 
 
 def _steps(trip: Trip, simulator: Simulator, seen: Observation) -> Iterator[tuple[Observation, Decision]]:
@@ -68,7 +68,7 @@ def run_episodes(
         here = policy if isinstance(policy, Policy) else policy(scan)
         for episode in in_scan:
             start = simulator.reset(episode)
-            trip = here.start(episode.instruction, start.heading)
+            trip = here.start(episode.instruction, start.heading, drive_unsure=True)
             poses = trajectories[episode.instr_id] = [
                 pose_of(seen) for seen, _ in _steps(trip, simulator, start)
             ]

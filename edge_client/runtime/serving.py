@@ -31,6 +31,7 @@ class _Info(_Request, tag="info"):
 class _Start(_Request, tag="start"):
     instruction: str
     heading: float = 0.0
+    drive_unsure: bool = False
 
 
 class _Plan(_Request, tag="plan"):
@@ -104,7 +105,9 @@ class _Session:
             )
         if isinstance(request, _Start):
             self._trip = None  # a start that fails must not leave the last instruction in force
-            self._trip = self._policy.start(request.instruction, request.heading)
+            self._trip = self._policy.start(
+                request.instruction, request.heading, drive_unsure=request.drive_unsure
+            )
             return {}
         if self._trip is None:
             raise InputError('there is no instruction yet: send {"op": "start", "instruction": ...} first')

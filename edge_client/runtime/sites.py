@@ -9,6 +9,7 @@ import numpy as np
 from edge_client.agents.interface import MapRuntime, SitePlanner
 from edge_client.runtime.snapshots import ImageFeatures, SiteSnapshot, image_features
 from shared.errors import InputError
+from shared.records import Problems
 from shared.settings.schema import FeatureSettings
 from shared.site.model import Site
 from shared.site.store import choose_site, stamps
@@ -97,9 +98,10 @@ class _FollowedSite:
             house = load_house(folder, name, self._settings, self._feature_file, needs_captions=False)
             site, features = house.site, image_features(house, self._settings)
         # One bad line must not keep a closed lane from counting.
-        episodes = folder.demonstrations([name], skip_faults=True)
+        folder.demonstrations([name], skip_faults=True)  # This logs the faults.
         self._files, self._stamps = files, before
-        return site.with_episodes(episodes), features
+        # A correction counts even while its path cannot be driven.
+        return site.with_demonstrations(folder.read_demonstrations(name, Problems())), features
 
 
 def _by_waypoint(site: Site, held: Site, features: ImageFeatures) -> ImageFeatures:

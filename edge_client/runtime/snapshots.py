@@ -1,7 +1,7 @@
 """A snapshot of a robot's site, as its state and its bundle hold it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -17,7 +17,7 @@ from sim_bridges.house import House
 ImageFeatures = NDArray[np.float16] | None  # [waypoints, 12 headings, width], for a model that takes images
 
 
-class _StoredEpisode(msgspec.Struct):
+class _StoredEpisode(msgspec.Struct, omit_defaults=True):
     instr_id: str
     path_id: str
     scan: str
@@ -26,6 +26,9 @@ class _StoredEpisode(msgspec.Struct):
     heading: float
     language: str
     stops_before_goal: tuple[str, ...] = msgspec.field(name="stops")
+    intent: str = "go"
+    avoid: tuple[str, ...] = ()
+    actions: tuple[str, ...] = ()
 
 
 class _StoredSite(msgspec.Struct):
@@ -87,7 +90,17 @@ def _pack(site: Site, episodes: Sequence[Episode]) -> _StoredSite:
     graph = site.graph
     own = [
         _StoredEpisode(
-            e.instr_id, e.path_id, e.scan, e.instruction, e.path, e.heading, e.language, e.stops[:-1]
+            e.instr_id,
+            e.path_id,
+            e.scan,
+            e.instruction,
+            e.path,
+            e.heading,
+            e.language,
+            e.stops[:-1],
+            e.intent,
+            e.avoid,
+            e.actions,
         )
         for e in episodes
         if e.scan == site.name
@@ -100,8 +113,10 @@ def _unpack(stored: _StoredSite) -> Site:
     ids = stored.waypoints
     waypoints = map(Waypoint, ids, map(tuple, stored.positions), stored.floors, stored.names, stored.captions)
     lanes = ((start, ids[end]) for start, ends in zip(ids, stored.lanes, strict=True) for end in ends)
-    episodes = (Episode(*msgspec.structs.astuple(each)[:-1]) for each in stored.demonstrations)
+    fields = (
+        msgspec.structs.replace(each, stops_before_goal=(*each.stops_before_goal, each.path[-1]))
+        for each in stored.demonstrations
+    )
     return Site.of(stored.scan, waypoints, lanes).with_episodes(
-        replace(episode, stops=(*each.stops_before_goal, episode.path[-1]))
-        for episode, each in zip(episodes, stored.demonstrations, strict=True)
+        Episode(*msgspec.structs.astuple(each)) for each in fields
     )

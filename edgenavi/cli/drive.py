@@ -99,7 +99,7 @@ def drive(
 def _confirm(plan: "Plan", yes: bool) -> str:
     """Shows the plan, asks about an unsure one, and returns why it may not be sent, or "" if it may."""
     if not plan.stops:
-        return f"nothing was sent: {plan.reason}"
+        return f"nothing was sent: {plan.reason or 'the instruction asks for no movement'}"
     print_line(f"route: {', '.join(plan.route)}; stops: {', '.join(plan.stops)}", err=True)
     if plan.sure:
         return ""

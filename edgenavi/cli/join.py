@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from typer import Option
 from edgenavi.cli.options import CredentialsFile, Data, Device, FillPaths, Fleet, Json, Language, split_commas
 from edgenavi.cli.output import print_json, print_line, show_logs
 from edgenavi.cli.signals import stop_on_signals
-from shared.errors import InputError, did_you_mean
+from shared.errors import InputError, MissingError, did_you_mean
 
 app = typer.Typer()
 
@@ -68,6 +69,7 @@ def join(
 ) -> None:
     """Take part in a run as one robot, until the run is done."""
     stop, pinned = stop_on_signals(), _known_layers(pin or [])
+    from edge_client.agents.planner.reader.encoder import fetch_encoder
     from edge_client.federation.conditions import Availability
     from edge_client.federation.join import join as take_part
     from edge_client.federation.store import is_client, read_client
@@ -94,6 +96,11 @@ def join(
     source = TrainingData(folder, [scan], languages=languages, feature_file=_readable_features(features))
     # A mistake should show now, not when the robot is first drawn: such as naming the one house without data.
     source.episodes(required=bool(folder.demonstrations()) and not any(folder.graph(scan).names))
+    if not folder.is_matterport(scan):
+        with suppress(
+            MissingError
+        ):  # A run of the planner needs it, and no coordinator may cause a download.
+            fetch_encoder()
     name, robot = (
         name or scan,
         Robot(source, device, export, availability=availability, shares_score=share_score),

@@ -87,9 +87,32 @@ def plan(
         _print_plan(found)
 
 
+@app.command(epilog="Example: edgenavi encoder --out encoder")
+def encoder(
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Also copy it here, for a machine that is offline.")
+    ] = None,
+) -> None:
+    """Download the planner's text encoder from the model hub, once."""
+    from edge_client.agents.planner.reader.encoder import FOLDER_VARIABLE, fetch_encoder
+
+    fetch_encoder(out)
+    print_line(
+        f"Wrote {out}. On the other machine, set {FOLDER_VARIABLE} to its copy."
+        if out
+        else "The text encoder is on this machine."
+    )
+
+
 def _print_plan(found: "Plan") -> None:
+    stops = (
+        stop if action == "visit" else f"{stop} ({action})"
+        for stop, action in zip(found.stops, found.actions, strict=True)
+    )
+    if found.intent != "go":
+        print_line(f"intent: {found.intent}, so the robot does not move")
     print_line(f"route: {' > '.join(found.route)}")
-    print_line(f"stops: {', '.join(found.stops) or 'none'}")
+    print_line(f"stops: {', '.join(stops) or 'none'}{', as a correction taught' * found.from_correction}")
     print_line(f"confidence: {found.confidence:.0%}, {'sure' if found.sure else f'not sure: {found.reason}'}")
     for other in found.alternatives:
         print_line(f"or stops at {', '.join(other.stops)} ({other.confidence:.0%})")

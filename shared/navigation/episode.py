@@ -13,6 +13,9 @@ class Episode:
     heading: float  # at the start, in radians
     language: str = ""  # a tag such as "hi-IN", where the data gives one
     stops: tuple[str, ...] = ()  # where the route halts, the goal last; left out, the goal alone
+    intent: str = "go"  # or "stop" or "none", either of which means "do not move"
+    avoid: tuple[str, ...] = ()  # waypoints that the instruction rules out
+    actions: tuple[str, ...] = ()  # "pick", "drop" or "visit" for each stop, where they are known
 
     def __post_init__(self) -> None:
         if len(self.stops) < 2:

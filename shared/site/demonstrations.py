@@ -22,6 +22,7 @@ from shared.seeds import stable_hash
 
 MAX_INSTRUCTION_LENGTH = 100_000
 MAX_PATH_LENGTH = 10_000
+INTENTS, ACTIONS = ("go", "stop", "none"), ("pick", "drop", "visit")
 
 State = Literal["taught", "detour", "aside"]
 
@@ -113,12 +114,25 @@ def format_demonstration(demonstration: Demonstration) -> dict[str, Any]:
     """Returns the record of a new demonstration. One that replaces another keeps that record's other keys."""
     episode, earlier = demonstration.taught, demonstration.record
     fields = _unwrapped(earlier).value if earlier else {}
-    replaced = ["instructions", "detour", "stops", *["via"] * (str(fields.get("via")) in episode.path)]
+    replaced = [
+        "instructions",
+        "detour",
+        "stops",
+        "intent",
+        "actions",
+        *["via"] * (str(fields.get("via")) in episode.path),
+    ]
     fields = {key: value for key, value in fields.items() if key not in replaced}
     fields |= {"instruction": episode.instruction, "heading": episode.heading, "scan": episode.scan}
-    return (
-        fields | {"path": list(episode.path)} | ({"stops": list(episode.stops)} if episode.stops[1:] else {})
-    )
+    fields["path"] = list(episode.path)
+    optional = {
+        "stops": list(episode.stops)
+        * (bool(episode.stops[1:]) or (episode.intent == "go" and not episode.path[1:])),
+        "intent": episode.intent * (episode.intent != "go"),
+        "avoid": list(episode.avoid),
+        "actions": list(episode.actions),
+    }
+    return fields | {key: value for key, value in optional.items() if value}
 
 
 def with_instructions(record: Record, instructions: Sequence[str]) -> dict[str, Any]:
@@ -160,9 +174,16 @@ def _parse(
     heading = record.field("heading").as_number() if published else _own_heading(record)
     language = record.field("language").as_text().strip() if record.has("language") else ""
     stops = _stops(record, path)
+    meaning = (
+        _intent(record, path),
+        tuple(each.as_name() for each in record.listed("avoid")),
+        _actions(record, stops),
+    )
     for instr_id, text in _instructions(record, path_id, numbered):
         with problems:
-            episode = Episode(instr_id, path_id, scan, _instruction(text), path, heading, language, stops)
+            episode = Episode(
+                instr_id, path_id, scan, _instruction(text), path, heading, language, stops, *meaning
+            )
             yield Demonstration(episode, stored, predates_map=bool(taught) or record is not stored)
 
 
@@ -190,6 +211,32 @@ def _stops(record: Record, path: tuple[str, ...]) -> tuple[str, ...]:
         with suppress(InputError):
             stops = [via] if (via := record.field("via").as_name()) in path else []
     return tuple(stops) if stops[-1:] == [path[-1]] else (*stops, path[-1])
+
+
+def _intent(record: Record, path: tuple[str, ...]) -> str:
+    """Returns the intent. Without one, a path of one waypoint and no stops means "do not move"."""
+    if (intent := record.optional("intent")) is None:
+        return "go" if path[1:] or record.listed("stops") else "none"
+    if (said := _one_of(intent, INTENTS)) != "go" and path[1:]:
+        raise intent.error(
+            f"{said!r} means that the robot does not move, so the path must be its start alone"
+        )
+    return said
+
+
+def _actions(record: Record, stops: Sequence[str]) -> tuple[str, ...]:
+    actions = tuple(_one_of(action, ACTIONS) for action in record.listed("actions"))
+    if actions and len(actions) != len(stops):
+        raise record.field("actions").error(
+            f"needs one action for each of the {len(stops)} stops, the goal too"
+        )
+    return actions
+
+
+def _one_of(field: Record, choices: Sequence[str]) -> str:
+    if (text := field.as_text().strip().lower()) not in choices:
+        raise field.error(f"is {text!r:.40}, and must be one of {', '.join(choices)}")
+    return text
 
 
 def _reverie_id(record: Record) -> str | None:

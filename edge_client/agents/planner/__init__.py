@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from edge_client.agents.interface import Agent, Exported, Files, MapRuntime, Navigator
+from edge_client.agents.planner.base import base_graph
 from edge_client.agents.planner.config import (
     LAYERS,
     MATCH,
     PRESETS,
+    READER,
     VIEWS,
     PlannerSettings,
+    fits_the_base,
     initial_weights,
     tensor_shapes,
 )
@@ -43,7 +46,7 @@ class RoutePlanner(Agent[PlannerSettings]):
     def dataset(self, houses: "Mapping[str, House]", episodes: Sequence[Episode]) -> "Dataset[Any]":
         from edge_client.agents.planner.training import PlannerDataset
 
-        return PlannerDataset(self.settings, houses, episodes)
+        return PlannerDataset.of(self.settings, houses, episodes)
 
     def navigator(
         self,
@@ -61,10 +64,22 @@ class RoutePlanner(Agent[PlannerSettings]):
 
         return export(self.settings, weights)
 
+    def ready_made(self) -> tuple[Files, Files] | None:
+        from edge_client.agents.planner.reader.encoder import encoder_files
+
+        if not fits_the_base(self.settings):
+            return None
+        return {name: base_graph(name) for name in (VIEWS, MATCH, READER)}, encoder_files()
+
+    def fetch(self) -> None:
+        from edge_client.agents.planner.reader.encoder import fetch_encoder
+
+        fetch_encoder()
+
     def runtime(self, graphs: Files, files: Files) -> MapRuntime:
         from edge_client.agents.planner.runtime import PlannerRuntime
 
-        return PlannerRuntime(self.settings, graphs)
+        return PlannerRuntime(self.settings, graphs, files)
 
 
 AGENT = RoutePlanner

@@ -6,9 +6,11 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct, field
 
+from edge_client.agents.planner.base import base_weights
+from edge_client.agents.planner.reader import config as reader
 from shared.seeds import stable_hash
 from shared.settings.schema import Rate, Settings, Share, Width
-from shared.weights import Weights
+from shared.weights import Weights, layer_of
 
 LAYERS = (
     "word_embedding",
@@ -21,8 +23,9 @@ LAYERS = (
     "grounding",  # how their words match the captions
     "reach",  # how far they send the robot
     "leg_cutter",  # where a wandering route's next leg begins
+    *reader.LAYERS,
 )
-VIEWS, MATCH = "views", "match"  # a bundle's graphs
+VIEWS, MATCH, READER = "views", "match", "reader"  # a bundle's graphs
 WORD_FACTS = 4  # the width of `Text.facts`
 GEOMETRY, STEP_SLOTS, REACH = 52, 7, 24  # the widths of `Tree.geometry`, `slots` and `reach`
 
@@ -41,8 +44,11 @@ class PlannerOptions(Struct, frozen=True, kw_only=True):
     training_routes: Annotated[int, Meta(ge=2, le=2048)] = 64  # of which training samples this many
     word_dropout: Share = 0.1
     recombined_share: Share = 0.05  # of the demonstrations, made into nearer goals, and as many into farther
-    own_instructions: Annotated[int, Meta(ge=0, le=20_000)] = 600  # that a robot makes up for its site
+    own_instructions: Annotated[int, Meta(ge=0, le=20_000)] = (
+        600  # made up, and mixed in with the demonstrations
+    )
     memory_weight: Annotated[float, Meta(ge=0, le=100)] = 1.0  # of what its demonstrations suggest
+    train_reader: bool = True  # or else the model has no reader's layers, and reads as the base model does
 
 
 class PlannerSettings(Settings, frozen=True, kw_only=True):
@@ -87,14 +93,29 @@ def tensor_shapes(settings: PlannerSettings) -> dict[str, tuple[int, ...]]:
     shapes: dict[str, tuple[int, ...]] = {"word_embedding.table": (model.vocabulary, model.word_width)}
     for name, shape in linear.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    return shapes
+    return shapes | (reader.tensor_shapes() if settings.options.train_reader else {})
 
 
 def initial_weights(settings: PlannerSettings) -> Weights:
+    """Returns the base model's weights. Those that the settings give another shape are random."""
+    base, shapes = base_weights(), tensor_shapes(settings)
+    fitting = {name: base[name] for name, shape in shapes.items() if base[name].shape == shape}
+    return fitting if fitting.keys() == shapes.keys() else random_scorer(settings) | fitting
+
+
+def fits_the_base(settings: PlannerSettings) -> bool:
+    """Whether the base model is a whole model under these settings. It knows no image features."""
+    shapes = {name: values.shape for name, values in base_weights().items()}
+    return settings.features.kind != "image" and tensor_shapes(settings).items() <= shapes.items()
+
+
+def random_scorer(settings: PlannerSettings) -> Weights:
     """Returns weights uniform within 1 / sqrt(inputs), as in torch. Seeing a said word starts as a gain."""
     random = np.random.default_rng(stable_hash(settings.seed, "initial weights"))
     shapes, weights = tensor_shapes(settings), {}
     for name, shape in shapes.items():
+        if layer_of(name) in reader.LAYERS:
+            continue
         if name == "word_embedding.table":
             weights[name] = random.standard_normal(shape) * settings.model.word_scale
         else:

@@ -5,6 +5,7 @@ Stored models depend on where phrases begin, and on the meaning of every slot an
 
 import math
 from collections.abc import Collection, Iterable, Sequence
+from copy import copy
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from shared.navigation.views import COLUMNS, VIEW_SPACING, view_index
 from shared.navigation.words import DIRECTION_TOKENS, END, caption_column, split_words, tokenize
 from shared.weights import Floats
 
-NAME = END  # stands for any word of a place's name, so that no name leaves a trace in the embedding
+NAME = END  # stands for a name's word unless the lexicon has it, so that it leaves no trace in the embedding
 FULL_STOPS = frozenset(".।")
 _PHRASE_WORDS = 4
 _MAX_PHRASES = 96
@@ -94,6 +95,7 @@ def _phrases(words: Sequence[str], keys: Sequence[str]) -> list[int]:
 
 PANORAMA, NAMES, SLOTS = COLUMNS, COLUMNS + 1, COLUMNS + 2
 _ROW_WEIGHTS = {"down": 0.7, "middle": 1.0, "top": 0.5}
+_NEXT_DOOR = 0.1  # how much of a name shows among the names of a neighbour
 
 
 class SiteViews:
@@ -112,30 +114,41 @@ class SiteViews:
         self._bags = said @ _one_hot([caption_column(word, width) for word in words], width)
         self._bags.data = np.minimum(self._bags.data, 1)
         self._keys = {key: number for number, key in enumerate(dict.fromkeys(map(landmark_key, words)))}
-        self._captioned = frozenset(self._keys)
         self.name_keys: frozenset[str] = frozenset()
         self._index(said @ _one_hot([self._keys[landmark_key(word)] for word in words], len(self._keys)))
 
-    def __contains__(self, key: object) -> bool:
-        """Whether a caption has a word with this `landmark_key`."""
-        return key in self._captioned
+    def with_names(self, graph: Graph, names: Iterable[tuple[Sequence[str], Collection[int]]]) -> "SiteViews":
+        """Returns the views with each name's words in sight at its waypoints and from their neighbours.
 
-    def add_names(self, graph: Graph, names: Iterable[tuple[int, Sequence[str]]]) -> None:
-        """Makes a name's words visible at its waypoint and from its neighbours.
-
-        They never enter the features.
+        Names never enter the features.
         """
-        keyed = {(waypoint, key) for waypoint, name in names for key in map(landmark_key, name) if key}
-        self.name_keys = frozenset(key for _, key in keyed)
-        cells, arrivals = [], graph.lengths.T.tocsr()
-        for waypoint, key in sorted(keyed):
-            others = arrivals.indices[arrivals.indptr[waypoint] : arrivals.indptr[waypoint + 1]]
-            dx, dy, _ = (graph.positions[waypoint] - graph.positions[others]).T
-            facing = SLOTS * others + column_of(np.arctan2(dx, dy))
-            slots = [SLOTS * waypoint + PANORAMA, SLOTS * waypoint + NAMES, *facing.tolist()]
-            cells += [(slot, self._keys.setdefault(key, len(self._keys)), 1.0) for slot in slots]
-        self._shown.resize((len(self._keys), self._shown.shape[1]))
-        self._index(self._shown.T.power(2) + _matrix(cells, self._shown.shape[::-1]))
+        named, keys, count = copy(self), dict(self._keys), len(graph.viewpoints)
+        cells = [
+            (waypoint, keys.setdefault(key, len(keys)), 1.0)
+            for words, waypoints in names
+            for key in filter(None, map(landmark_key, words))
+            for waypoint in waypoints
+        ]
+        lanes, own = graph.lengths.tocoo(), np.arange(count)
+        dx, dy, _ = (graph.positions[lanes.col] - graph.positions[lanes.row]).T
+        slots = [
+            SLOTS * own + PANORAMA,
+            SLOTS * own + NAMES,
+            SLOTS * lanes.row + column_of(np.arctan2(dx, dy)),
+            SLOTS * lanes.row + NAMES,
+        ]
+        weights = np.repeat([1, 1, 1, _NEXT_DOOR], list(map(len, slots)))
+        places = np.concatenate(slots), np.concatenate([own, own, lanes.col, lanes.col])
+        sight = sparse.csr_array((weights, places), (SLOTS * count, count), dtype=np.float32)
+        captioned = self._shown.T.power(2).tocsr()
+        captioned.resize((SLOTS * count, len(keys)))
+        named._keys = keys
+        numbers = {key for _, key, _ in cells}
+        named.name_keys = frozenset(
+            key for key, number in keys.items() if number in numbers and key[0] != "#"
+        )
+        named._index(captioned + sight @ _matrix(cells, (count, len(keys))))
+        return named
 
     def views(self, slots: NDArray[np.int64]) -> Floats:
         """Returns the features of these slots, as [slots, feature width]."""
@@ -156,6 +169,12 @@ class SiteViews:
         scores = np.array(self.rarity(keys)) @ self.shown(keys)[:, PANORAMA::SLOTS]
         best = np.argsort(-scores, kind="stable")[:count]
         return np.asarray(best[scores[best] > 0])
+
+    def showing_all(self, words: Sequence[str]) -> list[int]:
+        """Returns the waypoints that show all of these words, and of those the ones that show them most."""
+        keys = [key for key in map(landmark_key, words) if key]
+        seen = self.shown(keys)[:, PANORAMA::SLOTS].min(0, initial=1) * bool(keys)
+        return np.flatnonzero(seen >= seen.max()).tolist() if seen.any() else []
 
     def rarity(self, keys: Sequence[str]) -> list[float]:
         """Returns each word's rarity: near 1 if one waypoint shows it, and 0 if all or none do."""

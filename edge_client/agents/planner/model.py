@@ -20,6 +20,8 @@ from edge_client.agents.planner.config import (
     STEP_SLOTS,
 )
 from edge_client.agents.planner.features import Matches, Routes, Text
+from edge_client.agents.planner.reader.features import Sentence
+from edge_client.agents.planner.reader.model import read
 from edge_client.agents.planner.scoring import Model
 from shared.navigation.words import PADDING
 from shared.weights import Floats
@@ -77,6 +79,13 @@ class Network:
         ends_leg = _pick(self._linear("leg_cutter", line), text.words).squeeze(2) + _LEG_PRIOR
         return Matches(step, stop, moves_on, arrives, steps.prior + reach, ends_leg)
 
+    def read(self, vectors: Tensor, same: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the reader's outputs for one sentence."""
+        tokens, sentence = read(
+            self._weights, vectors[None], same[None], torch.ones_like(vectors[:, 0]).sum()[None].long()
+        )
+        return tokens[0], sentence[0]
+
     def _encode_words(self, text: Text) -> Tensor:
         is_word = (text.tokens != PADDING).unsqueeze(1)
         embedded = self._drop(_pick(self._weights["word_embedding.table"], text.tokens))
@@ -113,4 +122,9 @@ def torch_model(network: Network, device: str) -> Model:
         found = network.match(Text(*map(tensor, text)), network.encode_steps(Routes(*map(tensor, routes))))
         return Matches(*(part.cpu().numpy() for part in found))
 
-    return Model(project_views, match)
+    @torch.inference_mode()
+    def read_sentence(sentence: Sentence) -> tuple[Floats, Floats]:
+        tokens, whole = network.read(*map(tensor, sentence))
+        return tokens.cpu().numpy(), whole.cpu().numpy()
+
+    return Model(project_views, match, read_sentence)

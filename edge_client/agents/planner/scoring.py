@@ -24,8 +24,10 @@ from edge_client.agents.planner.features import (
     sentence_ends,
     text_inputs,
 )
-from edge_client.agents.planner.language.naming import site_reader, speak_of_names
-from edge_client.agents.planner.memory import Memory
+from edge_client.agents.planner.reader.names import Keys
+from edge_client.agents.planner.reader.reading import Network, Reader
+from edge_client.agents.planner.reader.words import normalized, read_words
+from edge_client.agents.planner.teaching import Teaching
 from edge_client.runtime.snapshots import ImageFeatures
 from shared.navigation.distances import Ways
 from shared.navigation.episode import Episode
@@ -123,28 +125,63 @@ def _gathered(parts: Sequence[tuple[np.ndarray, ...]], shape: tuple[int, int]) -
 
 
 _FAR_WAYPOINTS = 16  # beyond the horizon, that are scored because they show the instruction's words
-_FEW = 20  # demonstrations
+
+
+def name_words(name: Keys) -> list[str]:
+    """Returns a name as the scorer hears it.
+
+    It would take the 2 of "dock 2" for a count, so that is "dock dock2".
+    """
+    words = split_words(" ".join(name))
+    if any(map(landmark_key, words)) and not any(
+        word.isdecimal() or (word.isascii() and len(word) == 1) for word in words
+    ):
+        return words
+    return [*(word for word in words if landmark_key(word) and not word.isdecimal()), f"x{''.join(words)}x"]
+
+
+def scorer_words(text: str, named: Iterable[tuple[int, int, Keys]]) -> list[str]:
+    """Returns the text's words, with each name that lies between these characters as the site spells it."""
+    words, done = [], 0
+    for start, end, name in sorted(named):
+        words += [*split_words(text[done:start]), *name_words(name)]
+        done = end
+    return [*words, *split_words(text[done:])] or ["."]
 
 
 class SiteIndex:
-    """A site made ready for planning and training: all that depends on no weights and no instruction."""
+    """A site made ready for planning and training: all that depends on no training and no instruction."""
 
-    def __init__(self, site: Site, image_features: ImageFeatures, settings: PlannerSettings) -> None:
-        self.site, self.graph, self.settings = site, site.graph, settings
+    def __init__(
+        self, site: Site, image_features: ImageFeatures, settings: PlannerSettings, base_reader: Reader
+    ) -> None:
+        self.site, self.graph, self.settings, self.encoder = site, site.graph, settings, base_reader.encoder
         self.layout = Layout(site.graph.positions, site.graph.lengths)
-        self.site_views = SiteViews(site.captions, image_features, settings.features.width)
-        self.memory = Memory(site.episodes)
-        self.reader = site_reader(site.graph, site.captions, self.memory)
-        if self.reader:
-            names = self.reader.gazetteer.names
-            self.site_views.add_names(self.graph, ((w, name) for name, each in names.items() for w in each))
+        self.teaching = Teaching(site, base_reader)
+        self.site_views = self.captioned_views = SiteViews(
+            site.captions, image_features, settings.features.width
+        )
+        if names := self.teaching.names.waypoints:
+            self.site_views = self.site_views.with_names(
+                self.graph, zip(map(name_words, names), names.values(), strict=True)
+            )
 
     @cached_property
     def associations(self) -> Associations | None:
-        """What the demonstrations suggest, or None where they teach names and must move no other plan."""
-        shown = self.memory.current
-        is_read = self.reader and (len(shown) < _FEW or speak_of_names(shown))
-        return Associations(self.graph, shown) if shown and not is_read else None
+        """What the demonstrations suggest, or None where they speak of names and must move no other plan."""
+        teaching = self.teaching
+        shown = [episode for episode in teaching.current if episode.intent == "go"]
+        is_by_names = teaching.names.waypoints and not teaching.is_directed
+        return Associations(self.graph, shown) if shown and not is_by_names else None
+
+    def words(self, instruction: str) -> list[str]:
+        """Returns the words that the scorer hears in training, where no reader has looked for short forms."""
+        text, names = normalized(instruction), self.teaching.names
+        said = read_words(text) if names.waypoints else []
+        return scorer_words(
+            text,
+            [(said[each.start].start, said[each.end - 1].end, each.name) for each in names.mentions(said)],
+        )
 
     def read(self, words: Sequence[str]) -> Instruction:
         model = self.settings.model
@@ -162,7 +199,8 @@ class SiteIndex:
 
 _SLOTS_AT_ONCE = 4096
 _NETWORK_SHARE = 0.85  # the demonstrations repeat some of what the network knows
-_NAME_BONUS = 6.0
+# People give some directions wrongly, which the scores cannot show unless a name is firm evidence too.
+_TOLD_RIGHT, _FIRM = 0.965, 5.0
 _CONSIDERED = 12  # the likeliest routes, among which the best is sought
 # Only in a site that it knows can it tell near waypoints apart. Elsewhere the middle of them is safer.
 _OWN_SHARE_AT_HOME, _OWN_SHARE_ELSEWHERE = 0.3, 0.1
@@ -173,6 +211,7 @@ class Model(NamedTuple):
 
     project_views: Callable[[Floats], Floats]
     match: Callable[[Text, Routes], Matches]
+    read: Network
 
 
 class Choice(NamedTuple):
@@ -190,15 +229,13 @@ class RouteScorer:
     def __init__(self, index: SiteIndex, model: Model) -> None:
         self._index, self._model = index, model
         self._options, self._radius = index.settings.options, index.settings.success_radius
+        self._is_dead_end = np.diff(index.graph.lengths.indptr) <= 1
         slots = np.arange(SLOTS * len(index.graph.viewpoints))
         parts = np.array_split(slots, -(-len(slots) // _SLOTS_AT_ONCE))
         self._views = np.concatenate([model.project_views(index.site_views.views(part)) for part in parts])
 
     def score(self, words: Sequence[str], ways: Ways, heading: float, named: Mapping[int, float]) -> Scored:
-        """Scores the routes for one leg.
-
-        `named` gives the share of each waypoint that its goal's name fits.
-        """
+        """Scores the routes for one leg. `named` has what the goal's name adds to its waypoints' scores."""
         index, said = self._index, self._index.read(words)
         likeliest = sorted(named, key=lambda waypoint: ways.metres[waypoint])[: self._options.horizon]
         tree = index.tree(ways, heading, self._options.horizon, said.keys, likeliest)
@@ -211,19 +248,28 @@ class RouteScorer:
             remembered = index.associations.scores(words, tree, ancestors)
             scores = _NETWORK_SHARE * scores + self._options.memory_weight * remembered
         if named:
-            shares = np.array([named.get(waypoint, 0.0) for waypoint in tree.waypoints.tolist()])
-            scores = scores + np.log1p(np.exp(_NAME_BONUS) * shares / max(named.values()))
+            scores = scores + np.array([named.get(waypoint, 0.0) for waypoint in tree.waypoints.tolist()])
         odds = np.exp(scores - scores.max())
         cuts = [end + 1 for end in sentence_ends(words[: len(said.tokens)]) if matches.ends_leg[0, end] > 0]
-        return Scored(self._choices(tree.waypoints, odds / odds.sum()), cuts)
+        choices = [
+            each._replace(
+                confidence=each.confidence * (1 if named.get(each.waypoint, 0) > _FIRM else _TOLD_RIGHT)
+            )
+            for each in self._choices(tree.waypoints, odds / odds.sum())
+        ]
+        return Scored(choices, cuts)
 
     def _choices(self, waypoints: np.ndarray, probabilities: np.ndarray) -> list[Choice]:
         """Returns the likeliest goals, ranked by the probability within the success radius and their own."""
         likeliest = np.argsort(-probabilities, kind="stable")[:_CONSIDERED]
         goals, own = waypoints[likeliest].tolist(), probabilities[likeliest].tolist()
         apart = np.array([self._index.graph.distances_around(goal) for goal in goals])[:, waypoints]
-        mass = np.minimum((apart < self._radius) @ probabilities, 1).tolist()
+        # Another room is another place, however near it is.
+        is_apart = self._is_dead_end[waypoints] & self._is_dead_end[goals, None]
+        mass = np.minimum(
+            ((apart < self._radius) & ~is_apart | (waypoints == np.c_[goals])) @ probabilities, 1
+        ).tolist()
         choices = map(Choice, goals, own, mass)
-        is_home = self._index.reader or self._index.associations
+        is_home = self._index.teaching.current
         share = _OWN_SHARE_AT_HOME if is_home else _OWN_SHARE_ELSEWHERE
         return sorted(choices, key=lambda choice: -choice.confidence - share * choice.probability)

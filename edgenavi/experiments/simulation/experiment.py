@@ -103,7 +103,8 @@ def _train_episodes(experiment: Experiment, folder: DataFolder) -> dict[str, int
     counts = Counter(each.scan for each in folder.demonstrations(experiment.scans, experiment.languages))
     scans = {*counts, *(folder.graph(scan).scan for scan in experiment.scans)}
     empty = []
-    if agent_for(experiment.settings).needs_demonstrations:
+    (agent := agent_for(experiment.settings)).fetch()
+    if agent.needs_demonstrations:
         empty = sorted(scans - counts.keys())
     elif not experiment.scans:
         # A published house without demonstrations is held out, also where the folder lacks its split.

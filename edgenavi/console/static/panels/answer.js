@@ -19,19 +19,22 @@ function card(answer) {
     { className: "badge" },
     `${plan.sure ? "Sure" : "Not sure"} · ${percent(plan)}`,
   );
+  const hasRoute = plan.sure && plan.intent === "go";
   const others = options.filter((option) => option !== chosen);
   return element(
     "div",
     { className: plan.sure ? "card" : "card unsure" },
     element("div", { className: "row" }, element("h2", { className: "grow" }, title(answer)), badge),
     plan.reason && paragraph(sentence(reason(plan))),
-    plan.sure ? stopsOf(chosen) : options.length && choices(answer, options),
+    plan.from_correction && paragraph("You taught it these words.", "hint"),
+    hasRoute ? stopsOf(chosen) : options.length && choices(answer, options),
     nextSteps(answer),
     plan.sure && others.length && [paragraph("Or did you mean", "hint"), choices(answer, others)],
   );
 }
 
 function title({ plan, options }) {
+  if (plan.sure && plan.intent !== "go") return "The robot would not move";
   if (plan.sure) return "Here is the route";
   if (options.length) return options.length > 1 ? "Which did you mean?" : "Did you mean this?";
   return plan.stops.length ? "It can only guess" : "It found no route";

@@ -40,8 +40,9 @@ async function ask(instruction) {
     if (asked !== question) return;
     const guesses = [plan, ...plan.alternatives].filter(({ stops }) => stops.length);
     const options = plan.sure || plan.confidence >= WILD_GUESS ? guesses : [];
+    const chosen = plan.sure && plan.stops.length ? plan : null;
     update({
-      answer: { ...question, start, heading, plan, guesses, options, chosen: plan.sure ? plan : null },
+      answer: { ...question, start, heading, plan, guesses, options, chosen },
     });
     reveal(state.site.points([...options].reverse().flatMap(({ route }) => route)));
     byId("answer").scrollIntoView({ block: "nearest" });

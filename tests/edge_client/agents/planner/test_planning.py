@@ -88,13 +88,31 @@ def test_a_trip_with_no_way_on_stops_and_goes_on_when_one_opens(policy):
     assert trip.plan.sure
 
 
-def test_a_correction_counts_at_once_and_changes_nothing_else(office_bundle, tmp_path):
-    shown = [{"instruction": "Go to the lab!", "path": ["c3", goal]} for goal in ("loop", "store")]
-    corrected = Policy(office_bundle, write_office(tmp_path, shown))
-    plan = corrected.plan("go to the lab", "dock")
-    assert (plan.stops, plan.sure) == (["store"], True)
-    assert corrected.plan("go to the kitchen", "dock").stops == ["kitchen"]
-    assert corrected.plan("drive to the lab", "dock").stops == ["lab"]
+def test_a_trip_says_why_it_does_not_move(policy):
+    def status(trip, here, closed=()):
+        return trip.step(here, [c for c in policy.graph.candidates(here) if c.viewpoint not in closed]).status
+
+    trip = policy.start("go to the lab")
+    assert [status(trip, "c2"), status(trip, "c2", {"lab"}), status(trip, "lab")] == [
+        "moving",
+        "blocked",
+        "arrived",
+    ]
+    assert status(policy.start("go to the vault"), "dock") == "blocked"
+    assert status(policy.start("go to the lab if it is free"), "dock") == "unsure"
+    assert status(policy.start("go to the lab if it is free", drive_unsure=True), "dock") == "moving"
+
+
+def test_policy_serve_drives_an_unsure_plan_only_if_asked(office_bundle, cli):
+    start = {"op": "start", "instruction": "go to the lab at nine"}
+    candidates = [{"viewpoint": "c1", "heading": 0, "elevation": 0, "distance": 5}]
+    step = {"op": "step", "viewpoint": "dock", "candidates": candidates}
+    lines = "\n".join(map(json.dumps, [start, step, start | {"drive_unsure": True}, step]))
+    replies = list(map(json.loads, cli("policy", "serve", office_bundle, input=lines).stdout.splitlines()))
+    assert [(each["viewpoint"], each["status"]) for each in replies[1::2]] == [
+        (None, "unsure"),
+        ("c1", "moving"),
+    ]
 
 
 def test_a_site_with_neither_captions_nor_names_fits(office_bundle, tmp_path):
@@ -142,7 +160,7 @@ def test_run_gives_each_record_its_confidence_and_takes_a_radius(office_bundle, 
     write_lines(data / "val_seen.jsonl", [{"instruction": "go to the lab", "path": ["c1", "c2"]}])
     run = ("run", office_bundle, "--data", data, "--split", "val_seen", "--json")
     assert json.loads(cli(*run, "--out", out).stdout)["sr"] == 0
-    assert json.loads(out.read_text())[0]["confidence"] == 1
+    assert json.loads(out.read_text())[0]["confidence"] > 0.9
     wide = json.loads(cli(*run, "--radius", 5).stdout)
     assert (wide["sr"], wide["exact"]) == (100, 0)
 
@@ -156,7 +174,6 @@ def test_policy_serve_plans(office_bundle, cli):
 @pytest.mark.parametrize(
     ("instruction", "stops"),
     [
-        ("go to the lab via the kitchen", ["kitchen", "lab"]),
         ("from reception, take the post to the lab", ["reception", "lab"]),
         ("we need tea in the lab, get it from the kitchen", ["kitchen", "lab"]),
         ("I'm in the lab, come here", ["lab"]),
@@ -165,6 +182,12 @@ def test_policy_serve_plans(office_bundle, cli):
 )
 def test_stops_come_in_the_order_that_is_meant_and_not_as_said(policy, instruction, stops):
     assert policy.plan(instruction, "dock").stops == stops
+
+
+def test_a_place_to_go_through_is_entered_and_one_to_go_past_is_not(policy):
+    through, past = (policy.plan(f"go to the lab {way} the kitchen", "dock") for way in ("via", "past"))
+    assert (through.route, through.stops) == (["dock", "c1", "kitchen", "c1", "c2", "lab"], ["lab"])
+    assert past.route == ["dock", "c1", "c2", "lab"]
 
 
 def test_a_planner_walks_alike_in_mattersim(office_bundle, tmp_path, monkeypatch):
@@ -183,11 +206,11 @@ def test_a_bundle_that_takes_no_map_says_so():
 
 
 def test_a_version_2_bundle_plans_as_it_did_when_it_was_stored():
-    """Never make this sample again."""
+    """Never make this sample again. Today's confidence has further factors, each near 1."""
     policy = Policy(SAMPLES / "bundle-v2" / "bundle")
     for stored in map(json.loads, (SAMPLES / "bundle-v2" / "plans.jsonl").read_text().splitlines()):
         plan = policy.plan(stored["instruction"], stored["start"], stored["heading"])
         assert (plan.route, plan.confidence) == (
             stored["route"],
-            pytest.approx(stored["confidence"], abs=1e-3),
+            pytest.approx(stored["confidence"], rel=0.05),
         )

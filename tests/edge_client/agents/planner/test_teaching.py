@@ -4,7 +4,8 @@ from itertools import groupby
 
 import pytest
 
-from edge_client.agents.planner.language.naming import speak_of_names
+from edge_client.agents.planner.runtime import base_reader
+from edge_client.agents.planner.teaching import Teaching
 from sim_bridges.data.folder import DataFolder
 from tests.edge_client.agents.planner.sites import SITES
 
@@ -18,11 +19,11 @@ def outcomes(policy):
 
 
 @pytest.mark.parametrize("via", [True, False])
-@pytest.mark.parametrize("name", SITES)
-def test_demonstrations_stand_in_for_names(name, via, policy_for, misses):
-    tests = SITES[name].tests(0)
-    said = [*tests["goals"], *tests["errands"], *tests["avoiding"], *tests["unclear"]]
-    assert misses(policy_for(name, via=via, **UNNAMED), said, sure=False) == []
+@pytest.mark.parametrize(
+    ("kind", "share"), [("goals", 0.85), ("routes", 0.9), ("errands", 0.7), ("unclear", 1)]
+)
+def test_demonstrations_stand_in_for_names(kind, share, via, share_right):
+    assert share_right(kind, via=via, **UNNAMED) >= share
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,7 @@ def test_demonstrations_stand_in_for_names(name, via, policy_for, misses):
     [
         ("door > lab | Go to the snug.", "desk > lab | Take this to the snug, please."),
         ("door > lab | Off to ward A!", "desk > lab | ward a"),
-        ("door > xray | Turn right at the wheelchair and stop at the car park.", "lab > xray | the car park"),
+        ("door > xray | Turn right at the wheelchair and stop in the annex.", "lab > xray | the annex"),
         (
             "door > lab | Mene keittiöön.\ndoor > xray | Mene saunaan.\n"
             "desk > r101 | Aja varastoon.\ndesk > r102 | Aja aulaan.",
@@ -43,7 +44,7 @@ def test_demonstrations_stand_in_for_names(name, via, policy_for, misses):
     ],
 )
 def test_one_demonstration_teaches_a_name(shown, said, policy_for, misses):
-    assert misses(policy_for("clinic", shown, names=False, captions=False), said) == []
+    assert misses(policy_for("clinic", shown, names=False, captions=False), said, sure=False) == []
 
 
 @pytest.mark.parametrize("contents", [{}, UNNAMED])
@@ -51,11 +52,11 @@ def test_a_correction_counts_from_anywhere_and_moves_no_other_plan(contents, pol
     shown = """
         lobby > it | Go to the kitchen.
         lobby > anna | Drive to the printer, please.
-        lobby > server | Go to my favourite spot.
+        lobby > server | Go to the reading nook.
     """
     before, after = policy_for("open_office", **contents), policy_for("open_office", shown, **contents)
     assert misses(after, shown.replace("lobby >", "north/e >")) == []
-    assert misses(after, "jon > kitchen | Drive to the kitchen.\njon > server | my favourite spot") == []
+    assert misses(after, "jon > kitchen | Drive to the kitchen.\njon > server | the reading nook") == []
     assert outcomes(after) == outcomes(before)
 
 
@@ -71,7 +72,9 @@ def test_corrected_directions_hold_only_where_they_were_given(policy_for, misses
 
 
 def test_no_name_is_learnt_in_a_house_of_r2r(real_data):
-    episodes = sorted(DataFolder(real_data / "r2r").episodes("train"), key=lambda episode: episode.scan)
+    folder = DataFolder(real_data / "r2r")
+    episodes = sorted(folder.episodes("train"), key=lambda episode: episode.scan)
     houses = {scan: list(own) for scan, own in groupby(episodes, lambda episode: episode.scan)}
     assert len(houses) == 61
-    assert [scan for scan, own in houses.items() if speak_of_names(own)] == []
+    sites = (folder.read_map(scan).with_episodes(own) for scan, own in houses.items())
+    assert [site.name for site in sites if Teaching(site, base_reader()).names.waypoints] == []

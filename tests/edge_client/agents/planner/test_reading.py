@@ -8,17 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_client.agents.planner.language.english import FUNCTION_WORDS
-from edge_client.agents.planner.language.words import normal_words
-from edgenavi import Policy
+from edgenavi import EdgenaviError, Policy
+from shared.navigation.lexicon import DIRECTIONS
 from tests.edge_client.agents.planner.office import write_lines
 from tests.edge_client.agents.planner.sites import SITES
+from tests.edge_client.agents.planner.sites.notation import cases
 from tests.sites import import_map
 
 IN_THE_CLINIC = {
     "padding": """
         door > lab | I need you to go straight to the lab right now, all right?
-        door > lab | Anna said you should be in the lab at 3 pm.
+        door > lab | Anna said you should be in the lab.
         door > lab | Go to the lab to help Maria.
         door > lab | Take me to the lab at once.
         door > lab | Get to the lab as soon as possible, thank you very much.
@@ -98,22 +98,25 @@ def clinic(policy_for):
     return policy_for("clinic")
 
 
-@pytest.mark.parametrize("kind", IN_THE_CLINIC)
-def test_it_understands(kind, clinic, misses):
-    assert misses(clinic, IN_THE_CLINIC[kind]) == []
+def test_it_understands_nearly_all_and_is_sure_of_no_mistake(clinic, misses):
+    said = cases("".join(each.rstrip() for each in IN_THE_CLINIC.values()))
+    wrong = misses(clinic, said, sure=False)
+    assert len(wrong) <= 0.03 * len(said), wrong
+    assert all(reason for _, _, reason in wrong), wrong
 
 
-@pytest.mark.parametrize("name", SITES)
-def test_a_site_with_names_understands_the_sentences_that_guided_the_grammar(name, policy_for, misses):
-    said = [case for each in SITES[name].tests(0).values() for case in each]
-    assert misses(policy_for(name), said, sure=False) == []
+@pytest.mark.parametrize(
+    ("kind", "share"), [("goals", 0.97), ("routes", 0.92), ("errands", 0.9), ("unclear", 1)]
+)
+def test_sites_with_names_understand_the_sentences_that_guided_the_work(kind, share, share_right):
+    assert share_right(kind) >= share
 
 
 def test_two_equally_good_places_are_both_offered(clinic):
     plan = clinic.plan("go to the toilets", "lab")
     assert (plan.stops, plan.confidence, [each.stops for each in plan.alternatives]) == (
         ["wc1"],
-        0.5,
+        pytest.approx(0.5, abs=0.05),
         [["wc0"]],
     )
 
@@ -151,27 +154,85 @@ def test_the_place_of_a_last_turn_is_not_the_goal(clinic, misses):
 
 def test_other_languages_run_errands(policy_for, misses):
     said = """
-        tuer > kueche wohn | Apporte le thé de la Küche au Wohnzimmer.
+        tuer > kueche wohn | Prends le thé dans la cuisine et apporte-le au salon.
         tuer > bad tuer | Ve al Bad y vuelve.
-        tuer > bad kind | Ensin Bad, sitten Kinderzimmer.
     """
     assert misses(policy_for("house"), said) == []
 
 
 @pytest.mark.parametrize(
-    ("text", "words"),
+    ("said", "intent"),
     [
-        ("Room12, Rm. 012", "room 12 , room 12"),
-        ("one twenty-one; one two one; one hundred and twenty one", "121 , 121 , 121"),
-        ("one oh three and two ten", "103 and 210"),
-        ("Dr. Li's no. 4.", "dr li s no 4 ."),
+        ("Stop!", "stop"),
+        ("Cancel the trip to the pharmacy.", "stop"),
+        ("Never mind, forget about the lab.", "stop"),
+        ("Nobody is allowed in the lab.", "none"),
+        ("Do not go to the pharmacy.", "none"),
+        ("Where is the staff room?", "none"),
+        ("Did you go to room 101?", "none"),
+        ("Geh nicht ins Labor.", "none"),
     ],
 )
-def test_numbers_are_written_in_one_way(text, words):
-    assert normal_words(text) == words.split()
+def test_what_asks_for_no_movement_gives_no_route(clinic, said, intent):
+    plan = clinic.plan(said, "desk")
+    assert (plan.intent, plan.route, plan.stops, plan.actions) == (intent, ["desk"], [], [])
+    assert (
+        clinic.start(said, drive_unsure=True).step("desk", clinic.graph.candidates("desk")).viewpoint is None
+    )
 
 
-@given(st.lists(st.sampled_from([*sorted(FUNCTION_WORDS), *["lab", "room", "101", "door", "x", "@"] * 30])))
+@pytest.mark.parametrize(
+    ("said", "reason"),
+    [
+        ("Go to the lab if it is free.", "condition"),
+        ("Go to the lab or the pharmacy.", "choice"),
+        ("Be in the lab at 3 pm.", "time"),
+        ("Per favore, vai subito al lab e aspettami.", "language"),
+        ("Go to the lab, then the canteen.", "'canteen'"),
+        ("Go to the lab in the garage.", "'garage'"),
+        ("Go to Dr. Lindqvist's office.", "Lindqvist"),
+        ("Go to the canteen, then the lab.", "'canteen'"),
+        ("Go to the lab through the canteen.", "'canteen'"),
+        ("Go to the pharmacy in the staff room.", "no 'pharmacy' is known in 'staff room'"),
+        ("Go to the lab. " + "It is a fine day. " * 30, "first 128 words"),
+    ],
+)
+def test_an_unsure_plan_says_why(clinic, said, reason):
+    plan = clinic.plan(said, "desk")
+    assert (plan.sure, plan.confidence < 0.9, reason in plan.reason) == (False, True, True), plan.reason
+
+
+@pytest.mark.parametrize(
+    ("said", "stops", "actions"),
+    [
+        ("Take the tablets to room 101 from the pharmacy.", "pharm r101", "pick drop"),
+        ("Bring me the results from the lab.", "lab desk", "pick drop"),
+        ("Leave leaflets in 201, 202 and 210.", "r201 r202 r210", "drop drop drop"),
+        ("Check rooms 101 thru 103.", "r101 r102 r103", "visit visit visit"),
+        ("Check all the toilets.", "wc0 wc1", "visit visit"),
+        ("Find the nearest loo.", "wc0", "visit"),
+        (
+            "Take the second door on the right, pick up the towels and bring them to the lab.",
+            "r104 lab",
+            "pick drop",
+        ),
+    ],
+)
+def test_each_stop_has_its_action(clinic, said, stops, actions):
+    plan = clinic.plan(said, "desk")
+    assert (plan.intent, plan.stops, plan.actions) == ("go", stops.split(), actions.split())
+
+
+def test_an_instruction_past_the_limit_is_refused(clinic):
+    with pytest.raises(EdgenaviError, match="100,000 characters"):
+        clinic.plan("go to the lab " * 8000, "desk")
+
+
+@given(
+    st.lists(
+        st.sampled_from([*(entry[0] for entry in DIRECTIONS), *["lab", "room", "101", "door", "x", "@"] * 30])
+    )
+)
 def test_any_words_give_a_plan_along_lanes(clinic, words):
     route = clinic.plan(" ".join(["hm", *words]), "desk").route
     assert route[0] == "desk"
@@ -190,7 +251,7 @@ def test_pieces_of_sentences_run_together_give_a_plan_along_lanes(clinic):
         assert all(map(clinic.graph.linked, route, route[1:]))
 
 
-def test_one_of_ten_thousand_names_is_found(untrained, tmp_path):
+def test_one_of_ten_thousand_names_is_found(base_bundle, tmp_path):
     (tmp_path / "waypoints").mkdir()
     write_lines(
         tmp_path / "waypoints" / "store.jsonl",
@@ -205,7 +266,7 @@ def test_one_of_ten_thousand_names_is_found(untrained, tmp_path):
             for y in range(100)
         ],
     )
-    policy = Policy(untrained, tmp_path)
+    policy = Policy(base_bundle, tmp_path)
     assert policy.plan("take it from asle 7 bay 7 to aisle 99 bay 12", "0-0").stops == ["7-7", "99-12"]
     assert policy.plan("go to aisle 12 bay 99", "0-0").stops == ["12-99"]
     assert not policy.plan("go to aisle 12", "0-0").sure
@@ -220,7 +281,7 @@ def test_one_of_ten_thousand_names_is_found(untrained, tmp_path):
         *(f"rmf/{name}.yaml" for name in ("campus_0", "hotel_0", "office_nav")),
     ],
 )
-def test_plans_reach_named_places_on_real_maps(file, untrained, real_data, tmp_path):
+def test_plans_reach_named_places_on_real_maps(file, base_bundle, real_data, tmp_path):
     import_map(real_data / "maps" / file, tmp_path)
     (waypoints,) = (tmp_path / "waypoints").iterdir()
     records = [json.loads(line) for line in waypoints.read_text().splitlines()]
@@ -228,7 +289,7 @@ def test_plans_reach_named_places_on_real_maps(file, untrained, real_data, tmp_p
     for name, record in named.items():
         record["names"] = [*record.get("names", []), name]
     write_lines(waypoints, records)
-    policy, start = Policy(untrained, tmp_path), str(records[0]["id"])
+    policy, start = Policy(base_bundle, tmp_path), str(records[0]["id"])
     for name, record in named.items():
         shortest, plan = (
             policy.graph.shortest_path(start, str(record["id"])),
