@@ -1,9 +1,11 @@
 """Turns a demonstration into labels for the reader. What it does not show stays unlabelled."""
 
+from collections.abc import Sequence
+
 from edge_client.agents.planner.reader.features import STOP_ROLES, Caveat, Intent, Role
 from edge_client.agents.planner.reader.labels import Labels, PlaceLabel
 from edge_client.agents.planner.reader.reading import Place, Reading
-from edge_client.agents.planner.teaching import Teaching
+from edge_client.agents.planner.teaching import Stop, Teaching
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 
@@ -18,49 +20,43 @@ def labels_of(episode: Episode, reading: Reading, teaching: Teaching, graph: Gra
         labels.intents = (Intent.none, Intent.stop)
     if stops and reading.caveat in (Caveat.none, Caveat.language):
         labels.caveat = Caveat.none
-    left = sorted(
-        (place for place in reading.places if place.names), key=lambda place: -place.stop_probability
-    )
-    is_pinned, is_explained = True, True
-    for rank, (waypoint, action) in enumerate(stops):
-        if waypoint is None:
-            continue
-        if place := next((each for each in left if graph.index[waypoint] in each.waypoints), None):
-            if (
-                len(place.members) == 1
-                or len(stops) == 1
-                or stops[rank + 1 :] == []
-                or not _has(place, stops[rank + 1].waypoint, graph)
-            ):
-                left.remove(place)
-                returns = [stop.waypoint for stop in stops[rank + 1 : rank + 2]] == [None]
-                labels.places.append(
-                    PlaceLabel(place.tokens, (Role[action],) if action else STOP_ROLES, rank, returns)
-                )
-            is_pinned &= len(place.waypoints) == 1
-        else:
-            is_pinned = is_explained = False
+    named = sorted((each for each in reading.places if each.names), key=lambda each: -each.stop_probability)
+    matched = _match(stops, named, graph)
+    goals = [matched.get(rank) for rank, stop in enumerate(stops) if stop.waypoint]
     if len(stops) > 1:
         labels.is_route = False
-    elif stops and not is_pinned and teaching.is_directed:
+    elif teaching.is_directed and any(goal is None or len(goal.waypoints) > 1 for goal in goals):
         labels.is_route = True
-    if not (
-        is_explained or labels.is_route or reading.is_route or any(leg.directions for leg in reading.legs)
-    ):
+    has_directions = labels.is_route or reading.is_route or any(leg.directions for leg in reading.legs)
+    if not all(goals) and not has_directions:
         return None
-    path, avoid = (
-        {graph.index.get(each) for each in waypoints} for waypoints in (episode.path, episode.avoid)
-    )
-    for place in left:
-        roles = [
-            *_ASIDE,
-            *[Role.passed] * bool(stops),
-            *[Role.avoided] * (not stops or path.isdisjoint(place.waypoints)),
-        ]
-        labels.places.append(PlaceLabel(place.tokens, [Role.avoided] if avoid & place.waypoints else roles))
+    ranks = {place: rank for rank, place in matched.items()}  # of a range, its last stop's
+    for place in named:
+        if (rank := ranks.get(place)) is None:
+            labels.places.append(PlaceLabel(place.tokens, _other_roles(place, episode, graph)))
+        else:
+            action, returns = stops[rank].action, [stop.waypoint for stop in stops[rank + 1 :]] == [None]
+            labels.places.append(
+                PlaceLabel(place.tokens, [Role[action]] if action else STOP_ROLES, rank, returns)
+            )
     return labels
 
 
-def _has(place: Place, waypoint: str | None, graph: Graph) -> bool:
-    """Whether a range or a kind of place, such as "all the wards", also holds this stop."""
-    return waypoint is not None and graph.index[waypoint] in place.waypoints
+def _match(stops: Sequence[Stop], named: Sequence[Place], graph: Graph) -> dict[int, Place]:
+    """Returns, by each stop's rank, the place that speaks of it. Only one of several names serves twice."""
+    matched: dict[int, Place] = {}
+    for rank, (waypoint, _) in enumerate(stops):
+        free = (each for each in named if len(each.members) > 1 or each not in matched.values())
+        if waypoint and (place := next((p for p in free if graph.index[waypoint] in p.waypoints), None)):
+            matched[rank] = place
+    return matched
+
+
+def _other_roles(place: Place, episode: Episode, graph: Graph) -> list[Role]:
+    """Returns the roles that a place may have where the robot does not halt."""
+    ids = {graph.viewpoints[waypoint] for waypoint in place.waypoints}
+    if not ids.isdisjoint(episode.avoid):
+        return [Role.avoided]
+    if episode.intent != "go":
+        return [*_ASIDE, Role.avoided]
+    return [*_ASIDE, Role.passed, Role.avoided] if ids.isdisjoint(episode.path) else [*_ASIDE, Role.passed]

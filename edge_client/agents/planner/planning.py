@@ -4,12 +4,12 @@ The reader gives its intent and its legs, and each leg is planned from its name 
 instruction that was demonstrated gets the stops of its demonstration.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from edge_client.agents.interface import Lane
 from edge_client.agents.planner.grounding import Grounded, ground, seen_at, unknown
-from edge_client.agents.planner.itinerary import Itinerary, open_lanes
+from edge_client.agents.planner.itinerary import SURE_CONFIDENCE, Itinerary, open_lanes
 from edge_client.agents.planner.legs import KEPT, MOST_STOPS, LegPlanner
 from edge_client.agents.planner.reader.features import MOST_TOKENS, Caveat, Intent, Role
 from edge_client.agents.planner.reader.reading import Leg, Place, Reader, Reading
@@ -32,10 +32,8 @@ class Planner:
 
     def __init__(self, index: SiteIndex, model: Model) -> None:
         self.graph, self._index = index.graph, index
-        self._reader, self._legs = (
-            Reader(index.encoder, model.read),
-            LegPlanner(index, RouteScorer(index, model)),
-        )
+        self._reader = Reader(index.encoder, model.read)
+        self._legs = LegPlanner(index, RouteScorer(index, model))
 
     def plan(
         self,
@@ -50,31 +48,21 @@ class Planner:
         avoided = [self._to_avoid(place, reading, start) for place in reading.avoided]
         ruled_out = {waypoint for each in avoided for waypoint in each.waypoints} - {start}
         if shown := teaching.correction(reading, self.graph.viewpoints[start], heading):
-            ruled_out -= {self.graph.index.get(waypoint) for waypoint in shown.path}
-            ruled_out |= {self.graph.index[each] for each in shown.avoid if each in self.graph.index} - {
-                start
-            }
-            begun = self._begin(start, heading, {*avoid, *ruled_out}, closed)
-            return replace(
-                self._repeat(shown, reading, begun).as_plan((), ruled_out),
-                intent=shown.intent,
-                from_correction=True,
-            )
+            ruled_out = (ruled_out - self._numbers(shown.path)) | (self._numbers(shown.avoid) - {start})
         begun = self._begin(start, heading, {*avoid, *ruled_out}, closed)
+        if shown:
+            plan = self._repeat(shown, reading, begun).as_plan((), ruled_out)
+            return replace(plan, intent=shown.intent, from_correction=True)
         if reading.is_cut_short:
             begun = begun.doubted(f"only its first {MOST_TOKENS} words were read for stops and prohibitions")
         if intent := _standstill(reading):
             return replace(self._stay(reading, begun).as_plan((), ruled_out), intent=intent)
         begun = begun.doubted(_CAVEATS[reading.caveat])
         for place, each in zip(reading.avoided, avoided, strict=True):
-            begun = begun.doubted(
-                f"it cannot tell where {place.said!r} is, to avoid it" * bool(each.doubt or not each.members)
-            )
-        best, *others = (
-            self._plan_route(reading, begun)
-            if self._is_one_route(reading)
-            else self._plan_legs(reading, begun)
-        )
+            if each.doubt or not each.members:
+                begun = begun.doubted(f"it cannot tell where {place.said!r} is, to avoid it")
+        go_on = self._plan_route if self._is_one_route(reading) else self._plan_legs
+        best, *others = go_on(reading, begun)
         others = [each for each in others if not each.is_cut_off and each.stops != best.stops]
         return best.as_plan(sorted(others, key=lambda each: -each.probability), ruled_out)
 
@@ -96,6 +84,9 @@ class Planner:
     ) -> Itinerary:
         return Itinerary(self.graph, open_lanes(self.graph.lengths, avoid, closed), (start,), heading)
 
+    def _numbers(self, waypoints: Iterable[str]) -> set[int]:
+        return {self.graph.index[each] for each in waypoints if each in self.graph.index}
+
     def _to_avoid(self, place: Place, reading: Reading, start: int) -> Grounded:
         grounded, seen = ground(self._index, place, reading.text, start), seen_at(self._index, place)
         return Grounded([frozenset(seen)]) if not grounded.members and 0 < len(seen) <= _FEW else grounded
@@ -111,17 +102,14 @@ class Planner:
 
         Where no stop has a name, only a plain errand has legs.
         """
-        goals = [leg.goal for leg in reading.legs if leg.goal]
-        if reading.is_route or not goals:
+        legs = reading.legs
+        if reading.is_route or not legs:
             return True
-        if any(each.names for goal in goals for each in (goal, *goal.qualifiers)):
+        if any(each.names for leg in legs if leg.goal for each in (leg.goal, *leg.goal.qualifiers)):
             return False
-        is_errand = self._index.teaching.names.waypoints or Role.drop in [
-            leg.action for leg in reading.legs[1:]
-        ]
-        return not (
-            is_errand and reading.confidence > 0.9 and all(seen_at(self._index, goal) for goal in goals)
-        )
+        is_errand = self._index.teaching.names.waypoints or any(leg.action is Role.drop for leg in legs[1:])
+        is_plain = reading.confidence > SURE_CONFIDENCE and not any(map(self._is_lost, legs))
+        return not (is_errand and is_plain)
 
     def _plan_route(self, reading: Reading, begun: Itinerary) -> list[Itinerary]:
         begun = begun.weighed(1, reading.intent_confidence, "it may be no request to go anywhere")
@@ -134,7 +122,7 @@ class Planner:
             begun = begun.weighed(1, _NO_PLACE, "it names no place that is known here")
         elif lost:
             begun = begun.weighed(1, 0.5 if has_directions else _NO_PLACE, unknown(lost[0]))
-        elif len(goals) > 1 and not reading.is_route:
+        elif _has_several_stops(reading):
             begun = begun.doubted("it may have more than one stop")
         return self._legs.plan_route(reading, begun)
 
@@ -159,7 +147,8 @@ class Planner:
 
     def _is_lost(self, leg: Leg) -> bool:
         """Whether nothing tells where its goal is."""
-        assert leg.goal
+        if leg.goal is None:
+            return False
         is_named = any(each.names for each in (leg.goal, *leg.goal.qualifiers))
         return not (is_named or leg.directions or seen_at(self._index, leg.goal))
 
@@ -172,10 +161,18 @@ class Planner:
             goal = start if waypoint is None else index[waypoint]
             leg = next((leg for leg in reading.legs if leg.goal and goal in leg.goal.waypoints), None)
             read = leg.action.name if leg else "drop" if "pick" in itinerary.actions[-1:] else "visit"
-            on_the_way = {index.get(each) for each in shown.path}.difference(map(index.get, shown.stops))
+            on_the_way = self._numbers(shown.path) - self._numbers(shown.stops)
             passes = [place for place in leg.passes if on_the_way & place.waypoints] if leg else []
             itinerary = self._legs.passing(itinerary, goal, action or read, passes)
         return itinerary
+
+
+def _has_several_stops(reading: Reading) -> bool:
+    """Whether planning it as one route would leave out a stop that the reader has found."""
+    if not reading.is_route:
+        return len(reading.legs) > 1 or any(leg.returns for leg in reading.legs)
+    named = [leg.goal for leg in reading.legs if leg.goal and leg.goal.names]
+    return sum(goal.stop_probability > SURE_CONFIDENCE for goal in named) > 1
 
 
 def _standstill(reading: Reading) -> str:

@@ -49,9 +49,10 @@ class Teaching:
         for takes_routes in (False, True):
             readings = [(episode, self.read(episode.instruction)) for episode in left]
             left = [episode for episode, reading in readings if reading.is_route]
-            if new := list(
-                self._learnt_names(each for each in readings if takes_routes or not each[1].is_route)
-            ):
+            taken = [
+                (episode, reading) for episode, reading in readings if takes_routes or not reading.is_route
+            ]
+            if new := list(self._learnt_names(taken)):
                 self.names = NameFinder(given, reader.encoder.is_word, learnt := learnt + new)
 
     def read(self, instruction: str) -> Reading:
@@ -108,9 +109,8 @@ class Teaching:
     def _are_directions(self, episodes: Sequence[Episode]) -> bool:
         """Whether few are brief, and few have a name of their goal alone."""
         lengths = [len(self._wordings[episode.instruction]) for episode in episodes]
-        if sum(lengths) < _LEAST_WORDS or sum(n <= _BRIEF_WORDS for n in lengths) >= _BRIEF_SHARE * len(
-            lengths
-        ):
+        brief = sum(length <= _BRIEF_WORDS for length in lengths)
+        if sum(lengths) < _LEAST_WORDS or brief >= _BRIEF_SHARE * len(lengths):
             return False
         sample = episodes[:: -(-len(episodes) // _SAMPLE)]
         named = sum(
