@@ -149,11 +149,11 @@ class LegPlanner:
             for place in passes[:MOST_STOPS]
             if (waypoints := place.waypoints or (seen_at(self._index, place) if place.is_entered else ()))
         ]
-        if all(ahead & waypoints for waypoints in told):
+        if all(ahead & targets for targets in told):
             return direct
-        for waypoints in told:
+        for targets in told:
             onward = self._graph.distances_to(goal) + so_far.ways().metres
-            so_far = so_far.through(min(waypoints, key=onward.item))
+            so_far = so_far.through(min(targets, key=onward.item))
         return so_far.to(goal, action)
 
 
