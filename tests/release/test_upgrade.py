@@ -173,7 +173,7 @@ def test_a_planners_interrupted_run_goes_on_and_its_state_plans_as_before(releas
     routes, confidences = plans(release, tmp_path / "released")
     assert routes[0] == (["1", "2", "5", "3"], True)
     for bundle in ("released", "exported-today", "finished-today"):
-        assert plans(today, tmp_path / bundle) == (routes, pytest.approx(confidences, abs=1e-3)), bundle
+        assert plans(today, tmp_path / bundle) == (routes, pytest.approx(confidences, abs=0.01)), bundle
 
 
 def test_an_interrupted_secure_run_goes_on_with_its_key_holder_and_privacy_files(

@@ -102,12 +102,12 @@ def test_a_robot_may_go_to_any_candidate_but_not_elsewhere(policy):
 
 
 def test_it_stops_where_there_is_no_way_on_and_when_out_of_steps(model, policy):
-    assert policy.start(TEXT).step("door", [], **SEEN) == edgenavi.Decision(None, {}, 1.0)
+    assert policy.start(TEXT).step("door", [], **SEEN) == edgenavi.Decision(None, {}, 1.0, status="blocked")
     bundle = read_bundle(model.bundle)
     trip = Policy(Bundle(changed(bundle.settings, {"model.max_steps": 1}), bundle.graphs)).start(TEXT)
     assert not trip.step("door", AHEAD, **SEEN).out_of_steps
     last = trip.step("hall", BEYOND, **SEEN)
-    assert (last.viewpoint, last.out_of_steps) == (None, True)
+    assert (last.viewpoint, last.out_of_steps, last.status) == (None, True, "unsure")
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,9 @@ def test_it_asks_which_was_meant_and_what_is_taught_can_be_edited_and_deleted(br
     twins = [each | {"names": ["the printer"]} if each["id"] == "d" else each for each in WAYPOINTS]
     write_lines(folder / "waypoints" / "office.jsonl", twins)
     with running_console("--data", folder, "--bundle", bundle) as url, opened(browser, url) as user:
-        user.ask("blah blah")
+        user.ask("nobody is allowed in the kitchen")
+        user.sees("The robot would not move")
+        user.ask("go to the canteen")
         user.sees("It can only guess")
         user.ask("go to the printer")
         user.sees("Which did you mean?")

@@ -35,6 +35,7 @@ def test_a_running_jobs_way_round_a_blockage_takes_no_lane_that_was_closed_since
 
 def test_the_old_bundle_serves_while_training_runs_and_after_it_is_stopped(folder, bundle):
     shutil.copytree(bundle, folder / "bundle")
+    (folder / "train.jsonl").write_text('{"instruction": "stay put", "path": ["d"]}\n')  # to train on
     tab, before = Tab(app_for(folder, assignments=[*QUICKLY, "federation.rounds=9000"])), contents(folder)
     tab.post("training/start")
     try:
