@@ -46,7 +46,7 @@ def export(
 
     show_logs()
     bundle = export_model(source, out, int8, encoder)
-    size = sum(map(len, bundle.graphs.values()))
+    size = sum(map(len, [*bundle.graphs.values(), *bundle.files.values()]))
     if as_json:
         print_json({"bundle": str(out), "bytes": size, "int8": int8, "graphs": list(bundle.graphs)})
     else:
