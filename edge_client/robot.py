@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edge_client.agents import agent_for
 from edge_client.federation.conditions import Availability
-from edge_client.federation.store import is_client, read_client
+from edge_client.federation.store import ClientState, is_client, read_client
 from edge_client.methods import METHODS
 from edge_client.runtime.bundle import Bundle, Origin, check_destination, write_bundle
 from edge_client.runtime.snapshots import SiteSnapshot
@@ -31,12 +31,14 @@ class Robot:
         *,
         availability: Availability | None = None,
         shares_score: bool = False,
+        shares_words: bool = False,
     ) -> None:
         require_extra("train", "torch")
         from edge_client.local_trainer import LocalTrainer
 
         self.digest, self.may_train = data.digest, (availability or Availability()).may_train
-        self._shares_score, self._promoter = shares_score, None
+        self._data, self._shares_score, self._shares_words = data, shares_score, shares_words
+        self._promoter = None
         self._export_at, self._exported_digest = 0.0, ""
         if export is not None:
             require_extra("train", "onnx")
@@ -68,16 +70,27 @@ class Robot:
         return Health(max(0, round(time.time() - bundle.exported_at)), *score)
 
     def export_after(self, turn: Turn, state: Path) -> None:
-        """Exports after a turn, but rarely in a continuous run, where an export can cost more than a turn."""
-        is_in_a_burst = turn.settings.federation.continuous and not turn.is_last
-        if not is_in_a_burst or time.monotonic() >= self._export_at or self.digest() != self._exported_digest:
+        """Exports after a turn, but rarely before the last, as an export can cost more than a turn."""
+        if turn.is_last or time.monotonic() >= self._export_at or self.digest() != self._exported_digest:
             self._export_at, self._exported_digest = time.monotonic() + _EXPORT_SECONDS, self.digest()
             self.export(state)
 
     def export(self, state: Path) -> None:
         if self._promoter and is_client(state):
             own = read_client(state)
-            self._promoter.offer(own.settings, own.private.weights, own.run, own.round)
+            self._promoter.offer(own.settings, self._own_weights(own), own.run, own.round)
+
+    def _own_weights(self, own: ClientState) -> Weights:
+        """Returns the weights for a bundle, which come from a turn on the site's true words.
+
+        A turn whose update is sent has not seen them. It is followed by an own turn that is never stored.
+        """
+        weights = own.private.weights
+        if own.is_final or self._shares_words or not self._data(own.settings)[0]:
+            return weights
+        shared = {name: weights[name] for name in agent_for(own.settings).tensor_shapes()}
+        turn = Turn(own.settings, own.name, own.round, shared, is_last=True)
+        return self.take_turn(turn, own.private).private.weights
 
 
 def train_alone(

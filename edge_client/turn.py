@@ -32,6 +32,7 @@ class Turn:
     global_weights: Weights  # G
     pinned: frozenset[str] = frozenset()
     is_last: bool = False  # it makes the robot's own model, and uploads nothing
+    shares_words: bool = False  # the owner lets the upload show the site's words, and hold the word layers
 
 
 @dataclass(frozen=True)

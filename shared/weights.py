@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Weights = dict[str, Floats]
 
+WORD_LAYER = "word_embedding"  # An agent that has a row for each word keeps the rows in this layer.
+
 
 def layer_of(tensor_name: str) -> str:
     return tensor_name.partition(".")[0]

@@ -17,7 +17,7 @@ from shared.navigation.graph import Graph
 from shared.navigation.observation import Candidate
 from shared.settings.choices import as_table, flatten
 from shared.settings.schema import Settings
-from shared.weights import Floats, Weights
+from shared.weights import WORD_LAYER, Floats, Weights
 
 if TYPE_CHECKING:
     from onnx import GraphProto
@@ -90,6 +90,8 @@ class Agent(ABC, Generic[SettingsT]):
     presets: ClassVar[Mapping[str, Mapping[str, object]]]  # the dotted keys that differ from the defaults
     layers: ClassVar[tuple[str, ...]]  # of the global model: the units that are selected, pinned and sent
     private_layers: ClassVar[tuple[str, ...]] = ()  # in a robot's own model alone, so they are never sent
+    # Layers with a row for each word. A robot sends them only if its owner shares its words.
+    word_layers: ClassVar[tuple[str, ...]] = (WORD_LAYER,)
     graphs: ClassVar[tuple[str, ...]]  # that a bundle must hold
     uses_map: ClassVar[bool] = False  # it plans whole routes, so its state and bundle hold its site
     needs_captions: ClassVar[bool] = True  # in every house, where the features are captions

@@ -13,6 +13,7 @@ from edge_client.federation.conditions import Conditions, ConditionSource, Watch
 from edge_client.federation.machine import LogReceipt, Participant, Recall, TakeTurn
 from edge_client.federation.store import ClientStore, Stored, TurnRecord, open_guarded_store, warn_if_behind
 from edge_client.federation.turns import Trainer, take_turn
+from edge_client.federation.words import withheld_word_layers
 from edge_client.turn import Learner, Trained, Turn, UnfitError, problem_of
 from shared.mqtt.address import Address
 from shared.mqtt.connection import Connected, Disconnected, Received
@@ -55,8 +56,9 @@ class Service:
         clock: Callable[[], float],
         publish: Callable[[bytes], None],
         start_turn: Callable[[TakeTurn], None],
+        shares_words: bool = False,
     ) -> None:
-        self.participant = participant
+        self.participant, self._shares_words = participant, shares_words
         self._store, self._pinned, self._clock = store, pinned, clock
         self._publish, self._start_turn = publish, start_turn
         self._last_refusal = self._checked_run = ""
@@ -159,11 +161,12 @@ class Service:
         return self._load_unpinned(record)
 
     def _load_unpinned(self, record: TurnRecord) -> Stored | None:
-        """Returns the stored turn, unless it would send a layer that is pinned now or a pin names no layer.
+        """Returns the stored turn, unless it would send a layer that is withheld now or a pin names no layer.
 
         In both cases the robot takes the turn again, which applies and checks the pins.
         """
-        stored = self._store.load(record.run) if self._pinned.isdisjoint(record.layers) else None
+        withheld = self._pinned | withheld_word_layers(record.settings, self._shares_words)
+        stored = self._store.load(record.run) if withheld.isdisjoint(record.layers) else None
         return stored if stored and self._pinned.issubset(layers_of(stored.private.weights)) else None
 
     def _submit(self, stored: Stored) -> None:
@@ -199,6 +202,7 @@ def join(
     state: Path,
     learner: Learner,
     pinned: Collection[str] = (),
+    shares_words: bool = False,
     admissions: Sequence[KeyHolderFile] = (),
     epsilon: float | None = None,
     stay: bool = False,
@@ -215,6 +219,8 @@ def join(
     A robot that is to `stay` returns only at `stop`. `on_start` is called once the state folder is locked,
     and `on_turn` is called on the training thread after each turn is stored. A turn holds `gate` while it has
     weights in memory, so robots in one process can share a semaphore that bounds their memory.
+
+    Layers that have a row for each word are sent only if the robot `shares_words`.
     """
     topics, stop, gate = Topics(fleet), stop or threading.Event(), gate or nullcontext()
     outward, inward = topics.from_client(check_name(name)), [topics.announcement, topics.to_client(name)]
@@ -231,7 +237,7 @@ def join(
         if pins:
             _log.info("these layers are pinned, so they are never sent: %s", ", ".join(sorted(pins)))
         on_start()
-        take = partial(take_turn, store, learner, name, pins)
+        take = partial(take_turn, store, learner, name, pins, shares_words=shares_words)
         trainer = Trainer(store, take, gate=gate, on_turn=on_turn, wake=link.wake)
         service = Service(
             store,
@@ -240,6 +246,7 @@ def join(
             clock=time.monotonic,
             publish=partial(link.publish, outward),
             start_turn=trainer.start,
+            shares_words=shares_words,
         )
         last = store.latest if store.latest and store.latest.is_last and not stay else None
         with Watcher(conditions, state) as watcher, link:

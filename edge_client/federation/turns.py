@@ -5,7 +5,7 @@ import logging
 import math
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -14,8 +14,10 @@ from msgspec.structs import replace
 from edge_client.federation.machine import TakeTurn
 from edge_client.federation.store import ClientStore, Stored, TurnRecord
 from edge_client.federation.upload import build_upload, clipped_integers, mask, shared_delta
+from edge_client.federation.words import withheld_word_layers
 from edge_client.turn import Learner, PersonalState, Trained, Turn, UnfitError
 from shared.errors import EdgenaviError
+from shared.privacy.accounting import LEAST_NOISE
 from shared.privacy.terms import terms_of
 from shared.protocol.codec import Encoded, decode, deflate, inflate, is_encodable
 from shared.protocol.messages import Invite, MalformedError
@@ -35,14 +37,21 @@ class Taken(NamedTuple):
 
 
 def take_turn(
-    store: ClientStore, learner: Learner, name: str, pinned: frozenset[str], invite: Invite, download: bytes
+    store: ClientStore,
+    learner: Learner,
+    name: str,
+    pinned: frozenset[str],
+    invite: Invite,
+    download: bytes,
+    *,
+    shares_words: bool = False,
 ) -> Taken | None:
     """Trains on the downloaded model, and returns the turn for the caller to commit.
 
     If training diverges, the robot keeps the state that it had. A run without key holders then gets None.
     """
     weights = _global_weights(invite, download)
-    turn = Turn(invite.settings, name, invite.round, weights, pinned, invite.is_last)
+    turn = Turn(invite.settings, name, invite.round, weights, pinned, invite.is_last, shares_words)
     private, residual = PersonalState(), {}
     if before := store.load(invite.run):
         was_included = invite.included == before.record.round and not before.record.is_last
@@ -71,12 +80,17 @@ def take_turn(
         # A coordinator could craft a model that diverges on one word, to learn whether a robot uses that
         # word. So it must see a turn like any other.
         untrained = PersonalState(weights)
-        zeros = shared_delta(untrained, weights, pinned)
+        zeros = shared_delta(untrained, weights, _never_sent(turn))
         return Taken(turn, None, _masked(store, record, private if private.turns else untrained, zeros, turn))
     if is_secure:
-        delta = shared_delta(trained.private, weights, pinned)
+        delta = shared_delta(trained.private, weights, _never_sent(turn))
         return Taken(turn, trained, _masked(store, record, trained.private, delta, turn))
     return Taken(turn, trained, _plain(record, trained.private, residual, turn))
+
+
+def _never_sent(turn: Turn) -> frozenset[str]:
+    """Returns the layers that the owner keeps on the robot, whatever the learner does with them."""
+    return turn.pinned | withheld_word_layers(turn.settings, turn.shares_words)
 
 
 def _carried_over(earlier: Stored, turn: Turn) -> PersonalState:
@@ -97,7 +111,7 @@ def _plain(record: TurnRecord, private: PersonalState, residual: Weights, turn: 
     if turn.is_last:
         return Stored(record, private)
     federation = turn.settings.federation
-    upload = build_upload(private, turn.global_weights, residual, turn.pinned, federation.upload_bits)
+    upload = build_upload(private, turn.global_weights, residual, _never_sent(turn), federation.upload_bits)
     record = replace(record, layers=tuple(layers_of(Encoded(upload.payload))))
     if federation.compress:
         upload = upload._replace(payload=deflate(upload.payload))
@@ -118,7 +132,13 @@ def _masked(
     terms = terms_of(settings, record.run, record.round, record.model_sha256, shapes)
     layers = layers_of(delta)
     integers = clipped_integers(delta, shapes, settings, terms)
-    payload, seals = mask(integers, layers, terms, store.safeguards.admissions_for(settings))
+    claimed: Collection[str] = layers
+    if settings.privacy.noise >= LEAST_NOISE:
+        # Which layers a robot keeps personal depends on its data, and no noise covers the counts of senders,
+        # so it claims them too. With less noise the counts must be true, to hold back a layer that few share.
+        words = withheld_word_layers(settings, turn.shares_words)
+        claimed = [layer.name for layer in terms.layers if layer.name not in words]
+    payload, seals = mask(integers, claimed, terms, store.safeguards.admissions_for(settings))
     return Stored(replace(record, episodes=1, layers=tuple(sorted(layers)), seals=seals), private, payload)
 
 

@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_client.turn import PersonalState
-from shared.privacy.accounting import LEAST_NOISE
 from shared.privacy.keyholder_file import KeyHolderFile
 from shared.privacy.seals import SEED_BYTES, Contents, seal
-from shared.privacy.terms import WORD_LAYER, Integers, Terms, bounds_of, layer_mask, tensor_order
+from shared.privacy.terms import Integers, Terms, bounds_of, layer_mask, tensor_order
 from shared.protocol.codec import Encoded, Shapes, encode
 from shared.protocol.messages import Seal
 from shared.settings.schema import Bits, Settings
-from shared.weights import Weights, layer_of
+from shared.weights import WORD_LAYER, Weights, layer_of
 
 _SHORT_OF_ONE = 1 - 1e-9  # This factor keeps a norm within its bound although floats round.
 
@@ -79,10 +78,6 @@ def mask(
     integers: Integers, shared: Collection[str], terms: Terms, admissions: Sequence[KeyHolderFile]
 ) -> tuple[bytes, tuple[Seal, ...]]:
     """Returns the integers with a mask added for each key holder, and the sealed seed of each mask."""
-    if terms.protection.noise >= LEAST_NOISE:
-        # Which layers a robot shares depends on its data, and no noise covers the counts of senders, so it
-        # claims them all. With less noise the counts must be true, to hold back a layer that few share.
-        shared = [layer.name for layer in terms.layers]
     masked, seals = integers.copy(), []
     for admission in admissions:
         assert admission.signing_key

@@ -35,6 +35,13 @@ def join(
         list[str] | None,
         Option(metavar="LAYER", help="Never send this layer, now or later; may be repeated."),
     ] = None,
+    share_words: Annotated[
+        bool,
+        Option(
+            "--share-words",
+            help="Also send layers with a row for each word. Unmasked, they show this home's words.",
+        ),
+    ] = False,
     keyholder: Annotated[
         list[Path] | None,
         Option(
@@ -103,7 +110,14 @@ def join(
             fetch_encoder()
     name, robot = (
         name or scan,
-        Robot(source, device, export, availability=availability, shares_score=share_score),
+        Robot(
+            source,
+            device,
+            export,
+            availability=availability,
+            shares_score=share_score,
+            shares_words=share_words,
+        ),
     )
     done = take_part(
         address,
@@ -113,6 +127,7 @@ def join(
         state=state,
         learner=robot,
         pinned=pinned,
+        shares_words=share_words,
         admissions=admissions,
         epsilon=epsilon,
         stay=stay,

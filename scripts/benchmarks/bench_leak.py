@@ -19,10 +19,9 @@ from edge_client.agents import agent_for, choose_settings
 from scripts.benchmarks.private_fleet import PrivateFleet
 from shared.navigation.episode import Episode
 from shared.navigation.words import tokenize
-from shared.privacy.terms import WORD_LAYER
 from shared.protocol.codec import decode, encode
 from shared.settings.choices import changed, choice_in_flag
-from shared.weights import Weights, layer_of
+from shared.weights import WORD_LAYER, Weights, layer_of
 from sim_bridges.data.folder import DataFolder
 
 HOUSES, WORDS, USES, DRAWS = 12, 100, 3, 5

@@ -68,7 +68,7 @@ class PrivateFleet:
             )
             for key in keys
         ]
-        # Noise that is scaled down to stand for a larger fleet's may be too small for `mask` to count.
+        # Under differential privacy, a robot claims every layer.
         everything = layers_of(self.shapes) if settings.privacy.noise else []
         sent = {
             scan: mask(

@@ -21,9 +21,8 @@ from shared.protocol.codec import Shapes
 from shared.protocol.messages import RunId, Sha256, Whole
 from shared.settings.choices import flatten
 from shared.settings.schema import Senders, Settings
-from shared.weights import layer_of
+from shared.weights import WORD_LAYER, layer_of
 
-WORD_LAYER = "word_embedding"  # Every agent keeps its words' rows in this layer, which gets extra noise.
 _MAX_VALUE_OVER_CLIP = 32  # No value of a delta may exceed this many times `privacy.clip_rms`.
 _NOISE_SIGMAS = 8  # A sum has room for this many standard deviations of noise.
 _MIN_STEPS_PER_CLIP = 8  # 16 bits are enough if `privacy.clip_rms` is at least this many integer steps.

@@ -21,10 +21,10 @@ def virtual_fleet(tmp_path, monkeypatch):
     monkeypatch.setattr(Database, "transaction", partialmethod(Database.transaction, durable=False))
     fleets = []
 
-    def make(settings, seed=0):
+    def make(settings, seed=0, weights=None):
         fleet = VirtualFleet(tmp_path / str(len(fleets)), seed)
         monkeypatch.setattr(os, "fsync", fleet.maybe_crash)
-        create_run(fleet.run_folder, settings, first_weights())
+        create_run(fleet.run_folder, settings, weights or first_weights())
         fleets.append(fleet)
         return fleet
 

@@ -68,9 +68,13 @@ def assert_nothing_personal_in(traffic, robots, run, data):
         assert len(turns) == 3
         for number, kept in turns:
             personal = set(kept.split(", ")) - {"no layer"}
-            assert set(layers_of(blobs[f"edgenavi/default/up/{scan}", int(number)])) == layers - personal
-            assert "word_embedding" in personal or scan != SCANS[0]
-            kept_by_choice |= personal - {"word_embedding"}
+            withheld = {"word_embedding"} if scan == SCANS[0] else set()
+            assert (
+                set(layers_of(blobs[f"edgenavi/default/up/{scan}", int(number)]))
+                == layers - personal - withheld
+            )
+            assert "critic" in personal or scan != SCANS[0]
+            kept_by_choice |= personal - {"critic"}
         assert (f"edgenavi/default/up/{scan}", 4) not in blobs
     assert kept_by_choice
 
@@ -87,7 +91,7 @@ def test_nothing_personal_travels_on_any_topic(tmp_path, cli, spawn):
     with Mosquitto(tmp_path) as broker, connected(broker.url, "#") as listener:
         serving = spawn("edgenavi", "coordinator", "serve", run, "--broker", broker.url)
         robots = {}
-        for scan, flags in zip(SCANS, (["--pin", "word_embedding"], []), strict=True):
+        for scan, flags in zip(SCANS, (["--pin", "critic"], ["--share-words"]), strict=True):
             flags += ["--broker", broker.url, "--data", data, "--scan", scan, "--state", tmp_path / scan]
             robots[scan] = spawn("edgenavi", "join", *flags)
         for process in (*robots.values(), serving):

@@ -38,7 +38,7 @@ class VirtualFleet:
         self.tamper = lambda sender, receiver, payload: payload  # None drops it
         self.training_seconds = lambda name, number: self.random.uniform(0.1, 3)
         self.learners, self.pins, self.revoked = {}, {}, set()
-        self.conditions, self.staying = {}, set()
+        self.conditions, self.staying, self.sharing_words = {}, set(), set()
         self.names = {}  # of the processes that go by another's
         self.processes, self.over, self.sent = {}, set(), []
         self._events, self._order, self._closing = [], itertools.count(), contextlib.ExitStack()
@@ -147,7 +147,8 @@ class VirtualFleet:
         pins = store.add_pins(self.pins.get(name, ()))
 
         def end_turn(request):
-            taken = take_turn(store, self.learners.get(name, StandIn()), name, pins, *request)
+            learner = self.learners.get(name, StandIn())
+            taken = take_turn(store, learner, name, pins, *request, shares_words=name in self.sharing_words)
             if taken:
                 store.commit(taken.stored)
             process.end_turn(taken and taken.stored)
@@ -165,6 +166,7 @@ class VirtualFleet:
             clock=lambda: self.now,
             publish=lambda payload: self._publish(name, [COORDINATOR], payload),
             start_turn=start_turn,
+            shares_words=name in self.sharing_words,
         )
         self.observe(name)
         process.resume()

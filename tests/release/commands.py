@@ -42,8 +42,9 @@ class Process:
 class Version:
     """The `edgenavi` command of the source in one folder."""
 
-    def __init__(self, source, logs):
+    def __init__(self, source, logs, sharing_words=()):
         self.source, self.logs = source, logs
+        self.sharing_words = sharing_words  # the flags with which it sends all that the releases sent
 
     def __call__(self, *arguments):
         return Process(self, arguments).wait()
@@ -64,8 +65,8 @@ class Fleet(ExitStack):
         return self.start(version, "coordinator", "serve", self.run)
 
     def join(self, version, scan):
-        state = self.folder / scan
-        return self.start(version, "join", "--data", self._data, "--scan", scan, "--state", state)
+        flags = "--data", self._data, "--scan", scan, "--state", self.folder / scan
+        return self.start(version, "join", *flags, *version.sharing_words)
 
     def start(self, version, *arguments):
         process = Process(version, [*arguments, "--broker", self.url])

@@ -39,7 +39,7 @@ def release(request, released):
 
 @pytest.fixture(scope="session")
 def today(tmp_path_factory):
-    return Version(ROOT, tmp_path_factory.mktemp("logs"))
+    return Version(ROOT, tmp_path_factory.mktemp("logs"), ["--share-words"])
 
 
 @pytest.fixture(scope="session")

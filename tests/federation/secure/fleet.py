@@ -37,6 +37,7 @@ class SecureFleet(VirtualFleet):
         made = [create_keyholder(folder / f"holder-{n}", Protection.of(settings)) for n in range(keyholders)]
         self.keyholders, self.robots = {each.name: each for each in made}, list(robots)
         create_run(self.run_folder, with_keyholders(settings, [each.public for each in made]), WEIGHTS)
+        self.sharing_words = set(robots)
         for name in robots:
             admit(folder / name, name, made)
 

@@ -13,9 +13,10 @@ from scipy.special import ndtr
 from coordinator.run import read_settings
 from edge_client.agents import agent_class, installed_agents
 from edge_client.federation.upload import clipped_integers
-from shared.privacy.terms import WORD_LAYER, Layer, layer_mask, layer_noise, terms_of
+from shared.privacy.terms import Layer, layer_mask, layer_noise, terms_of
 from shared.settings.choices import changed
 from shared.settings.schema import Settings
+from shared.weights import WORD_LAYER
 from tests.federation.secure.fleet import SHAPES, secure_settings
 
 

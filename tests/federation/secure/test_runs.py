@@ -210,3 +210,13 @@ def test_a_key_holder_says_once_what_to_upgrade_and_then_serves_the_right_coordi
     fleet.tamper = lambda _, __, payload: payload
     fleet.finish()
     assert fleet.history()[0].included == ("a", "b", "c")
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_word_table_that_too_few_share_gets_neither_their_words_nor_noise(secure_fleet, noise):
+    fleet = secure_fleet(secure_settings({"noise": noise, "word_noise": 1.5}, rounds=1, min_clients=3), "abc")
+    fleet.sharing_words = {"a"}
+    fleet.start_all()
+    fleet.finish()
+    moved = movement(fleet)
+    assert moved["critic.weight"].any() and not moved["word_embedding.table"].any()
