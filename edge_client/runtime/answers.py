@@ -53,3 +53,4 @@ class Plan:
     intent: str = "go"  # or "stop", or "none" for a remark or a bare prohibition; only "go" has stops
     actions: list[str] = field(default_factory=list)  # "pick", "drop" or "visit", for each stop
     from_correction: bool = False  # these words were demonstrated
+    demonstration: str = ""  # the id of the demonstration that counts for them

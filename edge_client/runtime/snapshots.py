@@ -29,6 +29,7 @@ class _StoredEpisode(msgspec.Struct, omit_defaults=True):
     intent: str = "go"
     avoid: tuple[str, ...] = ()
     actions: tuple[str, ...] = ()
+    past: tuple[tuple[str, ...], ...] = ()
 
 
 class _StoredSite(msgspec.Struct):
@@ -101,6 +102,7 @@ def _pack(site: Site, episodes: Sequence[Episode]) -> _StoredSite:
             e.intent,
             e.avoid,
             e.actions,
+            e.past,
         )
         for e in episodes
         if e.scan == site.name

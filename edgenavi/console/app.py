@@ -52,16 +52,6 @@ def create_app(
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/api/status")
-    def status() -> Response:
-        """Answers the page's poll, without waiting for an edit."""
-        now = {
-            "version": editor.version(),
-            "trained": planning.trained_at(),
-            "training": training.progress,
-        }
-        return reply(now | {"vehicle": vehicle and vehicle.status()})
-
     add_page_routes(app, editor, planning, training)
     _add_planning(app, planning)
     if vehicle:

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from edge_client.maps.importing import RoadmapOptions, import_map, read_map
 from shared.errors import ConflictError, InputError
+from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.reading import MIB
 from shared.site import edits
@@ -64,7 +65,23 @@ class Teach(_Request):
     heading: Heading
     route: Waypoints
     stops: Waypoints
+    past: tuple[tuple[str, ...], ...] = ()
+    intent: Literal["go", "stop", "none"] = "go"
+    avoid: tuple[str, ...] = ()
+    actions: tuple[Literal["pick", "drop", "visit"], ...] = ()
     replaces: str | None = None  # the key of a demonstration
+
+    def __post_init__(self) -> None:
+        if {len(self.past), len(self.actions)} - {0, len(self.stops)}:
+            raise ValueError("`past` and `actions` have one entry for each stop")
+        if self.intent != "go" and self.route[1:]:
+            raise ValueError("a route that is not to be driven is its start alone")
+
+    def episode(self, site: Site) -> Episode:
+        route, stops = tuple(self.route), tuple(self.stops)
+        edits.check_route(site.graph, route, stops)
+        meaning = self.intent, self.avoid, self.actions, self.past
+        return Episode("", "", site.name, self.instruction, route, self.heading, "", stops, *meaning)
 
 
 class Forget(_Request):
@@ -172,8 +189,8 @@ class Editor:
             case Link(a=a, b=b, way=way, closed=closed):
                 lanes = {"both": [(a, b), (b, a)], "forward": [(a, b)], "backward": [(b, a)], "none": []}
                 return edits.set_lanes(site, a, b, lanes[way], closed)
-            case Teach(instruction=text, heading=heading, route=route, stops=stops, replaces=replaces):
-                return edits.teach(site, text, heading, route, stops, replaces)
+            case Teach(replaces=replaces):
+                return edits.teach(site, request.episode(site), replaces)
             case Forget(demonstration=key):
                 return edits.forget(site, key)
 

@@ -1,6 +1,8 @@
 """The routes with which the page edits and trains a site. A change carries the version it saw in If-Match."""
 
+import math
 import tempfile
+import time
 from pathlib import Path
 
 import msgspec
@@ -22,6 +24,24 @@ class _Way(msgspec.Struct):
 
 
 def add_page_routes(app: Flask, editor: Editor, planning: Planning, training: Training) -> None:
+    @app.before_request
+    def refuse_what_comes_late() -> None:
+        """Refuses a request that the page has given up on, so that nothing happens after it has said so."""
+        if time.time() > request.headers.get("Edgenavi-Deadline", math.inf, float):
+            abort(408, "the request took too long to arrive, so nothing was done")
+
+    @app.get("/api/status")
+    def status() -> Response:
+        """Answers the page's poll, without waiting for an edit."""
+        return reply(
+            {
+                "version": editor.version(),
+                "trained": planning.trained_at(),
+                "training": training.progress,
+                "clock": time.time(),
+            }
+        )
+
     _add_site(app, editor)
     _add_training(app, planning, training)
 

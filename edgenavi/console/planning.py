@@ -4,11 +4,11 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from edge_client.runtime.bundle import MANIFEST, is_bundle
+from edge_client.agents import agent_for, choose_settings
+from edge_client.runtime.bundle import MANIFEST, Bundle, is_bundle
 from edge_client.runtime.policy import Policy
 from edgenavi.console.editing import Editor
 from edgenavi.console.training import TrainingRequest
-from shared.errors import InputError
 
 
 class Planning:
@@ -26,12 +26,12 @@ class Planning:
         return (self._bundle / MANIFEST).stat().st_mtime if is_bundle(self._bundle) else None
 
     def policy(self) -> Policy:
+        """Returns the planner. Until there is a bundle, that is the base model."""
         with self._lock:
-            if (trained_at := self.trained_at()) is None:
-                raise InputError("train first: it has not learnt this map yet")
-            stamp = trained_at, self._editor.required_name()
+            stamp = self.trained_at(), self._editor.required_name()
             if self._loaded is None or self._loaded[0] != stamp:
-                self._loaded = stamp, Policy(self._bundle, self._editor.store.path, stamp[1])
+                bundle = _base_bundle() if stamp[0] is None else self._bundle
+                self._loaded = stamp, Policy(bundle, self._editor.store.path, stamp[1])
             return self._loaded[1]
 
     def training_request(self) -> TrainingRequest:
@@ -39,3 +39,11 @@ class Planning:
         return TrainingRequest(
             folder, self._editor.required_name(), str(self._bundle), source, [*self._assignments]
         )
+
+
+def _base_bundle() -> Bundle:
+    settings = choose_settings([], "planner")
+    agent = agent_for(settings)
+    agent.fetch()
+    graphs, files = agent.ready_made() or ({}, {})
+    return Bundle(settings, graphs, files=files)

@@ -16,6 +16,7 @@ class Episode:
     intent: str = "go"  # or "stop" or "none", either of which means "do not move"
     avoid: tuple[str, ...] = ()  # waypoints that the instruction rules out
     actions: tuple[str, ...] = ()  # "pick", "drop" or "visit" for each stop, where they are known
+    past: tuple[tuple[str, ...], ...] = ()  # for each stop, the waypoints to pass before it, where it says
 
     def __post_init__(self) -> None:
         if len(self.stops) < 2:
@@ -23,8 +24,8 @@ class Episode:
 
     @property
     def implied_stops(self) -> tuple[str, ...]:
-        """Its stops, which for an episode that lists none include wherever it turns straight back."""
-        if len(self.stops) > 1:
+        """Its stops, which include wherever it turns straight back if it lists none and nothing to pass."""
+        if len(self.stops) > 1 or self.past:
             return self.stops
         path = self.path
         return (*(b for a, b, c in zip(path, path[1:], path[2:], strict=False) if a == c), *self.stops)

@@ -42,7 +42,8 @@ class Demonstration:
     def key(self) -> str:
         """A hash of its content, by which an edit names it. It changes if someone else edits it first."""
         it = self.taught
-        return f"{stable_hash(it.instruction, repr(it.heading), *it.path, len(it.stops), *it.stops):016x}"
+        meaning = it.heading, it.path, it.stops, it.past, it.intent, it.avoid, it.actions
+        return f"{stable_hash(it.instruction, repr(meaning)):016x}"
 
     @property
     def steps(self) -> set[tuple[str, str]]:
@@ -119,7 +120,9 @@ def format_demonstration(demonstration: Demonstration) -> dict[str, Any]:
         "detour",
         "stops",
         "intent",
+        "avoid",
         "actions",
+        "past",
         *["via"] * (str(fields.get("via")) in episode.path),
     ]
     fields = {key: value for key, value in fields.items() if key not in replaced}
@@ -131,6 +134,7 @@ def format_demonstration(demonstration: Demonstration) -> dict[str, Any]:
         "intent": episode.intent * (episode.intent != "go"),
         "avoid": list(episode.avoid),
         "actions": list(episode.actions),
+        "past": list(map(list, episode.past)),
     }
     return fields | {key: value for key, value in optional.items() if value}
 
@@ -178,6 +182,7 @@ def _parse(
         _intent(record, path),
         tuple(each.as_name() for each in record.listed("avoid")),
         _actions(record, stops),
+        _past(record, stops),
     )
     for instr_id, text in _instructions(record, path_id, numbered):
         with problems:
@@ -231,6 +236,15 @@ def _actions(record: Record, stops: Sequence[str]) -> tuple[str, ...]:
             f"needs one action for each of the {len(stops)} stops, the goal too"
         )
     return actions
+
+
+def _past(record: Record, stops: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    past = tuple(tuple(each.as_name() for each in leg.one_or_more()) for leg in record.listed("past"))
+    if past and len(past) != len(stops):
+        raise record.field("past").error(
+            f"needs one list of waypoints for each of the {len(stops)} stops, the goal too"
+        )
+    return past
 
 
 def _one_of(field: Record, choices: Sequence[str]) -> str:

@@ -100,23 +100,23 @@ def set_closed(site: Site, a: str, b: str, closed: bool) -> Site:
     return set_lanes(site, a, b, lanes, closed)
 
 
-def teach(
-    site: Site,
-    instruction: str,
-    heading: float,
-    route: Sequence[str],
-    stops: Sequence[str],
-    replaces: str | None = None,
-) -> Site:
-    """Adds a demonstration as the newest, which is the one that counts. `replaces` is another one's key."""
-    if not split_words(instruction):
+def teach(site: Site, episode: Episode, replaces: str | None = None) -> Site:
+    """Adds a demonstration as the newest, which is the one that counts. `replaces` is another one's key.
+
+    It halts at its stops alone: any other place at which its path turns back is one to pass.
+    """
+    if not split_words(episode.instruction):
         raise InputError("type the instruction that this route is for")
-    check_route(site.graph, route, stops)
+    check_route(site.graph, episode.path, episode.stops)
     old = _demonstration(site, replaces) if replaces else None
-    path, halts = tuple(route), tuple(stops)
-    if old and (shown := old.on_map(site.graph)) and (shown.path, shown.stops) == (path, halts):
-        path, halts = old.taught.path, old.taught.stops  # Only its words were edited, so a detour stays one.
-    new = Demonstration(Episode("", "", site.name, instruction.strip(), path, heading, stops=halts))
+    if not any(episode.past):
+        turns = replace(episode, past=()).implied_stops[: -len(episode.stops)]
+        episode = replace(episode, past=(turns,) if turns else ())
+    shown = old.on_map(site.graph) if old else None
+    if old and shown and (shown.path, shown.stops) == (episode.path, episode.stops):
+        # Only its words were edited, so a detour stays one.
+        episode = replace(episode, path=old.taught.path, stops=old.taught.stops)
+    new = Demonstration(replace(episode, instruction=episode.instruction.strip()))
     same = [each for each in site.demonstrations if each is old or each.key == new.key]
     others = [each for each in site.demonstrations if not any(each is other for other in same)]
     return site.with_demonstrations([*others, replace(new, record=old.record if old else None)])

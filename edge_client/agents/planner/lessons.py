@@ -45,7 +45,7 @@ def labels_of(episode: Episode, reading: Reading, teaching: Teaching, graph: Gra
 def _match(stops: Sequence[Stop], named: Sequence[Place], graph: Graph) -> dict[int, Place]:
     """Returns, by each stop's rank, the place that speaks of it. Only one of several names serves twice."""
     matched: dict[int, Place] = {}
-    for rank, (waypoint, _) in enumerate(stops):
+    for rank, (waypoint, *_) in enumerate(stops):
         free = (each for each in named if len(each.members) > 1 or each not in matched.values())
         if waypoint and (place := next((p for p in free if graph.index[waypoint] in p.waypoints), None)):
             matched[rank] = place

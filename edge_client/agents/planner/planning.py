@@ -52,7 +52,7 @@ class Planner:
         begun = self._begin(start, heading, {*avoid, *ruled_out}, closed)
         if shown:
             plan = self._repeat(shown, reading, begun).as_plan((), ruled_out)
-            return replace(plan, intent=shown.intent, from_correction=True)
+            return replace(plan, intent=shown.intent, from_correction=True, demonstration=shown.instr_id)
         if reading.is_cut_short:
             begun = begun.doubted(f"only its first {MOST_TOKENS} words were read for stops and prohibitions")
         if intent := _standstill(reading):
@@ -155,7 +155,7 @@ class Planner:
     def _repeat(self, shown: Episode, reading: Reading, itinerary: Itinerary) -> Itinerary:
         """Goes to a demonstration's stops by today's shortest ways, past the places that it asks to pass."""
         start, index = itinerary.route[0], self.graph.index
-        for waypoint, action in self._index.teaching.stops(shown, reading):
+        for waypoint, action, past in self._index.teaching.stops(shown, reading):
             if waypoint is not None and waypoint not in index:
                 return itinerary.cut_off(f"{waypoint!r} is no longer on the map")
             goal = start if waypoint is None else index[waypoint]
@@ -163,8 +163,25 @@ class Planner:
             read = leg.action.name if leg else "drop" if "pick" in itinerary.actions[-1:] else "visit"
             on_the_way = self._numbers(shown.path) - self._numbers(shown.stops)
             passes = [place for place in leg.passes if on_the_way & place.waypoints] if leg else []
+            if past:
+                itinerary, passes = self._pass(itinerary, _still_ahead(shown, past, itinerary), goal), []
             itinerary = self._legs.passing(itinerary, goal, action or read, passes)
         return itinerary
+
+    def _pass(self, itinerary: Itinerary, waypoints: Iterable[str], goal: int) -> Itinerary:
+        """Goes past each of the waypoints that is still on the map, and on some open way to the goal."""
+        for waypoint in filter(self.graph.index.__contains__, waypoints):
+            onward = itinerary.through(self.graph.index[waypoint])
+            itinerary = itinerary if onward.through(goal).is_cut_off else onward
+        return itinerary
+
+
+def _still_ahead(shown: Episode, past: Sequence[str], itinerary: Itinerary) -> Sequence[str]:
+    """Returns the waypoints to pass, less those behind a robot that starts on the first leg's taught path."""
+    start, path = itinerary.graph.viewpoints[itinerary.route[0]], shown.path
+    if itinerary.stops or start not in path[: path.index(shown.stops[0]) + 1]:
+        return past
+    return [waypoint for waypoint in past if waypoint in path[path.index(start) :]]
 
 
 def _has_several_stops(reading: Reading) -> bool:

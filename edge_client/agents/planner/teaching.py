@@ -23,6 +23,7 @@ _SAMPLE = 40  # demonstrations, by which the last share is judged
 class Stop(NamedTuple):
     waypoint: str | None  # None for wherever the robot started
     action: str  # empty where the demonstration does not say
+    past: tuple[str, ...] = ()  # the waypoints to pass on the way there
 
 
 class Teaching:
@@ -89,7 +90,7 @@ class Teaching:
         if earlier and goal == episode.path[0] and not self._ends_at_a_place(reading, goal, len(waypoints)):
             waypoints[-1] = None
         actions = episode.actions if len(episode.actions) == len(waypoints) else [""] * len(waypoints)
-        return list(map(Stop, waypoints, actions))
+        return list(map(Stop, waypoints, actions, episode.past or [()] * len(waypoints)))
 
     def _ends_at_a_place(self, reading: Reading, goal: str, stops: int) -> bool:
         """Whether a round trip ends where it began only because that is the last place that it names."""

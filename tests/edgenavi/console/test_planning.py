@@ -51,4 +51,4 @@ def test_training_that_fails_says_why(folder):
     tab = Tab(app_for(folder, assignments=["training.speed=3"]))
     tab.post("training/start")
     assert "training.speed" in wait_until(lambda: status(tab)["training"]["reason"], 200)
-    assert status(tab)["trained"] is None and "train first" in ask(tab, "go to the lab", 400)["error"]
+    assert status(tab)["trained"] is None and ask(tab, "go to the lab")["stops"] == ["d"]

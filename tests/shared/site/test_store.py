@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shared.errors import ConflictError, InputError, StorageError
+from shared.navigation.episode import Episode
 from shared.records import Problems
 from shared.site import edits, patches
 from shared.site.store import SiteStore
@@ -25,7 +26,7 @@ def taught(folder):
 
 
 def teach(folder, text):
-    return edit_site(folder, edits.teach, text, 0.0, "ab", "b")
+    return edit_site(folder, edits.teach, Episode("", "", "office", text, ("a", "b"), 0.0))
 
 
 def forget(folder, text):

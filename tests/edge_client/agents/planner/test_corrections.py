@@ -50,6 +50,19 @@ def test_it_halts_exactly_where_it_says(taught):
     )
 
 
+def test_it_goes_past_what_it_lists_without_a_halt_while_that_is_ahead_and_can_be_reached(taught):
+    path = ["c1", "c2", "lab", "c2", "c3", "store"]
+    policy = taught({"instruction": "from the lab to the store", "path": path, "past": [["lab"]]})
+
+    def plan(start, *blocked):
+        found = policy.plan("from the lab to the store", start, blocked=blocked)
+        assert found.stops == ["store"] and found.sure
+        return found.route
+
+    assert plan("c1") == path and plan("dock") == ["dock", *path]
+    assert plan("c3") == ["c3", "store"] and plan("c1", ("c2", "lab")) == ["c1", "c2", "c3", "store"]
+
+
 def test_it_counts_while_its_own_path_cannot_be_driven(taught, cli, tmp_path):
     policy = taught(TO_THE_STORE | {"path": ["dock", "c1", "c2", "c3", "store"]})
     cli("site", "lane", tmp_path, "dock", "c1", "--close")
@@ -88,6 +101,7 @@ def test_it_keeps_off_what_it_lists(taught):
     [
         ({"intent": "fly"}, "line 1, intent: is 'fly', and must be one of go, stop, none"),
         ({"intent": "stop"}, "the path must be its start alone"),
+        ({"past": [["c3"], []]}, "needs one list of waypoints for each of the 1 stops"),
         ({"actions": ["pick", "drop"]}, "needs one action for each of the 1 stops"),
     ],
 )
