@@ -12,7 +12,8 @@ from pathlib import Path
 
 from scipy.spatial import KDTree
 
-from edge_client.maps.map_file import read_map_file, read_nav2_graph, read_rmf_graph
+from edge_client.maps.graphs import lif, nav2, rmf
+from edge_client.maps.map_file import read_map_file
 from edge_client.maps.occupancy import (
     FreeSpace,
     Occupancy,
@@ -73,10 +74,9 @@ def read_map(
         raise InputError(
             f"{file}: is a graph; --radius, --spacing, --keepout and --inside are for occupancy maps"
         )
-    elif kind == "rmf-graph":
-        imported = ImportedMap(*read_rmf_graph(name, content))
     else:
-        imported = ImportedMap(read_nav2_graph(name, content))
+        graph = {"nav2-graph": nav2, "rmf-graph": rmf, "lif": lif}[kind].read_graph(content)
+        imported = ImportedMap(graph.site(name), graph.numbered, notes=graph.notes())
     if not 0 < (size := len(imported.site.waypoints)) <= MAX_WAYPOINTS:
         raise InputError(f"{file}: has {size:,} waypoints, and a site has 1 to {MAX_WAYPOINTS:,}")
     if not imported.space and not imported.site.lanes:
@@ -183,7 +183,10 @@ def merge(
         a, b = gone[0]
         notes.append(f"lanes removed, as the map lacks them: {len(gone)}, such as from {a} to {b}")
     still_closed = frozenset(lane for lane in earlier.closed if {*lane} <= waypoints.keys())
-    return replace(earlier, waypoints=waypoints, lanes=frozenset(lanes), closed=still_closed)
+    rules = {**earlier.lane_rules, **{(ids[a], ids[b]): each for (a, b), each in fresh.lane_rules.items()}}
+    return replace(earlier, waypoints=waypoints, lanes=frozenset(lanes), closed=still_closed).with_lane_rules(
+        rules
+    )
 
 
 def _match(
@@ -265,10 +268,9 @@ def _combined(old: Waypoint, new: Waypoint) -> Waypoint:
     return replace(
         new,
         floor=new.floor or old.floor,
-        names=tuple(dict.fromkeys((*old.names, *new.names))),
         captions=new.captions or old.captions,
         extra={**old.extra, **new.extra},
-    )
+    ).with_names((*old.given_names, *new.given_names), new.imported_names)
 
 
 def _describe(waypoint: Waypoint) -> str:

@@ -1,7 +1,7 @@
 """A snapshot of a robot's site, as its state and its bundle hold it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -12,6 +12,7 @@ from shared.navigation.episode import Episode
 from shared.navigation.views import COLUMNS
 from shared.settings.schema import FeatureSettings
 from shared.site.model import Site, Waypoint
+from shared.site.rules import NO_WAYPOINT_RULES, FixtureActions, LaneRules, WaypointRules
 from sim_bridges.house import House
 
 ImageFeatures = NDArray[np.float16] | None  # [waypoints, 12 headings, width], for a model that takes images
@@ -32,7 +33,7 @@ class _StoredEpisode(msgspec.Struct, omit_defaults=True):
     past: tuple[tuple[str, ...], ...] = ()
 
 
-class _StoredSite(msgspec.Struct):
+class _StoredSite(msgspec.Struct, omit_defaults=True):
     """A site's map in columns, with a row for each waypoint, and its demonstrations."""
 
     scan: str
@@ -43,6 +44,9 @@ class _StoredSite(msgspec.Struct):
     floors: Sequence[str]
     captions: Sequence[tuple[str, ...]]
     demonstrations: list[_StoredEpisode]
+    waypoint_rules: dict[str, WaypointRules] = {}
+    lane_rules: list[tuple[str, str, LaneRules]] = []
+    fixture_actions: list[FixtureActions] = []
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,9 @@ def _pack(site: Site, episodes: Sequence[Episode]) -> _StoredSite:
         if e.scan == site.name
     ]
     columns = graph.viewpoints, graph.positions.tolist(), graph.neighbours, graph.names, graph.floors
-    return _StoredSite(site.name, *columns, site.captions, own)
+    rules = {name: each.rules for name, each in site.waypoints.items() if each.rules != NO_WAYPOINT_RULES}
+    lane_rules = [(*lane, each) for lane, each in site.lane_rules.items()]
+    return _StoredSite(site.name, *columns, site.captions, own, rules, lane_rules, [*site.fixture_actions])
 
 
 def _unpack(stored: _StoredSite) -> Site:
@@ -119,6 +125,8 @@ def _unpack(stored: _StoredSite) -> Site:
         msgspec.structs.replace(each, stops_before_goal=(*each.stops_before_goal, each.path[-1]))
         for each in stored.demonstrations
     )
-    return Site.of(stored.scan, waypoints, lanes).with_episodes(
+    ruled = (replace(each, rules=stored.waypoint_rules.get(each.id, each.rules)) for each in waypoints)
+    site = Site.of(stored.scan, ruled, lanes).with_lane_rules({(a, b): r for a, b, r in stored.lane_rules})
+    return replace(site, fixture_actions=tuple(stored.fixture_actions)).with_episodes(
         Episode(*msgspec.structs.astuple(each)) for each in fields
     )

@@ -16,6 +16,7 @@ from shared.navigation.words import split_words
 from shared.records import MAX_NAME_LENGTH
 from shared.site.demonstrations import Demonstration, State
 from shared.site.model import MAX_WAYPOINTS, Lane, Site, Waypoint, both_ways
+from shared.site.rules import LaneRules
 from shared.site.waypoints import MAX_NAMES
 
 _FATES: dict[State, str] = {
@@ -28,10 +29,11 @@ _FATES: dict[State, str] = {
 def add_names(site: Site, waypoint: str, names: Iterable[str]) -> Site:
     """Gives a waypoint more names. One that it has already takes the new spelling."""
     place = site.waypoint(waypoint)
-    held = {_name_key(name): name for name in (*place.names, *map(_tidy_name, names))}
-    if len(held) > MAX_NAMES:
+    given = {_name_key(name): name for name in (*place.given_names, *map(_tidy_name, names))}
+    imported = [name for name in place.imported_names if _name_key(name) not in given]
+    if len(given) + len(imported) > MAX_NAMES:
         raise InputError(f"a waypoint has at most {MAX_NAMES} names")
-    return site.with_waypoints(replace(place, names=tuple(held.values())))
+    return site.with_waypoints(place.with_names(given.values(), imported))
 
 
 def remove_names(site: Site, waypoint: str, names: Iterable[str]) -> Site:
@@ -43,7 +45,11 @@ def remove_names(site: Site, waypoint: str, names: Iterable[str]) -> Site:
     for key, name in unwanted.items():
         if held.pop(key, None) is None:
             raise InputError(f"{waypoint!r} is not called {name!r}; {did_you_mean(name, held.values())}")
-    return site.with_waypoints(replace(place, names=tuple(held.values())))
+    given, imported = (
+        [name for name in some if _name_key(name) in held]
+        for some in (place.given_names, place.imported_names)
+    )
+    return site.with_waypoints(place.with_names(given, imported))
 
 
 def add_captions(site: Site, captions: Mapping[tuple[str, int], str], directions: int) -> Site:
@@ -77,14 +83,19 @@ def remove_waypoint(site: Site, waypoint: str) -> Site:
     gone = site.waypoint(waypoint)
     left = {name: each for name, each in site.waypoints.items() if each is not gone}
     touching = {lane for lane in site.lanes | site.closed if waypoint in lane}
-    return _checked(replace(site, waypoints=left, lanes=site.lanes - touching, closed=site.closed - touching))
+    smaller = replace(site, waypoints=left, lanes=site.lanes - touching, closed=site.closed - touching)
+    return _checked(smaller.with_lane_rules(site.lane_rules))
 
 
 def set_lanes(site: Site, a: str, b: str, lanes: Iterable[Lane], closed: bool = False) -> Site:
-    """Replaces whatever lanes two waypoints have between them."""
+    """Replaces the lanes between two waypoints. A new direction takes the other's speed limit."""
     if site.waypoint(a) is site.waypoint(b):
         raise InputError("a lane needs two different waypoints")
-    between = both_ways([(a, b)])
+    between, lanes, rules = both_ways([(a, b)]), frozenset(lanes), dict(site.lane_rules)
+    for start, end in lanes - site.lanes - site.closed - rules.keys():
+        opposite = site.rules((end, start))
+        rules[start, end] = LaneRules(opposite.speed_limit, opposite.speed_percent)
+    site = site.with_lane_rules(rules)
     opened, shut = ((), lanes) if closed else (lanes, ())
     return _checked(
         replace(site, lanes=(site.lanes - between).union(opened), closed=(site.closed - between).union(shut))

@@ -10,6 +10,7 @@ from shared.errors import InputError, did_you_mean
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.site.demonstrations import Demonstration
+from shared.site.rules import NO_LANE_RULES, NO_WAYPOINT_RULES, FixtureActions, LaneRules, WaypointRules
 
 MAX_WAYPOINTS = 100_000
 MAX_METRES = 1e8  # leaves room for UTM coordinates
@@ -22,18 +23,31 @@ class Waypoint:
     id: str
     position: tuple[float, ...]  # metres: x, y and perhaps z
     floor: str = ""
-    names: tuple[str, ...] = ()  # what people call it
+    names: tuple[str, ...] = ()  # what people call it; those that a person gave come first
     captions: tuple[str, ...] = ()  # what it shows, evenly spaced clockwise from +y
     extra: Mapping[str, Any] = field(default_factory=dict)  # the keys of its record that we do not know
+    rules: WaypointRules = NO_WAYPOINT_RULES
+    imported_names: tuple[str, ...] = ()  # those of its names that came with the map
 
     @property
     def xy(self) -> tuple[float, float]:
         return self.position[0], self.position[1]
 
     @property
+    def given_names(self) -> tuple[str, ...]:
+        """The names that a person gave it."""
+        return tuple(name for name in self.names if name not in self.imported_names)
+
+    def with_names(self, given: Iterable[str], imported: Iterable[str]) -> "Waypoint":
+        """Returns the waypoint with these names. One that is in both counts as given."""
+        own = dict.fromkeys(given)
+        others = tuple(name for name in dict.fromkeys(imported) if name not in own)
+        return replace(self, names=(*own, *others), imported_names=others)
+
+    @property
     def has_additions(self) -> bool:
         """Whether it has anything that people may have added to the imported map."""
-        return bool(self.names or self.captions or self.extra)
+        return bool(self.given_names or self.captions or self.extra)
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,9 @@ class Site:
     demonstrations: tuple[Demonstration, ...] = ()  # as they were taught, the oldest first
     excluded: frozenset[str] = frozenset()  # ids that a research data set lists and leaves out of its graph
     folder: Path | None = field(default=None, compare=False)  # where people edit it, if they do
+    # A lane's rules outlast it, so that it has its door again when someone draws it anew.
+    lane_rules: Mapping[Lane, LaneRules] = field(default_factory=dict)
+    fixture_actions: tuple[FixtureActions, ...] = ()  # what its vehicles do at doors, lifts and docks
 
     @classmethod
     def of(cls, name: str, waypoints: Iterable[Waypoint], lanes: Iterable[Lane]) -> "Site":
@@ -84,6 +101,18 @@ class Site:
             advice = did_you_mean(name, self.waypoints)
             raise InputError(f"the site {self.name} has no waypoint {name!r:.80}; {advice}")
         return self.waypoints[name]
+
+    def rules(self, lane: Lane) -> LaneRules:
+        return self.lane_rules.get(lane, NO_LANE_RULES)
+
+    def with_lane_rules(self, rules: Mapping[Lane, LaneRules]) -> "Site":
+        """Returns the site with these rules as all of its lanes' rules."""
+        kept = {
+            (a, b): each
+            for (a, b), each in rules.items()
+            if each != NO_LANE_RULES and a != b and a in self.waypoints and b in self.waypoints
+        }
+        return replace(self, lane_rules=kept)
 
     def with_waypoints(self, *waypoints: Waypoint) -> "Site":
         """Returns the site with these waypoints added, or in the place of those that have their ids."""

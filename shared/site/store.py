@@ -2,6 +2,7 @@
 
     waypoints/<site>.jsonl               the map: waypoints, lanes, names, and perhaps captions
     captions/<site>.json                 captions, if the map has none
+    actions/<site>.jsonl                 what vehicles do at doors, lifts and docks; people write it
     train.jsonl, val_seen.jsonl, ...     demonstrations, of all the folder's sites
     maps/<site>.png, .json               the occupancy picture that the site is drawn over
     maps/<site>.removed.jsonl            waypoints as they were before an edit took them or their lanes away
@@ -41,6 +42,7 @@ from shared.site.demonstrations import (
 )
 from shared.site.model import MAX_WAYPOINTS, Lane, Site
 from shared.site.patches import Patch
+from shared.site.rules import FixtureActions, parse_as
 from shared.site.waypoints import format_map, listed_lanes, parse_captions, parse_map, waypoint_fields
 
 T = TypeVar("T")
@@ -121,10 +123,14 @@ class SiteStore:
         return layout.only(files, f"the captions of {name}") if files else None
 
     def read_map(self, name: str) -> Site:
-        """Returns the site as its map file alone describes it."""
+        """Returns the site as its map file and its vehicles' actions describe it."""
         name = unicodedata.normalize("NFC", name)
-        file = self.map_file(name)
-        return self._cached(("map", name), stamps([file]), lambda: self._parse_map(name, _map_records(file)))
+        file, actions = self.map_file(name), self._actions_files(name)
+
+        def parse() -> Site:
+            return replace(self._parse_map(name, _map_records(file)), fixture_actions=_read_actions(actions))
+
+        return self._cached(("map", name), stamps([file, *actions]), parse)
 
     def read_captions(self, file: Path) -> dict[str, tuple[str, ...]]:
         problems = Problems()
@@ -224,13 +230,13 @@ class SiteStore:
             raise InputError(f"{placing}: it or its picture is damaged; import the map again") from None
 
     def files(self, name: str) -> list[Path]:
-        """Returns the files of the site's map, captions, train split and backdrop, and their folders.
+        """Returns the site's files (map, captions, actions, train split and backdrop) and their folders.
 
         A folder's stamp changes when a file appears in it, so the stamps of this list show every change.
         """
         files = [*layout.graph_files(self.path).get(name, []), *layout.caption_files(self.path).get(name, [])]
         files += layout.split_files(self.path, "train")
-        files += self._backdrop_files(name)
+        files += [*self._backdrop_files(name), *self._actions_files(name)]
         return sorted({self.path, self.path / "captions", *files, *(file.parent for file in files)})
 
     def map_version(self, name: str) -> str:
@@ -352,6 +358,9 @@ class SiteStore:
                 done += patches.replace_record(record.file, record.value, shorter)
         return done
 
+    def _actions_files(self, name: str) -> list[Path]:
+        return [self.path / "actions" / f"{name}{suffix}" for suffix in (".json", ".jsonl")]
+
     def _backdrop_files(self, name: str) -> tuple[Path, Path]:
         return self.path / "maps" / f"{name}.png", self.path / "maps" / f"{name}.json"
 
@@ -408,6 +417,16 @@ def _map_records(file: Path) -> list[Record]:
         count = "too many" if records else "no"
         raise InputError(f"{file}: has {count} waypoints, and a site has 1 to {MAX_WAYPOINTS:,}")
     return records
+
+
+def _read_actions(files: Iterable[Path]) -> tuple[FixtureActions, ...]:
+    listed, problems = [], Problems()
+    for file in filter(Path.exists, files):
+        for record in read_records(file, problems):
+            with problems:
+                listed.append(parse_as(record, FixtureActions))
+    problems.raise_any()
+    return tuple(listed)
 
 
 def _split_records(files: Sequence[Path], problems: Problems) -> Iterable[Record]:

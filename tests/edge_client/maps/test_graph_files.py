@@ -66,6 +66,7 @@ def test_a_lift_joins_the_levels_from_the_bottom_up(tmp_path):
         "position": [2, 0, 8],
         "floor": "L10",
         "names": ["010"],
+        "imported_names": ["010"],
         "links": ["L10_0"],
     }
 
@@ -138,7 +139,8 @@ def test_real_maps_import_whole_and_pass_the_check(real_data, tmp_path):
     for file in [*real_data.glob("maps/*/*.geojson"), *real_data.glob("maps/*/*.yaml")]:
         saved = import_map(file, tmp_path / file.stem)
         findings = check_folder(DataFolder(tmp_path / file.stem), None)
-        assert saved.notes == findings.problems == findings.notes == [], file
+        assert findings.problems == findings.notes == [], file
+        assert all(note.startswith("dropped from the map") for note in saved.notes), file
         found[file.stem] = saved.waypoints, 2 * saved.links + saved.one_way
     # Counted in the files: aws has an edge to itself, and the hotel two lifts over three levels.
     assert found["aws_graph"] == (40, 84 - 1) and found["campus_0"] == (145, 181)
