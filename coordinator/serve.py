@@ -22,7 +22,7 @@ from shared.mqtt.connection import Connected, Disconnected, Received
 from shared.mqtt.credentials import Credentials
 from shared.mqtt.link import Link
 from shared.mqtt.topics import DEFAULT_FLEET, Topics
-from shared.privacy.accounting import require_accounting
+from shared.privacy.accounting import gives_privacy, require_accounting
 from shared.protocol.codec import decode
 from shared.protocol.messages import AWAY, Announcement, encode_message
 from shared.protocol.transfer import describe
@@ -71,7 +71,7 @@ def serve(
         link.wake()  # The next round opens at the next tick.
 
     with open_database(folder) as database, lock_folder(folder):
-        if database.progress().settings.privacy.noise:
+        if gives_privacy(database.progress().settings.privacy.noise):
             require_accounting()
         is_worth_joining = database.progress().model.size > 2 * _TRIAL_BYTES
         trial = (echo, _TRIAL_BYTES) if is_worth_joining else None

@@ -89,3 +89,8 @@ def migrate_state(text: str) -> bytes:
 
 def _settings_in(record: Mapping[str, Any]) -> Settings:
     return unflatten(migrate_settings(msgspec.convert(record.get("settings"), _OBJECT)))
+
+
+def migrate_rho(rho: float) -> float:
+    """Returns the privacy that a robot has spent. Releases added 1e12 for each turn with too little noise."""
+    return rho % 1e12

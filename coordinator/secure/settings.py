@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from shared.errors import InputError
-from shared.privacy.accounting import require_accounting
+from shared.privacy.accounting import gives_privacy, require_accounting
 from shared.privacy.keyholder_file import KeyHolderFile
 from shared.settings.choices import changed
 from shared.settings.schema import PrivacySettings, Settings
@@ -30,7 +30,7 @@ def check_privacy(settings: Settings) -> None:
             "the privacy.* settings protect nothing without a key holder; "
             "give `coordinator init --keyholder` or `simulate --secure`"
         )
-    if privacy.noise:
+    if gives_privacy(privacy.noise):
         require_accounting()
     if privacy.keyholders and cohort < privacy.min_senders:
         raise InputError(

@@ -20,7 +20,7 @@ from shared.mqtt.connection import Connected, Disconnected, Received
 from shared.mqtt.credentials import Credentials
 from shared.mqtt.link import Link
 from shared.mqtt.topics import DEFAULT_FLEET, Topics, check_name
-from shared.privacy.accounting import require_accounting
+from shared.privacy.accounting import gives_privacy, require_accounting
 from shared.privacy.keyholder_file import KeyHolderFile
 from shared.protocol.messages import (
     Invite,
@@ -131,7 +131,7 @@ class Service:
             warn_if_behind(self._store, self._pinned, invite)
         if objection := self._store.safeguards.objection(invite.settings):
             raise UnfitError(objection, "privacy")
-        if invite.settings.privacy.noise:
+        if gives_privacy(invite.settings.privacy.noise):
             require_accounting()  # Its absence should show now, and not after a turn of training.
         if stored := self._stored_turn(invite):
             self._submit(stored)
@@ -178,7 +178,8 @@ class Service:
         if not self._store.safeguards.charge(record.settings, update.sha256):
             self._decline_for_budget(record.round)
             return
-        epsilon = self._store.safeguards.epsilon_spent() if record.settings.privacy.noise else None
+        is_accounted = gives_privacy(record.settings.privacy.noise)
+        epsilon = self._store.safeguards.epsilon_spent() if is_accounted else None
         self._store.log_sent(
             run=record.run,
             round=record.round,

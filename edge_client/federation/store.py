@@ -17,8 +17,8 @@ from msgspec.structs import replace
 from edge_client.runtime.snapshots import SiteSnapshot
 from edge_client.turn import PersonalState
 from shared.errors import InputError
-from shared.migrations import RENAMED_TENSORS, RETIRED_LAYERS, migrate_state
-from shared.privacy.accounting import epsilon_of, require_accounting, rho_of_turn
+from shared.migrations import RENAMED_TENSORS, RETIRED_LAYERS, migrate_rho, migrate_state
+from shared.privacy.accounting import epsilon_of, gives_privacy, require_accounting, rho_of_turn
 from shared.privacy.keyholder_file import KeyHolderFile, keyholder_name
 from shared.privacy.seals import robot_key
 from shared.privacy.terms import Protection
@@ -278,7 +278,8 @@ class Safeguards:
         self._path, self._record = folder / PRIVACY_FILE, _Privacy(_PRIVACY_VERSION)
         if self._path.exists():
             remedy = "deleting it forgets the budget spent; then give --keyholder and --epsilon again"
-            self._record = read_versioned(self._path, _Privacy, _PRIVACY_VERSION, remedy)
+            stored = read_versioned(self._path, _Privacy, _PRIVACY_VERSION, remedy)
+            self._record = replace(stored, rho=migrate_rho(stored.rho))
 
     def adopt(self, admissions: Sequence[KeyHolderFile], epsilon: float | None) -> None:
         """Stores the key holders and the budget, each only if it is given. The privacy spent stays spent."""
@@ -311,7 +312,7 @@ class Safeguards:
         for admission in self._record.admissions:
             if shortfall := Protection.of(settings).shortfall(admission.floor):
                 return f"the run protects less than {keyholder_name(admission.key)} demands: {shortfall}"
-        if self._record.epsilon is not None and not settings.privacy.noise:
+        if self._record.epsilon is not None and not gives_privacy(settings.privacy.noise):
             return "this robot has a privacy budget, and the run has no differential privacy"
         return ""
 
@@ -337,7 +338,7 @@ class Safeguards:
             return True
         if not self.can_afford(settings):
             return False
-        if settings.privacy.noise:
+        if gives_privacy(settings.privacy.noise):
             rho = self._record.rho + rho_of_turn(settings.privacy.noise)
             self._store(replace(self._record, rho=rho, charged_sha256=update_sha256))
         return True

@@ -17,7 +17,7 @@ from edge_client.federation.upload import build_upload, clipped_integers, mask, 
 from edge_client.federation.words import withheld_word_layers
 from edge_client.turn import Learner, PersonalState, Trained, Turn, UnfitError
 from shared.errors import EdgenaviError
-from shared.privacy.accounting import LEAST_NOISE
+from shared.privacy.accounting import gives_privacy
 from shared.privacy.terms import terms_of
 from shared.protocol.codec import Encoded, decode, deflate, inflate, is_encodable
 from shared.protocol.messages import Invite, MalformedError
@@ -133,7 +133,7 @@ def _masked(
     layers = layers_of(delta)
     integers = clipped_integers(delta, shapes, settings, terms)
     claimed: Collection[str] = layers
-    if settings.privacy.noise >= LEAST_NOISE:
+    if gives_privacy(settings.privacy.noise):
         # Which layers a robot keeps personal depends on its data, and no noise covers the counts of senders,
         # so it claims them too. With less noise the counts must be true, to hold back a layer that few share.
         words = withheld_word_layers(settings, turn.shares_words)

@@ -14,7 +14,6 @@ from shared.errors import require_extra
 
 DELTA = 1e-6
 LEAST_NOISE = 0.1  # Less noise counts as none. One turn with this much costs an epsilon of nearly 300.
-_UNBOUNDED = 1e12  # more than any budget, and yet a number that JSON can hold
 
 
 def require_accounting() -> None:
@@ -22,9 +21,14 @@ def require_accounting() -> None:
     require_extra("privacy", "dp_accounting")
 
 
+def gives_privacy(noise: float) -> bool:
+    """Returns whether a run with this noise has differential privacy. One that has none is not accounted."""
+    return noise >= LEAST_NOISE
+
+
 def rho_of_turn(noise: float) -> float:
     """Returns a turn's cost in zero-concentrated DP. Costs add up, whatever noise each turn had."""
-    return 2 / noise**2 if noise >= LEAST_NOISE else _UNBOUNDED
+    return 2 / noise**2 if gives_privacy(noise) else 0.0
 
 
 def epsilon_of(rho: float, delta: float = DELTA) -> float:
@@ -39,4 +43,4 @@ def epsilon_of(rho: float, delta: float = DELTA) -> float:
 
 def epsilon_after(noise: float, turns: int) -> float | None:
     """Returns the epsilon that so many turns cost, or None for a run without differential privacy."""
-    return epsilon_of(turns * rho_of_turn(noise)) if noise >= LEAST_NOISE else None
+    return epsilon_of(turns * rho_of_turn(noise)) if gives_privacy(noise) else None

@@ -1,5 +1,6 @@
 """A mock coordinator that holds all that is sent and asks what it likes, of real robots and key holders."""
 
+import json
 import secrets
 import shutil
 
@@ -18,6 +19,7 @@ from edge_client.federation.turns import take_turn
 from edge_client.federation.upload import clipped_integers, mask, shared_delta
 from edge_client.turn import UnfitError
 from shared.errors import StorageError
+from shared.privacy.accounting import epsilon_after, rho_of_turn
 from shared.privacy.requests import Request, parse_response
 from shared.privacy.terms import Protection, terms_of
 from shared.protocol.codec import encode
@@ -207,9 +209,27 @@ def test_a_budget_holds_in_a_new_run_and_against_less_noise(tmp_path):
     mock = Mock(tmp_path)
     admit(tmp_path / "a", "a", [mock.keyholder], epsilon=3)
     noisy, faint = (changed(mock.settings, {"privacy.noise": noise}) for noise in (4, 1e-200))
-    with pytest.raises(UnfitError, match="has no differential privacy"):
-        mock.show("a")
-    assert mock.show("a", settings=faint)[0].problem == "budget"
+    for settings in (mock.settings, faint):
+        with pytest.raises(UnfitError, match="has no differential privacy"):
+            mock.show("a", settings=settings)
     mock.turn("a", settings=noisy)
     assert all(mock.show("a", settings=noisy)[0].offer for _ in range(3))
     assert mock.show("a", settings=noisy, run="f" * 16)[0].problem == "budget"
+
+
+@pytest.mark.parametrize("charged_by_a_release", [0, 3e12])
+def test_noise_that_counts_as_none_spends_nothing_so_a_later_budget_can_be_met(
+    tmp_path, charged_by_a_release
+):
+    mock, file = Mock(tmp_path), tmp_path / "a/privacy.json"
+    noisy, faint = (changed(mock.settings, {"privacy.noise": noise}) for noise in (4, 0.05))
+    mock.turn("a", settings=faint)
+    assert mock.show("a", settings=faint)[0].offer
+    assert json.loads((tmp_path / "a/sent.jsonl").read_text())["epsilon"] is None
+    stored = json.loads(file.read_text())
+    file.write_text(json.dumps(stored | {"rho": stored["rho"] + charged_by_a_release + rho_of_turn(4)}))
+
+    admit(tmp_path / "a", "a", [mock.keyholder], epsilon=4)
+    mock.turn("a", settings=noisy, round=2)
+    assert mock.show("a", settings=noisy, round=2)[0].offer
+    assert ClientStore(tmp_path / "a").safeguards.epsilon_spent() == pytest.approx(epsilon_after(4, 2))
