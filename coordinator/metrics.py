@@ -13,6 +13,7 @@ from coordinator.access.accounts import Roster
 from coordinator.status import Status, read_status
 from coordinator.store.database import open_database
 from shared.errors import EdgenaviError, InputError
+from shared.protocol.messages import FAULTS
 
 _STATES = ("waiting", "running", "idle", "paused", "done")
 _METRICS = {
@@ -29,6 +30,7 @@ _METRICS = {
     "robot_bundle_timestamp_seconds": "When the model in the robot's bundle was exported.",
     "robot_last_heard_timestamp_seconds": "When the coordinator last heard the robot.",
     "robot_concern": "1 if the robot's updates often stand out.",
+    "robot_fault": "1 while the robot reports this fault.",
 }
 
 _Sample = tuple[str, dict[str, str], float | None]  # a name, labels and a value; None is left out
@@ -92,6 +94,8 @@ def _samples(status: Status, revoked: Set[str]) -> Iterator[_Sample]:
         yield "robot_bundle_timestamp_seconds", robot, client.bundle_at
         yield "robot_last_heard_timestamp_seconds", robot, client.seen_at
         yield "robot_concern", robot, bool(client.concern)
+        for fault in FAULTS:
+            yield "robot_fault", robot | {"fault": fault}, fault in client.faults
 
 
 def _ratio(percent: float | None) -> float | None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from shared.protocol.messages import Blob, Offer
+from shared.protocol.messages import Blob, Fault, Offer
 from shared.settings.schema import Settings
 
 DEPARTED = ("lost", "left", "finished", "revoked", "incompatible", "unavailable")
@@ -68,6 +68,7 @@ class Client(Struct, kw_only=True):
     bundle_at: float | None = None  # when the model in its bundle was exported, in seconds since 1970
     successes: int = 0  # of that bundle, if it shares them
     held_out: int = 0  # the demonstrations that it was scored on
+    faults: frozenset[Fault] = frozenset()  # as last reported
     # The rest serves continuous runs; see `rounds.cohort`.
     revision: str = ""  # changes when its data does
     turns_due: int = 0  # for its new data

@@ -12,6 +12,7 @@ from coordinator.rounds.cohort import is_on_schedule, needs_own_turn
 from coordinator.store.database import open_database
 from coordinator.store.run_store import Models
 from shared.privacy.accounting import epsilon_after
+from shared.protocol.messages import Fault
 from shared.storage import is_locked
 from shared.times import local_time
 
@@ -41,6 +42,7 @@ class ClientStatus(Struct, frozen=True, kw_only=True):
     sr: float | None  # of its bundle at its own site, if it shares that
     held_out: int  # the demonstrations behind `sr`
     bundle_at: float | None  # when its bundle's model was exported, in seconds since 1970
+    faults: list[Fault]  # what it reports to be wrong
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -159,4 +161,5 @@ def _describe(
         sr=_success_rate([client]),
         held_out=client.held_out,
         bundle_at=client.bundle_at,
+        faults=sorted(client.faults),
     )

@@ -1,5 +1,7 @@
 """A robot: what it learns and exports in a fleet, and how it trains alone."""
 
+import logging
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,16 +14,22 @@ from edge_client.runtime.bundle import Bundle, Origin, check_destination, write_
 from edge_client.runtime.snapshots import SiteSnapshot
 from edge_client.training_data import TrainingData
 from edge_client.turn import PersonalState, Trained, Turn, UnfitError
-from shared.errors import InputError, require_extra
-from shared.protocol.messages import Health
+from shared.errors import EdgenaviError, InputError, require_extra
+from shared.protocol.messages import Fault, Health
 from shared.settings.schema import Settings
 from shared.weights import Weights
 
 _EXPORT_SECONDS = 120.0
+_FIRST_RETRY_SECONDS = 10.0  # after an export has failed. The pause then doubles, up to `_EXPORT_SECONDS`.
+
+_log = logging.getLogger(__name__)
 
 
 class Robot:
-    """A robot in a fleet: it takes turns, reports on its site, and keeps the bundle in `export` current."""
+    """A robot in a fleet: it takes turns, reports on its site, and keeps the bundle in `export` current.
+
+    A failed export is tried again on a thread of its own, until the robot is closed.
+    """
 
     def __init__(
         self,
@@ -37,14 +45,17 @@ class Robot:
         from edge_client.local_trainer import LocalTrainer
 
         self.digest, self.may_train = data.digest, (availability or Availability()).may_train
+        self.export_failure = ""  # why the bundle is behind
         self._data, self._shares_score, self._shares_words = data, shares_score, shares_words
         self._promoter = None
         self._export_at, self._exported_digest = 0.0, ""
+        self._computing, self._closing = threading.RLock(), threading.Event()
+        self._retrying: threading.Thread | None = None
         if export is not None:
             require_extra("train", "onnx")
             from edge_client.export.promotion import BundlePromoter
 
-            self._promoter = BundlePromoter(export, data)
+            self._promoter = BundlePromoter(export, data, needs_score=shares_score)
         self._learner = LocalTrainer(self._promoter.training_data if self._promoter else data, device)
 
     def take_turn(self, turn: Turn, private: PersonalState) -> Trained:
@@ -61,13 +72,21 @@ class Robot:
                 "the command and in pins.json in the state folder",
                 "pin",
             )
-        return self._learner.take_turn(turn, private)
+        with self._computing:
+            return self._learner.take_turn(turn, private)
 
-    def health(self) -> Health | None:
-        if not self._promoter or (bundle := self._promoter.in_use) is None:
-            return None
-        score = (bundle.successes, bundle.episodes) if self._shares_score else ()
-        return Health(max(0, round(time.time() - bundle.exported_at)), *score)
+    def health(self) -> Health:
+        bundle = self._promoter.in_use if self._promoter else None
+        checks: dict[Fault, bool] = {
+            "data_unreadable": self._data.is_faulty,
+            "bundle_behind": bool(self.export_failure),
+            "model_worse": bundle is not None and bundle.is_kept,
+        }
+        faults = frozenset(fault for fault, holds in checks.items() if holds)
+        if bundle is None:
+            return Health(faults=faults)
+        successes, episodes = (bundle.successes, bundle.episodes) if self._shares_score else (0, 0)
+        return Health(max(0, round(time.time() - bundle.exported_at)), successes, episodes, faults)
 
     def export_after(self, turn: Turn, state: Path) -> None:
         """Exports after a turn, but rarely before the last, as an export can cost more than a turn."""
@@ -76,9 +95,39 @@ class Robot:
             self.export(state)
 
     def export(self, state: Path) -> None:
-        if self._promoter and is_client(state):
-            own = read_client(state)
-            self._promoter.offer(own.settings, self._own_weights(own), own.run, own.round)
+        """Offers the stored model as the next bundle. A failure is logged, so that training goes on."""
+        if not self._promoter or not is_client(state):
+            return
+        with self._computing:
+            try:
+                own = read_client(state)
+                self._promoter.offer(own.settings, self._own_weights(own), own.run, own.round)
+            except Exception as error:
+                cause = error if isinstance(error, EdgenaviError | OSError) else repr(error)
+                self._note_failure(f"the bundle in {self._promoter.folder} was not updated: {cause}", state)
+            else:
+                self.export_failure = ""
+
+    def close(self) -> None:
+        """Ends the retries, and waits for one that is under way."""
+        self._closing.set()
+        if self._retrying:
+            self._retrying.join()
+
+    def _note_failure(self, failure: str, state: Path) -> None:
+        if failure != self.export_failure:  # A repeat would only flood the log.
+            _log.warning("%s", failure)
+        self.export_failure = failure
+        if not self._retrying:
+            self._retrying = threading.Thread(target=self._retry, args=(state,), name="export", daemon=True)
+            self._retrying.start()
+
+    def _retry(self, state: Path) -> None:
+        pause = _FIRST_RETRY_SECONDS
+        while not self._closing.wait(pause):
+            if self.export_failure:
+                self.export(state)
+            pause = min(2 * pause, _EXPORT_SECONDS) if self.export_failure else _FIRST_RETRY_SECONDS
 
     def _own_weights(self, own: ClientState) -> Weights:
         """Returns the weights for a bundle, which come from a turn on the site's true words.

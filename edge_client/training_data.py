@@ -25,7 +25,7 @@ class TrainingData:
     """A learner's source: the train split of some sites, as it is at each turn.
 
     Once the folder has been read, a bad demonstration is left out with a warning, and while a map cannot be
-    read the last good data is used.
+    read the last good data is used. In both cases `is_faulty` is true.
     """
 
     def __init__(
@@ -43,7 +43,8 @@ class TrainingData:
         self._houses: dict[str, House] = {}
         self._house_stamps: dict[str, object] = {}
         self._digest, self._has_been_read = "", False
-        self._digest_stamps: object = None
+        self._digest_stamps: object = None  # of the files when they were last read without an error
+        self.is_faulty = False  # as of the latest reading
 
     def __call__(self, settings: Settings) -> tuple[Sequence[Episode], Mapping[str, House]]:
         if settings.features != self._features:
@@ -53,6 +54,7 @@ class TrainingData:
             episodes = self.episodes(required=agent.needs_demonstrations)
             houses = {scan: self._house(scan, settings.features, agent.needs_captions) for scan in self.scans}
         except (InputError, OSError) as error:
+            self.is_faulty = True
             if not self._houses:
                 raise
             _log.warning("%s; training on the data as it was before", error)
@@ -70,7 +72,7 @@ class TrainingData:
             raise InputError(
                 f"{self._folder.annotation_file('train')}: has no episode in {', '.join(self.scans)}"
             )
-        self._has_been_read = True
+        self._has_been_read, self.is_faulty = True, self._folder.has_skipped
         return episodes
 
     def digest(self) -> str:
@@ -78,13 +80,16 @@ class TrainingData:
         try:
             files = [file for scan in self.scans for file in self._folder.files(scan)]
             if (now := stamps([*files, *filter(None, [self._feature_file])])) != self._digest_stamps:
-                self._digest_stamps = now
+                for scan in self.scans:
+                    self._folder.read_map(scan)
                 maps = [file.read_bytes() for scan in self.scans for file in self._map_files(scan)]
                 # A feature file may hold gigabytes, so only its stamp counts.
                 features = [file_stamp(self._feature_file)] if self._feature_file else []
                 content = self.episodes(required=False), maps, features
                 self._digest = hashlib.sha256(msgspec.json.encode(content)).hexdigest()
+                self._digest_stamps = now
         except (InputError, OSError) as error:
+            self._digest_stamps, self.is_faulty = None, True
             self._folder.log_once([f"{error}; the data counts as unchanged"])
         return self._digest
 

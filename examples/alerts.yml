@@ -61,3 +61,9 @@ groups:
         for: 10m
         annotations:
           summary: The updates of {{ $labels.robot }} often stand out; check its demonstrations.
+
+      - alert: EdgenaviRobotFault
+        expr: edgenavi_robot_fault == 1
+        for: 30m
+        annotations:
+          summary: "{{ $labels.robot }} reports the fault {{ $labels.fault }}; see its log."

@@ -52,6 +52,7 @@ from coordinator.rounds.traffic import Downloads, Peers, Snapshot, Uploads
 from coordinator.secure.unmasking import Unmasking
 from shared.protocol.codec import Encoded
 from shared.protocol.messages import (
+    FAULTS,
     HEARTBEAT_SECONDS,
     PROBLEMS,
     Announcement,
@@ -749,7 +750,7 @@ class Machine:
             self._send(name, Poll())
 
     def _record_report(self, name: str, report: Report) -> None:
-        client, health = self._edit(name), report.health
+        client = self._edit(name)
         if is_new_step := name not in self._present or self._reports[name].ticket != report.ticket:
             self._uploads.renew(name)
         if has_new_data := report.revision not in ("", client.revision):
@@ -758,9 +759,16 @@ class Machine:
         if has_new_data or (is_new_step and client.turns_due):
             self._idle_until = None
         self._reports[name] = report
-        client.bundle_at = round(client.seen_at - health.bundle_seconds) if health else None
-        client.held_out = health.episodes if health else 0
-        client.successes = min(health.successes, health.episodes) if health else 0
+        self._record_health(client, report)
+
+    def _record_health(self, client: Client, report: Report) -> None:
+        health, age = report.health, report.health.bundle_seconds
+        client.bundle_at = None if age is None else round(client.seen_at - age)
+        client.held_out, client.successes = health.episodes, min(health.successes, health.episodes)
+        faults = health.faults.union(["data_unreadable"] if report.problem == "data" else [])
+        for fault in sorted(faults - client.faults):
+            _log.warning("%r: %s", client.name, FAULTS[fault])
+        client.faults = faults
 
     def _record_own_turn(self, name: str, report: Report) -> None:
         if self._is_current(report):

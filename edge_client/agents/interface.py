@@ -150,6 +150,13 @@ class Agent(ABC, Generic[SettingsT]):
         """
         return None
 
+    def made_up_trials(self) -> "Sequence[tuple[Site, Sequence[Episode]]]":
+        """Returns made-up sites with instructions, always the same, on which any robot can judge a model.
+
+        Only an agent that `uses_map` can have them.
+        """
+        return ()
+
     def fetch(self) -> None:
         """Downloads what it needs from the model hub. Only a command that a user gave may call this."""
 

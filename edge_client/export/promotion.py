@@ -7,10 +7,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from scipy.special import bdtr
+import msgspec
 
 from edge_client.agents import agent_for
 from edge_client.export.bundling import make_bundle
+from edge_client.export.judging import Successes, judge, on_demonstrations, on_made_up
 from edge_client.local_trainer import Source
 from edge_client.runtime.bundle import (
     IMAGE,
@@ -24,98 +25,124 @@ from edge_client.runtime.bundle import (
     read_bundle,
     write_bundle,
 )
-from edge_client.runtime.policy import Policy
-from edge_client.runtime.running import follow
 from edge_client.runtime.snapshots import SiteSnapshot
-from shared.errors import EdgenaviError, InputError
+from shared.errors import InputError
 from shared.navigation.episode import Episode
 from shared.seeds import stable_hash
 from shared.settings.schema import Settings
 from shared.weights import Weights
 from sim_bridges.house import House
-from sim_bridges.simulator import GraphSimulator
 
 _HELD_BELOW = 2**63 // 10  # a tenth of all hashes
-_SIGNIFICANCE = 0.05
-# The test needs five lost episodes. A small site has fewer, and must still keep out a model that fails all.
-_COLLAPSE = 3
+_ENOUGH_TO_HOLD_OUT = 50  # demonstrations. A tenth of fewer could show no significant loss.
 
 _log = logging.getLogger(__name__)
 
 
 class InUse(NamedTuple):
-    """The current bundle's age, and its score on the held-out episodes."""
+    """The current bundle's age and score, and whether it was kept since the latest model is worse."""
 
     exported_at: float  # seconds since 1970
     successes: int
     episodes: int  # none if no path is truly held out
+    is_kept: bool
 
 
 class BundlePromoter:
     """Replaces the bundle in a folder with each model that is not clearly worse, and keeps the one before."""
 
-    def __init__(self, folder: Path, source: Source) -> None:
-        self._folder, self._source = folder, source
+    def __init__(self, folder: Path, source: Source, *, needs_score: bool = False) -> None:
+        """With `needs_score`, even a small site holds demonstrations out."""
+        self.folder, self._source, self._needs_score = folder, source, needs_score
         self.in_use: InUse | None = None  # as of the latest offer
+        self._made_up: dict[int, list[bool]] = {}  # the successes of the latest two models
 
     def training_data(self, settings: Settings) -> tuple[Sequence[Episode], Mapping[str, House]]:
-        """Returns the learner's data: everything but the episodes that bundles are judged on."""
+        """Returns the learner's data: everything but the episodes that are held out."""
         episodes, houses = self._source(settings)
-        return split_episodes(episodes)[0], houses
+        return self._split(settings, episodes)[0], houses
 
     def offer(self, settings: Settings, weights: Weights, run: str = "", round_number: int = 0) -> bool:
         """Returns whether these weights became the current bundle.
 
-        A failure is logged, so that training goes on.
+        Whichever model wins, the bundle gets the present site, with every demonstration.
         """
-        try:
-            return self._promote(settings, weights, run, round_number)
-        except Exception as error:
-            cause = error if isinstance(error, EdgenaviError | OSError) else repr(error)
-            _log.warning("the bundle in %s was not updated: %s", self._folder, cause)
-            return False
-
-    def _promote(self, settings: Settings, weights: Weights, run: str, round_number: int) -> bool:
-        """Compares the models. Whichever wins, the bundle gets the present site, with every demonstration."""
         episodes, houses = self._source(settings)
         current, origin = self._current(), Origin(run, round_number, ", ".join(houses))
         if current and current.settings.features != settings.features:
             raise InputError("it takes other features than this run, so move it away or use another folder")
-        kept, held = split_episodes(episodes)
         uses_map = agent_for(settings).uses_map
         site = SiteSnapshot.of(houses.values(), episodes, settings.features) if uses_map else SiteSnapshot()
         int8, encoder = (current.int8, current.graphs.get(IMAGE)) if current else (False, None)
         new = make_bundle(settings, weights, int8, encoder, origin, site)
-        after = _successes(new, kept, held, houses, settings.success_radius)
-        is_same = current is not None and (new.graphs, new.files) == (current.graphs, current.files)
-        before = (
-            _successes(current, kept, held, houses, settings.success_radius)
-            if current and not is_same
-            else after
-        )
-        if swap := not is_same and not is_clearly_worse(before, after):
-            if current:
-                write_bundle(self._folder / PREVIOUS, current)
-            write_bundle(self._folder, new)
-        elif current and current.settings.agent == settings.agent and current.site != site:
-            write_bundle(self._folder, replace(current, site=site))
-        elif current:
-            keep_private(self._folder)
-        bundle, successes = (current, before) if current and not swap else (new, after)
-        is_fair = held != kept
-        self.in_use = InUse(self._exported_at(bundle), sum(successes) * is_fair, len(held) * is_fair)
-        if not is_same:
-            _log_promotion(self._folder, swap, before if current else [], after)
-        return swap
+        kept, trials = self._split(settings, episodes)
+        is_held_out = trials != kept
+
+        def demonstrated(bundle: Bundle) -> list[bool]:
+            known = kept if is_held_out else ()
+            return on_demonstrations(bundle, trials, known, houses, settings.success_radius)
+
+        is_same = current is not None and _model_of(current) == _model_of(new)
+        successes, is_worse = demonstrated(new), False
+        if current and not is_same:
+            made_up = self._on_made_up(current, new)
+            before, after = Successes(demonstrated(current), made_up[0]), Successes(successes, made_up[1])
+            if not any(before):
+                raise InputError(
+                    "nothing here can show that the new model is as good, so move the old one away"
+                )
+            is_worse, shortfall = judge(before, after, current.origin.shortfall, is_held_out=is_held_out)
+            new = replace(new, origin=msgspec.structs.replace(new.origin, shortfall=shortfall))
+            successes = list(before.demonstrations) if is_worse else successes
+        in_use = self._keep(current, new) if current and (is_same or is_worse) else self._swap(current, new)
+        score = (sum(successes), len(trials)) if is_held_out else (0, 0)
+        self.in_use = InUse(self._exported_at(in_use), *score, is_kept=is_worse)
+        if not current:
+            _log.info("wrote a bundle to %s", self.folder)
+        elif not is_same:
+            _log_comparison(self.folder, is_worse, before, after)
+        return in_use is new
+
+    def _split(self, settings: Settings, episodes: Sequence[Episode]) -> tuple[list[Episode], list[Episode]]:
+        """Returns the episodes to train on, and those to judge on.
+
+        A small site's few corrections are all that it can teach the fleet. So it trains on all of them, if
+        there are made-up instructions to judge on too.
+        """
+        is_small = len(episodes) < _ENOUGH_TO_HOLD_OUT and not self._needs_score
+        if is_small and agent_for(settings).made_up_trials():
+            return list(episodes), list(episodes)
+        return split_episodes(episodes)
+
+    def _on_made_up(self, current: Bundle, new: Bundle) -> tuple[list[bool], list[bool]]:
+        if current.settings.agent != new.settings.agent:
+            return [], []
+        models = {hash(_model_of(bundle)): bundle for bundle in (current, new)}
+        self._made_up = {key: self._made_up.get(key) or on_made_up(each) for key, each in models.items()}
+        before, after = self._made_up.values()
+        return before, after
+
+    def _swap(self, current: Bundle | None, new: Bundle) -> Bundle:
+        if current:
+            write_bundle(self.folder / PREVIOUS, current)
+        write_bundle(self.folder, new)
+        return new
+
+    def _keep(self, current: Bundle, new: Bundle) -> Bundle:
+        if current.settings.agent == new.settings.agent and current.site != new.site:
+            write_bundle(self.folder, replace(current, site=new.site))
+        else:
+            keep_private(self.folder)
+        return current
 
     def _exported_at(self, bundle: Bundle) -> float:
         if not bundle.origin.date:  # Version 1 does not say.
-            return (self._folder / MANIFEST).stat().st_mtime
+            return (self.folder / MANIFEST).stat().st_mtime
         return datetime.strptime(bundle.origin.date, "%Y-%m-%dT%H:%M:%S%z").timestamp()
 
     def _current(self) -> Bundle | None:
         try:
-            return read_bundle(self._folder) if is_bundle(self._folder) else None
+            return read_bundle(self.folder) if is_bundle(self.folder) else None
         except DamagedBundleError as error:
             _log.warning("a damaged bundle counts as none: %s", error)
             return None
@@ -138,42 +165,15 @@ def split_episodes(episodes: Sequence[Episode]) -> tuple[list[Episode], list[Epi
     return kept, held or kept
 
 
-def is_clearly_worse(old: Sequence[bool], new: Sequence[bool]) -> bool:
-    """Whether the new model is worse on the same episodes, by McNemar's exact test, one-sided.
-
-    Only episodes on which they differ count. Between equal models each is a coin toss.
-    """
-    lost = sum(before and not after for before, after in zip(old, new, strict=True))
-    won = sum(new) - sum(old) + lost
-    chance = bdtr(won, lost + won, 0.5)
-    return bool(chance < _SIGNIFICANCE) or (not any(new) and lost >= _COLLAPSE)
+def _model_of(bundle: Bundle) -> frozenset[tuple[str, bytes]]:
+    return frozenset([*bundle.graphs.items(), *bundle.files.items()])
 
 
-def _successes(
-    bundle: Bundle,
-    kept: Sequence[Episode],
-    held: Sequence[Episode],
-    houses: Mapping[str, House],
-    radius: float,
-) -> list[bool]:
-    """Returns the success of each held-out episode, with only the others as the bundle's demonstrations."""
-    if not held:
-        return []
-    policy = Policy(bundle.holding(houses.values(), kept))
-    simulator = GraphSimulator(houses.__getitem__)
-    return [
-        simulator.score(episode, [seen.viewpoint for seen, _ in follow(policy, simulator, episode)], radius)[
-            "sr"
-        ]
-        > 0
-        for episode in held
-    ]
-
-
-def _log_promotion(folder: Path, is_swapped: bool, before: Sequence[bool], after: Sequence[bool]) -> None:
-    if not before:
-        _log.info("wrote a bundle to %s", folder)
-        return
-    counts = len(before), sum(before), sum(after)
-    verb = "replaced" if is_swapped else "kept"
-    _log.info("%s %s: on %d episodes it succeeded %d times, the new one %d", verb, folder, *counts)
+def _log_comparison(folder: Path, is_kept: bool, before: Successes, after: Successes) -> None:
+    counts = (
+        f"on {len(old)} {kind} it succeeded {sum(old)} times, the new one {sum(new)}"
+        for kind, old, new in zip(("episodes", "made-up instructions"), before, after, strict=True)
+        if old
+    )
+    level, verb = (logging.WARNING, "kept") if is_kept else (logging.INFO, "replaced")
+    _log.log(level, "%s %s: %s", verb, folder, "; ".join(counts))

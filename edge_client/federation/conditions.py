@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 class Conditions(NamedTuple):
     revision: str = "fixed"  # a token that changes whenever the robot's data does
     may_train: bool = True
-    health: Health | None = None
+    health: Health = Health()
 
 
 class ConditionSource(Protocol):
@@ -44,7 +44,7 @@ class ConditionSource(Protocol):
 
     def may_train(self) -> bool: ...
 
-    def health(self) -> Health | None: ...
+    def health(self) -> Health: ...
 
 
 class _Revision(Struct, frozen=True):

@@ -144,7 +144,7 @@ class Participant:
                 self._become_idle(now)
         elif has_new_data and self.activity == "finished":
             self._become_idle(now)
-        elif has_new_data:
+        elif has_new_data or conditions.health.faults != before.health.faults:
             self._report(now)
 
     def receive(self, message: FromCoordinator, now: float) -> None:

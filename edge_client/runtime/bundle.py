@@ -58,6 +58,7 @@ class Origin(Struct, frozen=True):
     site: str = ""
     date: str = ""  # of its export, in UTC
     versions: dict[str, str] = {}  # of the packages that exported it
+    shortfall: dict[str, int] = {}  # in a fleet: successes lost since the best bundle, by kind of trial
 
     def stamped(self) -> "Origin":
         """Returns the origin of a bundle that is made now, by the packages that are installed."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +12,7 @@ from typer import Option
 from edgenavi.cli.options import CredentialsFile, Data, Device, FillPaths, Fleet, Json, Language, split_commas
 from edgenavi.cli.output import print_json, print_line, show_logs
 from edgenavi.cli.signals import stop_on_signals
-from shared.errors import InputError, MissingError, did_you_mean
+from shared.errors import EdgenaviError, InputError, MissingError, did_you_mean
 
 app = typer.Typer()
 
@@ -56,7 +56,7 @@ def join(
     export: Annotated[
         Path | None,
         Option(
-            metavar="DIR", help="Keep a current bundle here. A tenth of the paths is held out to judge it."
+            metavar="DIR", help="Keep a current bundle here. A model that does worse does not replace it."
         ),
     ] = None,
     share_score: Annotated[
@@ -108,34 +108,30 @@ def join(
             MissingError
         ):  # A run of the planner needs it, and no coordinator may cause a download.
             fetch_encoder()
-    name, robot = (
-        name or scan,
-        Robot(
-            source,
-            device,
-            export,
-            availability=availability,
-            shares_score=share_score,
+    name = name or scan
+    robot = Robot(
+        source, device, export, availability=availability, shares_score=share_score, shares_words=share_words
+    )
+    with closing(robot):
+        done = take_part(
+            address,
+            account,
+            fleet=fleet,
+            name=name,
+            state=state,
+            learner=robot,
+            pinned=pinned,
             shares_words=share_words,
-        ),
-    )
-    done = take_part(
-        address,
-        account,
-        fleet=fleet,
-        name=name,
-        state=state,
-        learner=robot,
-        pinned=pinned,
-        shares_words=share_words,
-        admissions=admissions,
-        epsilon=epsilon,
-        stay=stay,
-        conditions=robot,
-        stop=stop,
-        on_start=lambda: robot.export(state),  # A crash may have come between a turn and its export.
-        on_turn=lambda turn, _: robot.export_after(turn, state),
-    )
+            admissions=admissions,
+            epsilon=epsilon,
+            stay=stay,
+            conditions=robot,
+            stop=stop,
+            on_start=lambda: robot.export(state),  # A crash may have come between a turn and its export.
+            on_turn=lambda turn, _: robot.export_after(turn, state),
+        )
+    if done and robot.export_failure:
+        raise EdgenaviError(f"the run is done, but {robot.export_failure}. The same command tries again")
     own = read_client(state) if is_client(state) else None
     _print_outcome(name, done, own.private.turns if own else 0, json)
     if not done:

@@ -56,6 +56,7 @@ def _print_details(status: "Status") -> None:
     from rich.filesize import decimal as size
 
     from shared.privacy.accounting import DELTA
+    from shared.protocol.messages import FAULTS
 
     print_line(f"model {status.model_sha256}")
     if status.checkpoints:
@@ -82,6 +83,8 @@ def _print_details(status: "Status") -> None:
     for client in status.clients:
         if client.concern:
             print_line(f"Check {client.name}: {client.concern}.")
+        for fault in client.faults:
+            print_line(f"Check {client.name}: {FAULTS[fault]}; see its log.")
 
 
 def _print_bundles(status: "Status") -> None:

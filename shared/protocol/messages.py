@@ -64,6 +64,14 @@ PROBLEMS: dict[str, str] = {
     "error": "its training failed",
 }
 
+# What is wrong at a robot that still takes part. Here too, only the key travels.
+Fault = Literal["data_unreadable", "bundle_behind", "model_worse"]
+FAULTS: dict[Fault, str] = {
+    "data_unreadable": "it cannot read all of its data",
+    "bundle_behind": "its bundle is behind, since an export failed",
+    "model_worse": "it keeps its bundle, since the latest model does worse",
+}
+
 
 class MalformedError(ValueError):
     """The peer sent something that we cannot use. It never ends a run."""
@@ -110,11 +118,12 @@ class Offer(Struct, frozen=True, omit_defaults=True):
 
 
 class Health(Struct, frozen=True, omit_defaults=True):
-    """The age and score of a robot's bundle. A robot that shares no score gives no episodes."""
+    """The age and score of a robot's bundle, and its faults. One that shares no score gives no episodes."""
 
-    bundle_seconds: Whole  # since its model was exported
+    bundle_seconds: Whole | None = None  # since its model was exported
     successes: Whole = 0
     episodes: Whole = 0  # demonstrations that the robot held out
+    faults: frozenset[Fault] = frozenset()
 
 
 class Message(Struct, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
@@ -143,7 +152,7 @@ class Report(Message, frozen=True, kw_only=True):
     offer: Offer | None = None
     problem: Annotated[str, Meta(max_length=40)] = ""  # a key of `PROBLEMS`
     revision: Annotated[str, Meta(max_length=32)] = ""  # In a continuous run, it changes when the data does.
-    health: Health | None = None
+    health: Health = Health()
     outlived: Whole | None = None  # a poll's `newcomer`, if that is another process than this one
 
 

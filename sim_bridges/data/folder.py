@@ -30,6 +30,7 @@ class DataFolder(SiteStore):
             raise InputError(f"{path}: not a folder; `edgenavi data fetch DIR` downloads R2R into one")
         super().__init__(path)
         self.fill_paths = fill_paths
+        self.has_skipped = False  # whether the latest reading of episodes left out a faulty record
 
     def scans(self) -> list[str]:
         """Returns the houses that have a graph. There is at least one."""
@@ -71,11 +72,10 @@ class DataFolder(SiteStore):
         self, scans: Iterable[str] = (), languages: Iterable[str] = (), *, skip_faults: bool = False
     ) -> list[Episode]:
         """Returns the episodes of the train split, which a site need not have."""
-        return (
-            self.episodes("train", scans, languages, skip_faults=skip_faults)
-            if "train" in self.splits()
-            else []
-        )
+        if "train" not in self.splits():
+            self.has_skipped = False
+            return []
+        return self.episodes("train", scans, languages, skip_faults=skip_faults)
 
     def episodes(
         self,
@@ -93,8 +93,10 @@ class DataFolder(SiteStore):
         problems, misfits = Problems(), Problems()
         episodes = self.sound_episodes(split, problems, scans or (), languages or (), misfits)
         is_own = len(problems) == 1 and episodes and not self.is_matterport(episodes[0].scan)
-        if not skip_faults and not (is_own and self.is_being_written(split)):
+        is_faulty = len(problems) > 0 and not (is_own and self.is_being_written(split))
+        if is_faulty and not skip_faults:
             problems.raise_any()
+        self.has_skipped = is_faulty
         self.log_once([*problems, *misfits])
         return episodes
 

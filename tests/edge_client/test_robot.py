@@ -95,3 +95,14 @@ def test_the_digest_follows_demonstrations_names_and_captions_but_not_a_save_or_
         captions = tmp_path / f"data/captions/{scan}.json"
         captions.write_text(captions.read_text().replace("wall", "aquarium"))
     assert source.digest() != digest and "aquarium" in str(source(Settings())[1]["house01"].site.captions)
+
+
+@pytest.mark.parametrize("file", ["train.jsonl", "waypoints/lab.jsonl"])
+def test_data_that_cannot_be_read_is_a_fault_until_it_is_mended_though_no_turn_is_taken(building, file):
+    pytest.importorskip("torch")
+    robot, sound, faults = Robot(TrainingData(building, ["lab"])), (building.path / file).read_text(), []
+    for text in (sound, "{not JSON}\n" + sound, sound):
+        (building.path / file).write_text(text)
+        robot.digest()
+        faults.append(robot.health().faults)
+    assert faults == [set(), {"data_unreadable"}, set()]

@@ -14,7 +14,7 @@ from coordinator.access.enrollment import enroll, revoke
 from coordinator.metrics import format_metrics, serve_metrics
 from coordinator.run import create_run
 from shared.errors import InputError
-from shared.protocol.messages import Health
+from shared.protocol.messages import FAULTS, Health
 from tests.brokers import wait_until
 from tests.federation.standin import first_weights, run_settings
 from tests.federation.virtual import COORDINATOR
@@ -30,7 +30,7 @@ needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promto
 def fleet(virtual_fleet):
     fleet = virtual_fleet(run_settings(continuous=True, rounds=2, min_clients=2))
     fleet.start(COORDINATOR, "a", AWKWARD)
-    fleet.observe("a", health=Health(3600, 9, 10))
+    fleet.observe("a", health=Health(3600, 9, 10, frozenset({"bundle_behind"})))
     fleet.observe(AWKWARD, health=Health(0, 21, 30))
     fleet.run_until_idle()
     return fleet
@@ -57,7 +57,9 @@ def test_metrics_give_the_status_and_a_name_stays_text(fleet):
     status, metrics = fleet.status(), parse(format_metrics(fleet.run_folder))
     awkward, a = status.clients
     states = {("run_state", state): 0 for state in ("waiting", "running", "paused", "done")}
-    assert metrics == states | {
+    faults = {("robot_fault", fault, robot): 0 for fault in FAULTS for robot in ("a", AWKWARD)}
+    assert metrics == states | faults | {
+        ("robot_fault", "bundle_behind", "a"): 1,
         ("run_readable",): 1,
         ("run_state", "idle"): 1,
         ("coordinator_serving",): 1,
@@ -77,6 +79,21 @@ def test_metrics_give_the_status_and_a_name_stays_text(fleet):
         ("robot_concern", "a"): 0,
         ("robot_concern", AWKWARD): 0,
     }
+
+
+def test_a_fault_shows_at_once_in_a_fleet_at_rest_and_goes_once_it_is_mended(fleet, cli):
+    fleet.observe(AWKWARD, health=Health(faults=frozenset({"data_unreadable"})))
+    fleet.observe("a", health=Health(0))
+    fleet.run_for(2)
+    assert [client.faults for client in fleet.status().clients] == [["data_unreadable"], []]
+    assert "it cannot read all of its data" in cli("coordinator", "status", fleet.run_folder).stdout
+
+
+def test_a_robot_that_leaves_over_its_data_shows_the_same_fault(fleet):
+    fleet.processes["a"].leave("data")
+    fleet.kill("a")
+    fleet.run_for(2)
+    assert parse(format_metrics(fleet.run_folder))["robot_fault", "data_unreadable", "a"] == 1
 
 
 def test_a_robot_outside_its_hours_is_still_heard_and_a_revoked_one_is_left_out(fleet):
@@ -175,6 +192,7 @@ SCENARIOS = {
     "silent": ({HEARD: steady(0)}, "RobotSilent"),
     "failing": ({SUCCESS: steady(0.2)}, "RobotFailsAtHome"),
     "stands out": ({'robot_concern{robot="a"}': steady(1)}, "RobotStandsOut"),
+    "behind": ({'robot_fault{robot="a",fault="bundle_behind"}': steady(1)}, "RobotFault"),
 }
 
 

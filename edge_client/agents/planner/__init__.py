@@ -21,6 +21,7 @@ from shared.weights import Weights
 
 if TYPE_CHECKING:
     from edge_client.agents.dataset import Dataset
+    from shared.site.model import Site
     from sim_bridges.house import House
 
 
@@ -70,6 +71,11 @@ class RoutePlanner(Agent[PlannerSettings]):
         if not fits_the_base(self.settings):
             return None
         return {name: base_graph(name) for name in (VIEWS, MATCH, READER)}, encoder_files()
+
+    def made_up_trials(self) -> "Sequence[tuple[Site, Sequence[Episode]]]":
+        from edge_client.agents.planner.trials import made_up_trials
+
+        return made_up_trials()
 
     def fetch(self) -> None:
         from edge_client.agents.planner.reader.encoder import fetch_encoder

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
 
 from edge_client.agents.envdrop.config import initial_weights
-from edge_client.export.promotion import BundlePromoter, is_clearly_worse, split_episodes
+from edge_client.export import promotion
+from edge_client.export.promotion import BundlePromoter, split_episodes
 from edge_client.runtime.bundle import IMAGE, Bundle, read_bundle, write_bundle
 from edge_client.runtime.policy import Policy
 from edge_client.runtime.running import run_episodes
+from shared.errors import InputError
 from shared.navigation.episode import Episode
 from shared.settings.choices import changed
 from sim_bridges.simulator import GraphSimulator
@@ -90,47 +91,28 @@ def test_a_damaged_bundle_is_replaced(model, promoter, tmp_path):
     assert read_bundle(tmp_path / "kept") == read_bundle(model.bundle)
 
 
-def test_a_bundle_that_takes_other_features_is_left_alone(model, promoter, tmp_path, caplog):
+def test_a_bundle_that_takes_other_features_is_left_alone(model, promoter, tmp_path):
     shutil.copytree(model.bundle, tmp_path / "kept")
-    assert not promoter.offer(changed(model.settings, {"features.kind": "image"}), model.weights)
-    assert "other features" in caplog.text
+    with pytest.raises(InputError, match="other features"):
+        promoter.offer(changed(model.settings, {"features.kind": "image"}), model.weights)
     assert read_bundle(tmp_path / "kept") == read_bundle(model.bundle)
 
 
-def test_a_folder_that_cannot_be_written_is_logged_and_not_raised(model, promoter, tmp_path, caplog):
-    (tmp_path / "kept").write_text("a file")
-    assert not promoter.offer(model.settings, model.weights)
-    assert "was not updated" in caplog.text
+def test_with_no_evidence_the_old_bundle_stays(model, tmp_path):
+    kept = shutil.copytree(model.bundle, tmp_path / "kept")
+    with pytest.raises(InputError, match="nothing here can show"):
+        BundlePromoter(kept, lambda _: ([], model.houses)).offer(
+            model.settings, initial_weights(model.settings)
+        )
+    assert read_bundle(kept) == read_bundle(model.bundle)
 
 
-@given(st.integers(0, 40), st.integers(0, 15), st.integers(1, 500))
-def test_clearly_worse_is_the_sign_test_on_the_episodes_that_differ(lost, won, both):
-    old, new = [True] * lost + [False] * won, [False] * lost + [True] * won
-    expected = lost > 0 and binomtest(won, lost + won, alternative="less").pvalue < 0.05
-    assert is_clearly_worse(old + [True] * both, new + [True] * both) == expected
-
-
-def test_on_a_small_site_a_model_that_fails_everywhere_stays_out():
-    assert is_clearly_worse([True] * 3, [False] * 3)
-    assert not is_clearly_worse([True], [False])
-    assert not is_clearly_worse([], [])
-
-
-@pytest.mark.parametrize("episodes", [3, 6, 12])
-def test_the_luckiest_of_twenty_equal_models_does_not_keep_the_others_out(episodes):
-    rng = np.random.default_rng(0)
-    admitted = []
-    for models in rng.random((200, 21, episodes)) < 0.6:
-        luckiest = max(models[:-1].tolist(), key=sum)
-        admitted.append(not is_clearly_worse(luckiest, models[-1].tolist()))
-    assert np.mean(admitted) > 0.75
-
-
-def test_a_model_that_loses_one_episode_is_let_in(model, promoter, tmp_path, monkeypatch):
+def test_a_bundle_remembers_what_was_lost_since_the_best_one(model, promoter, tmp_path, monkeypatch):
     shutil.copytree(model.bundle, tmp_path / "kept")
-    outcomes = iter([[True, True, True], [True, False, True]])
-    monkeypatch.setattr("edge_client.export.promotion._successes", lambda *_: next(outcomes))
+    scores = iter([7, 10, 4, 7])  # of the new bundle and the old, in each of two offers
+    monkeypatch.setattr(promotion, "on_demonstrations", lambda *_: (np.arange(10) < next(scores)).tolist())
     assert promoter.offer(model.settings, initial_weights(model.settings))
+    assert not promoter.offer(model.settings, model.weights)
 
 
 def test_the_held_out_score_is_that_of_the_bundle_in_use(model, promoter, tmp_path):
@@ -139,10 +121,10 @@ def test_the_held_out_score_is_that_of_the_bundle_in_use(model, promoter, tmp_pa
     assert not promoter.offer(model.settings, initial_weights(model.settings))
     held = split_episodes(model.episodes("train"))[1]
     rate = run_episodes(Policy(model.bundle), GraphSimulator(model.houses.__getitem__), held).metrics["sr"]
-    assert promoter.in_use[1:] == (round(rate / 100 * len(held)), len(held))
+    assert promoter.in_use[1:] == (round(rate / 100 * len(held)), len(held), True)
     assert promoter.in_use.exported_at == pytest.approx(
         (model.bundle / "manifest.json").stat().st_mtime, abs=60
     )
     lone = BundlePromoter(tmp_path / "kept", lambda _: (held[:1], model.houses))
     lone.offer(model.settings, initial_weights(model.settings))
-    assert lone.in_use[1:] == (0, 0)
+    assert lone.in_use[1:3] == (0, 0)

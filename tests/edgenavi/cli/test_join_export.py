@@ -22,7 +22,7 @@ def model(tmp_path_factory):
     return trained_model(tmp_path_factory)
 
 
-def join(cli, model, folder, weights):
+def join(cli, model, folder, weights, code=0):
     settings = changed(model.settings, {"federation.rounds": 1, "training.rate": 0})
     create_run(
         folder / "run", settings, {name: weights[name] for name in agent_for(settings).tensor_shapes()}
@@ -30,7 +30,7 @@ def join(cli, model, folder, weights):
     with embedded_broker() as address, Threads(folder, address) as fleet:
         fleet.serve()
         places = ["--data", model.data, "--state", folder / "state", "--export", folder / "kept"]
-        return cli("join", "--broker", address, "--name", "rover", *places).stderr
+        return cli("join", "--broker", address, "--name", "rover", *places, code=code).stderr
 
 
 def test_a_better_model_replaces_the_bundle_and_is_judged_on_paths_held_out(cli, model, tmp_path):
@@ -51,3 +51,8 @@ def test_a_worse_model_leaves_the_bundle_as_it_is(cli, model, tmp_path):
     log = join(cli, model, tmp_path, agent_for(model.settings).initial_weights())
     assert f"kept {kept}" in log and "replaced" not in log
     assert read_bundle(kept) == read_bundle(model.bundle) and not (kept / "previous").exists()
+
+
+def test_a_run_that_ends_with_its_bundle_behind_is_no_success(cli, model, tmp_path):
+    (tmp_path / "kept").write_text("a file")
+    assert "the run is done, but the bundle" in join(cli, model, tmp_path, model.weights, code=1)

@@ -76,7 +76,7 @@ def test_a_global_bundle_holds_no_site_and_takes_one_from_a_folder(office):
 
 def test_the_bundle_of_a_robot_in_a_fleet_has_even_the_demonstrations_that_are_held_out(tmp_path):
     source = source_of(write_office(tmp_path / "data", SHOWN))
-    promoter = BundlePromoter(tmp_path / "bundle", source)
+    promoter = BundlePromoter(tmp_path / "bundle", source, needs_score=True)
     _, state = trained(promoter.training_data)
     assert promoter.offer(SMALL, state.weights, "0123456789abcdef", 7)
     (held, *_) = split_episodes(source(SMALL)[0])[1]
