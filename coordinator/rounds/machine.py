@@ -765,7 +765,9 @@ class Machine:
         health, age = report.health, report.health.bundle_seconds
         client.bundle_at = None if age is None else round(client.seen_at - age)
         client.held_out, client.successes = health.episodes, min(health.successes, health.episodes)
-        faults = health.faults.union(["data_unreadable"] if report.problem == "data" else [])
+        faults = health.faults
+        if report.problem == "data":
+            faults |= {"data_unreadable"}
         for fault in sorted(faults - client.faults):
             _log.warning("%r: %s", client.name, FAULTS[fault])
         client.faults = faults
