@@ -1,6 +1,8 @@
 """Takes a robot's turn: the method chooses where to start and what to keep, and the run's agent trains."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from edge_client.learning.device import open_device
 from edge_client.learning.tensors import as_arrays, as_tensors
 from edge_client.learning.training import Optimizer, train_epochs
 from edge_client.methods.interface import ClientContext, Method, robot_method
+from edge_client.redaction import is_mostly_private, redact
 from edge_client.runtime.snapshots import SiteSnapshot
 from edge_client.turn import PersonalState, Trained, Turn
 from shared.errors import InputError
@@ -24,12 +27,14 @@ from sim_bridges.house import House
 
 Source = Callable[[Settings], tuple[Sequence[Episode], Mapping[str, House]]]
 
+_log = logging.getLogger(__name__)
+
 
 class LocalTrainer:
     """Learns from the episodes that `source` gives at each turn.
 
     The run's settings name the method, from `METHODS` alone. Only the program that makes the trainer can give
-    it another.
+    it another. A turn whose update is sent trains on redacted text, unless the robot shares its words.
     """
 
     def __init__(self, source: Source, device: str = "cpu", method: Method | None = None) -> None:
@@ -41,7 +46,8 @@ class LocalTrainer:
         agent, method = agent_for(settings), self._method or robot_method(settings.method)
         if {name: values.shape for name, values in turn.global_weights.items()} != agent.tensor_shapes():
             raise InputError("the run's weights do not have the shapes that its settings describe")
-        dataset = self._dataset(agent, settings)
+        is_redacted = not (turn.is_last or turn.shares_words)
+        dataset = self._dataset(agent, turn, is_redacted)
         local = dataset.private_weights(
             {name: w for name, w in private.weights.items() if layer_of(name) in agent.private_layers}
         )
@@ -60,11 +66,16 @@ class LocalTrainer:
         rate = start.rate_share * learning_rate(settings, turn.round)
         trainable = as_tensors({name: w for name, w in local.items() if w.dtype == np.float32}, device)
         optimizer = Optimizer(start.weights | trainable, as_tensors(moments, device), settings.training, rate)
-        loss = train_epochs(dataset, start.examples, optimizer, random, trainable)
+        epochs = dataset.epochs(is_last=turn.is_last)
+        fixed = [name for name in shared if is_redacted and layer_of(name) in agent.word_layers]
+        loss = train_epochs(dataset, start.examples, optimizer, random, epochs, trainable, fixed)
         kept = PersonalState(
             weights=local | as_arrays(optimizer.weights),
             fusion=private.fusion | as_arrays(start.fusion),
-            moments=as_arrays(optimizer.moments),
+            # Moments from the true words would scale later updates, and so show in them.
+            moments=private.moments
+            if turn.is_last and not turn.shares_words
+            else as_arrays(optimizer.moments),
             mixing=start.mixing,
             personal=tuple(layer for layer in agent.layers if layer in start.personal),
             turns=private.turns + 1,
@@ -73,14 +84,31 @@ class LocalTrainer:
         )
         return Trained(kept, len(start.examples), loss)
 
-    def _dataset(self, agent: Agent[Any], settings: Settings) -> Dataset[Any]:
+    def _dataset(self, agent: Agent[Any], turn: Turn, is_redacted: bool) -> Dataset[Any]:
+        settings = turn.settings
         episodes, houses = self._source(settings)
-        origin = (settings, list(episodes), [id(house) for house in houses.values()])
+        origin = (settings, list(episodes), [id(house) for house in houses.values()], is_redacted)
         if origin != self._prepared_from:
-            self._prepared, self._prepared_from = agent.dataset(houses, episodes), origin
             self._site = (
                 SiteSnapshot.of(houses.values(), episodes, settings.features)
                 if agent.uses_map
                 else SiteSnapshot()
             )
+            if is_redacted:
+                random = Random(stable_hash(settings.seed, turn.client, "stand-ins"))
+                episodes, houses = redact(_worth_sharing(agent, episodes), houses, random)
+            self._prepared, self._prepared_from = agent.dataset(houses, episodes), origin
         return self._prepared
+
+
+def _worth_sharing(agent: Agent[Any], episodes: Sequence[Episode]) -> Sequence[Episode]:
+    """Leaves out the instructions that redaction would turn into nonsense, if the agent can do without."""
+    kept = [episode for episode in episodes if not is_mostly_private(episode.instruction)]
+    if 2 * len(kept) < len(episodes):
+        _log.warning(
+            "%d of %d instructions have few public words, so they teach this robot and not the fleet; "
+            "--share-words would change that, and show the words",
+            len(episodes) - len(kept),
+            len(episodes),
+        )
+    return episodes if agent.needs_demonstrations and not kept else kept

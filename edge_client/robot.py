@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge_client.agents import agent_for
 from edge_client.federation.conditions import Availability
@@ -18,6 +19,9 @@ from shared.errors import EdgenaviError, InputError, require_extra
 from shared.protocol.messages import Fault, Health
 from shared.settings.schema import Settings
 from shared.weights import Weights
+
+if TYPE_CHECKING:
+    from edge_client.local_trainer import Source
 
 _EXPORT_SECONDS = 120.0
 _FIRST_RETRY_SECONDS = 10.0  # after an export has failed. The pause then doubles, up to `_EXPORT_SECONDS`.
@@ -166,18 +170,31 @@ def train_alone(
         return
     require_extra("train", "torch", "onnx")
     from edge_client.export.bundling import export_bundle
-    from edge_client.local_trainer import LocalTrainer
-    from edge_client.methods.interface import ClientContext, LocalInit
-
-    def alone(context: ClientContext) -> LocalInit:
-        return LocalInit(context.own, list(context.dataset.examples), personal=context.layers)
 
     first, origin = start or (agent.initial_weights(), Origin())
-    trainer, state = LocalTrainer(data, device, alone), PersonalState()
-    for epoch in range(1, settings.federation.rounds + 1):
-        trained = trainer.take_turn(Turn(settings, scan, epoch, first), state)
-        state = trained.private
-        on_epoch(epoch, trained)
+    state = fit_alone(data, settings, scan, first, device, on_epoch)
     export_bundle(
         settings, state.weights, out, origin=Origin(origin.run, origin.round, scan), site=state.site
     )
+
+
+def fit_alone(
+    source: "Source",
+    settings: Settings,
+    name: str,
+    first: Weights,
+    device: str = "cpu",
+    on_epoch: Callable[[int, Trained], None] = lambda epoch, trained: None,
+) -> PersonalState:
+    """Takes a last turn for each round of the settings, and returns the robot's own model."""
+    from edge_client.local_trainer import LocalTrainer
+    from edge_client.methods import local
+
+    trainer, state = LocalTrainer(source, device, local.start), PersonalState()
+    for epoch in range(1, settings.federation.rounds + 1):
+        trained = trainer.take_turn(
+            Turn(settings, name, epoch, first, is_last=True, shares_words=True), state
+        )
+        state = trained.private
+        on_epoch(epoch, trained)
+    return state

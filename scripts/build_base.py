@@ -19,8 +19,7 @@ from safetensors.numpy import load_file, save_file
 
 from edge_client.agents import agent_for, choose_settings
 from edge_client.agents.planner.base import WEIGHTS_FILE, base_weights
-from edge_client.agents.planner.config import random_scorer
-from edge_client.agents.planner.examples import made_up_examples
+from edge_client.agents.planner.config import NEAR_WORDS, WORD_FACTS, random_scorer
 from edge_client.agents.planner.export import export
 from edge_client.agents.planner.reader import config as reader_config
 from edge_client.agents.planner.reader import training as reader_training
@@ -28,6 +27,7 @@ from edge_client.agents.planner.reader.encoder import fetch_encoder, open_encode
 from edge_client.agents.planner.reader.features import Sentence, encode
 from edge_client.agents.planner.reader.labels import Labelled
 from edge_client.agents.planner.reader.templates import SentenceMaker, all_templates
+from edge_client.agents.planner.rehearsal import made_up_examples
 from edge_client.agents.planner.training import PlannerDataset
 from edge_client.learning.allocator import keep_freed_memory
 from edge_client.learning.dropout import dropout
@@ -47,9 +47,9 @@ TEMPERATURE = 1.2
 
 
 def sentences(templates, count, random):
-    maker, encoder = SentenceMaker(templates, random), open_encoder()
+    maker, encoder = SentenceMaker(templates), open_encoder()
     for number in range(count):
-        labels = maker.make(templates[number % len(templates)])
+        labels = maker.make(random, templates[number % len(templates)])
         vectors, same = encode(labels.tokens, encoder)
         yield Labelled(Sentence(vectors.astype(np.float16), same), labels)
 
@@ -134,7 +134,18 @@ def fit_scorer():
                 optimizer.step()
                 losses.append(loss.item())
             report(f"scorer, part {part + 1} of {parts}: loss {np.mean(losses):.3f}")
-    return {name: weight.detach().numpy() for name, weight in weights.items()}
+    return with_unit_rows({name: weight.detach().numpy() for name, weight in weights.items()})
+
+
+def with_unit_rows(weights):
+    """Returns the same function with larger rows for the words, which weight decay has shrunk.
+
+    A fleet leaves the rows as they are, and the next layer learns slowly from small inputs.
+    """
+    table, near = weights["word_embedding.table"], weights["word_encoder.near.weight"]
+    gain = 2.0 ** -round(math.log2(table.std()))
+    shares = np.tile([1 / gain] * table.shape[1] + [1] * WORD_FACTS, len(NEAR_WORDS)).astype(np.float32)
+    return weights | {"word_embedding.table": gain * table, "word_encoder.near.weight": shares * near}
 
 
 def planner_settings():

@@ -62,6 +62,7 @@ def migrate_settings(table: Mapping[str, Any]) -> dict[str, object]:
     values = {**IMPLIED_SETTINGS, **dict(dotted_items(table))}
     if values["agent"] == "planner":
         values.setdefault("options.train_reader", False)  # Its weights have no reader's layers.
+        values.setdefault("options.last_epochs", 1)
     unread = _UNREAD_BY_THE_PLANNER if values["agent"] == "planner" else ()
     return {key: value for key, value in values.items() if key not in unread}
 

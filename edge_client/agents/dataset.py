@@ -53,6 +53,10 @@ class Dataset(ABC, Generic[ExampleT]):
         found = torch.autograd.grad(loss, list(leaves.values()), allow_unused=True)
         return loss.detach(), {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
 
+    def epochs(self, is_last: bool) -> int:
+        """Returns the epochs of a turn. A last turn makes the robot's own model, and may take more."""
+        return self.settings.training.epochs
+
     def batches(self, examples: Sequence[ExampleT], random: Generator) -> Iterator[Sequence[ExampleT]]:
         """Yields one epoch: each of these examples once."""
         count = -(-len(examples) // self.settings.training.batch)

@@ -58,9 +58,11 @@ def train_epochs(
     examples: Sequence[ExampleT],
     optimizer: Optimizer,
     random: Generator,
+    epochs: int,
     private: Collection[str] = (),
+    fixed: Collection[str] = (),
 ) -> float:
-    """Trains the optimizer's weights in place, and returns the mean loss.
+    """Trains the optimizer's weights in place, except for the `fixed` ones, and returns the mean loss.
 
     The `private` tensors take a step of their own. Otherwise their gradients would affect the upload through
     gradient clipping.
@@ -68,9 +70,10 @@ def train_epochs(
     if not examples:
         return 0.0
     losses = []
-    for _ in range(dataset.settings.training.epochs):
+    for _ in range(epochs):
         for batch in dataset.batches(examples, random):
             loss, gradients = dataset.gradients(optimizer.weights, batch, random)
+            gradients = {name: gradient for name, gradient in gradients.items() if name not in fixed}
             if private_gradients := {name: gradients.pop(name) for name in private if name in gradients}:
                 optimizer.step(private_gradients)
             optimizer.step(gradients)

@@ -32,6 +32,12 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _ALL_METHODS = "pfednavi,fedavg,central,local,no-layers,all-layers"
+ShareWords = Annotated[
+    bool,
+    Option(
+        "--share-words", help="Train on the true words, and send the word table, as the preset paper does."
+    ),
+]
 
 
 @app.command(epilog="Example: edgenavi demo --out runs/demo")
@@ -67,6 +73,7 @@ def simulate(
     scans: Scans = None,
     language: Language = None,
     fill_paths: FillPaths = False,
+    share_words: ShareWords = False,
     secure: Annotated[bool, Option("--secure", help="Sum securely, with a key holder of its own.")] = False,
     broker: Annotated[str | None, Option(metavar="URL", help="Use this broker, not an embedded one.")] = None,
     credentials: CredentialsFile = None,
@@ -80,7 +87,18 @@ def simulate(
     from edgenavi.experiments.simulation.fleet import simulate as run_fleet
 
     experiment = experiment_from_flags(
-        data, out, flags, scans, language, fill_paths, device, broker, credentials, tensorboard, secure
+        data,
+        out,
+        flags,
+        scans,
+        language,
+        fill_paths,
+        device,
+        broker,
+        credentials,
+        tensorboard,
+        secure,
+        share_words,
     )
     with round_bars(experiment.settings.federation.rounds) as show:
         summary = run_fleet(experiment, cluster, partial(show, "Rounds"))
@@ -106,6 +124,7 @@ def compare(
     scans: Scans = None,
     language: Language = None,
     fill_paths: FillPaths = False,
+    share_words: ShareWords = False,
     cluster: Cluster = None,
     device: Device = "cpu",
     json: Json = False,
@@ -117,7 +136,7 @@ def compare(
     from shared.settings.choices import as_record
 
     experiment = experiment_from_flags(
-        data, out, replace(flags, method=None), scans, language, fill_paths, device
+        data, out, replace(flags, method=None), scans, language, fill_paths, device, shares_words=share_words
     )
     chosen = split_commas(methods) + split_commas(flags.method) or split_commas(_ALL_METHODS)
     with round_bars(experiment.settings.federation.rounds) as show:
@@ -169,6 +188,7 @@ def experiment_from_flags(
     credentials: Path | None = None,
     tensorboard: Path | None = None,
     secure: bool = False,
+    shares_words: bool = False,
 ) -> "Experiment":
     from edgenavi.experiments.simulation.experiment import Experiment, stored_defaults
 
@@ -188,6 +208,7 @@ def experiment_from_flags(
         credentials_file=absolute(credentials),
         events_folder=absolute(tensorboard),
         secure=secure,
+        shares_words=shares_words,
     )
 
 
@@ -199,4 +220,6 @@ def _print_summary(out: Path, summary: "Summary", more: "dict[str, Metrics]") ->
         f"{summary.rounds} rounds, {summary.parameters:,} parameters, {summary.bytes_up / 1e6:.1f} MB up, "
         f"{summary.bytes_down / 1e6:.1f} MB down. Model {summary.model_sha256[:12]}."
     )
+    if summary.shares_words:
+        print_line("These robots shared their words, which real ones do only with --share-words.")
     print_line(f"Next: edgenavi report {out} --out report.html")

@@ -21,6 +21,11 @@ from shared.site.store import SiteStore
 START = "hall 0"
 
 
+def read_records(file: Path) -> list[dict]:
+    with (gzip.open if file.suffix == ".gz" else open)(file, "rt", encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
+
+
 def corridor(places: list[list[str]]) -> Site:
     halls = [Waypoint(f"hall {n}", (4.0 * n, 0.0)) for n in range((len(places) + 1) // 2 + 1)]
     rooms = [
@@ -79,10 +84,7 @@ def main() -> None:
     site = (
         store.read_captioned(store.choose()) if (store := options.site and SiteStore(options.site)) else None
     )
-    rows = {}
-    for file in options.files:
-        with (gzip.open if file.suffix == ".gz" else open)(file, "rt", encoding="utf-8") as lines:
-            rows[file.name] = score(runtime, list(map(json.loads, lines)), site, options.misses)
+    rows = {file.name: score(runtime, read_records(file), site, options.misses) for file in options.files}
     rows["mean"] = [sum(column) / len(column) for column in zip(*rows.values(), strict=True)]
     print("| Set | Right | Sure | Sure but wrong |\n|---|---|---|---|")
     for name, row in rows.items():

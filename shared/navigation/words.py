@@ -14,8 +14,8 @@ DIRECTION_TOKENS = range(_FIRST_LISTED + len(LANDMARKS), _FIRST_HASHED)
 
 # Marks and joiners belong to a word: without them Hindi and Telugu fall apart at each vowel sign.
 # Scripts that are written without spaces go character by character.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
-_WORD = regex.compile(rf"(?V1)[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--[{_UNSPACED}]]+|[.,\u0964]")
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+_WORD = regex.compile(rf"(?V1)[{UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--[{UNSPACED}]]+|[.,\u0964]")
 _LISTED = {
     word + plural: entry
     for plural in ("es", "s", "")  # in this order, so that a listed word wins over another's plural

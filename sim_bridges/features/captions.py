@@ -21,7 +21,7 @@ class CaptionViews(Sequence[Floats]):
     """A house's views, each made from its captions when it is asked for. Those used last are kept."""
 
     def __init__(self, captions: Sequence[tuple[str, ...]], width: int) -> None:
-        self._captions = captions
+        self._captions, self.width = captions, width
         self._views = lru_cache(_PANORAMAS_KEPT)(partial(caption_views, width=width))
 
     def __len__(self) -> int:

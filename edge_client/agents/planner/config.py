@@ -44,8 +44,9 @@ class PlannerOptions(Struct, frozen=True, kw_only=True):
     training_routes: Annotated[int, Meta(ge=2, le=2048)] = 64  # of which training samples this many
     word_dropout: Share = 0.1
     recombined_share: Share = 0.05  # of the demonstrations, made into nearer goals, and as many into farther
-    own_instructions: Annotated[int, Meta(ge=0, le=20_000)] = (
-        600  # made up, and mixed in with the demonstrations
+    own_instructions: Annotated[int, Meta(ge=0, le=20_000)] = 600  # made up; training mixes some in
+    last_epochs: Annotated[int, Meta(ge=1, le=1000)] = (
+        8  # times a turn's, unless the site has long directions
     )
     memory_weight: Annotated[float, Meta(ge=0, le=100)] = 1.0  # of what its demonstrations suggest
     train_reader: bool = True  # or else the model has no reader's layers, and reads as the base model does
@@ -96,6 +97,9 @@ def tensor_shapes(settings: PlannerSettings) -> dict[str, tuple[int, ...]]:
     return shapes | (reader.tensor_shapes() if settings.options.train_reader else {})
 
 
+_BASE_SHAPES = tensor_shapes(PlannerSettings())
+
+
 def initial_weights(settings: PlannerSettings) -> Weights:
     """Returns the base model's weights. Those that the settings give another shape are random."""
     base, shapes = base_weights(), tensor_shapes(settings)
@@ -105,8 +109,7 @@ def initial_weights(settings: PlannerSettings) -> Weights:
 
 def fits_the_base(settings: PlannerSettings) -> bool:
     """Whether the base model is a whole model under these settings. It knows no image features."""
-    shapes = {name: values.shape for name, values in base_weights().items()}
-    return settings.features.kind != "image" and tensor_shapes(settings).items() <= shapes.items()
+    return settings.features.kind != "image" and tensor_shapes(settings).items() <= _BASE_SHAPES.items()
 
 
 def random_scorer(settings: PlannerSettings) -> Weights:

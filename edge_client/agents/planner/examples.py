@@ -4,36 +4,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 from random import Random
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_client.agents.planner.augmentation import recombined
-from edge_client.agents.planner.config import PlannerSettings, fits_the_base
 from edge_client.agents.planner.features import (
     Instruction,
     Tree,
     sentence_ends,
 )
 from edge_client.agents.planner.lessons import labels_of
-from edge_client.agents.planner.made_up import made_up_sites
-from edge_client.agents.planner.reader.features import encode
 from edge_client.agents.planner.reader.labels import Labelled
-from edge_client.agents.planner.reader.templates import SentenceMaker, all_templates
-from edge_client.agents.planner.runtime import base_reader
 from edge_client.agents.planner.scoring import SiteIndex
 from shared.navigation.episode import Episode
-from shared.navigation.views import COLUMNS
 from shared.weights import Floats
 
 _ASTRAY_METRES = 3.0  # a path that keeps this near to the shortest one is a single leg
 _MOST_BENDS = 4
 _CUTTINGS = 3
 _MOST_STEPS = 48  # of a leg's path that are in its tree, beside its goal
-_SHARE_SHOWN = 0.25  # of the made-up examples, up to which demonstrations are repeated
-_WHERE_IDLE = 10
-_READ_WHERE_DIRECTED = 10  # demonstrations, which are much alike to the reader, and as many made-up sentences
-T = TypeVar("T")
+_READ_WHERE_DIRECTED = 10  # demonstrations, which are much alike to the reader
 
 
 class TaughtLeg(NamedTuple):
@@ -126,50 +117,23 @@ class ReaderExample(NamedTuple):
     labelled: Labelled
 
 
-def made_up_examples(settings: PlannerSettings, count: int, random: Random) -> Iterator[Example]:
-    for site, episodes in made_up_sites(count, random):
-        blank = np.zeros((len(site.waypoints), COLUMNS, settings.features.width), np.float16)
-        index = SiteIndex(site, blank if settings.features.kind == "image" else None, settings, base_reader())
-        yield from prepare(index, episodes, 3 * settings.options.training_routes)
-
-
 def scorer_examples(index: SiteIndex, random: Random) -> list[Example]:
     options, teaching = index.settings.options, index.teaching
     shown = [each for each in teaching.current if each.intent == "go" and len(each.stops) == 1]
     if teaching.is_directed:
         shown += recombined(index.graph, shown, options.recombined_share, random)
-        return list(prepare(index, shown, 3 * options.training_routes))
-    own = list(
-        prepare(
-            index, [each for each in shown if each.implied_stops == each.stops], 3 * options.training_routes
-        )
-    )
-    # With nothing to teach, a robot takes only a few, so that its update weighs little in a fleet.
-    is_idle = not own and fits_the_base(index.settings)
-    count = min(options.own_instructions, _WHERE_IDLE) if is_idle else options.own_instructions
-    return _mixed(own, list(made_up_examples(index.settings, count, random)))
+    else:
+        shown = [each for each in shown if each.implied_stops == each.stops]
+    return list(prepare(index, shown, 3 * options.training_routes))
 
 
 def reader_examples(index: SiteIndex, random: Random) -> list[ReaderExample]:
-    teaching, count, shown = index.teaching, index.settings.options.own_instructions, index.teaching.current
+    teaching, shown = index.teaching, index.teaching.current
     if teaching.is_directed:
-        count, shown = (
-            min(count, _READ_WHERE_DIRECTED),
-            random.sample(shown, min(len(shown), _READ_WHERE_DIRECTED)),
-        )
-    own = [
+        shown = random.sample(shown, min(len(shown), _READ_WHERE_DIRECTED))
+    return [
         ReaderExample(episode, Labelled(reading.sentence, labels))
         for episode in shown
         for reading in [teaching.read(episode.instruction)]
         if (labels := labels_of(episode, reading, teaching, index.graph))
     ]
-    maker, made = SentenceMaker(all_templates(), random), []
-    for number in range(count if own else 0):
-        labels, name = maker.make(), f"made-up-sentence-{number}"
-        example = Labelled(encode(labels.tokens, index.encoder), labels)
-        made.append(ReaderExample(Episode(name, name, index.graph.scan, "", (), 0.0), example))
-    return _mixed(own, made)
-
-
-def _mixed(own: list[T], made_up: list[T]) -> list[T]:
-    return own * max(1, int(_SHARE_SHOWN * len(made_up) / max(len(own), 1))) + made_up

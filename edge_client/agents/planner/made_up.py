@@ -20,7 +20,7 @@ from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 from shared.site.model import Site, Waypoint, both_ways
 
-_EPISODES_IN_A_SITE = 30
+EPISODES_IN_A_SITE = 30
 _MOST_CLAUSES = 9
 _ORDINALS = 4  # openings that people count
 _ENGLISH_SHARE = 0.72
@@ -36,12 +36,12 @@ class _Spot:
 
 def made_up_sites(episodes: int, random: Random) -> Iterator[tuple[Site, list[Episode]]]:
     """Yields sites with directions in them, about so many in all."""
-    for first in range(0, episodes, _EPISODES_IN_A_SITE):
+    for first in range(0, episodes, EPISODES_IN_A_SITE):
         spots, links = _floor_plan(random)
         has_captions, name = random.random() < 0.7, f"made-up-{first}"
         site = _site(name, spots, links, has_captions, random)
         speaker = _Speaker(site.graph, [[spot.thing] * has_captions + [spot.name] for spot in spots], random)
-        count = min(_EPISODES_IN_A_SITE, episodes - first)
+        count = min(EPISODES_IN_A_SITE, episodes - first)
         yield site, [episode for number in range(count) if (episode := speaker.episode(f"{name}-{number}"))]
 
 

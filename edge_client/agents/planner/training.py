@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from torch.nn import functional
 from edge_client.agents.dataset import Dataset, Tensors
 from edge_client.agents.interface import Navigator
 from edge_client.agents.planner.base import base_weights
-from edge_client.agents.planner.config import GEOMETRY, REACH, STEP_SLOTS, PlannerSettings
+from edge_client.agents.planner.config import GEOMETRY, REACH, STEP_SLOTS, PlannerSettings, fits_the_base
 from edge_client.agents.planner.examples import (
     Example,
     ReaderExample,
@@ -35,6 +35,7 @@ from edge_client.agents.planner.features import (
 from edge_client.agents.planner.model import Network, Steps, torch_model
 from edge_client.agents.planner.planning import Planner
 from edge_client.agents.planner.reader import training as reader
+from edge_client.agents.planner.rehearsal import rehearsal_for
 from edge_client.agents.planner.runtime import base_reader
 from edge_client.agents.planner.scoring import SiteIndex, route_odds
 from edge_client.learning.dropout import dropout
@@ -113,39 +114,63 @@ def stack(legs: Sequence[TaughtLeg]) -> Stacked:
 
 _IMPOSSIBLE = -1e9
 _NAME_DROPOUT = 0.35
+_LEAST_EXAMPLES = 48  # made up, of each kind in an epoch
+_MADE_UP_FOR_EACH = 4  # directions, where demonstrations are few
+_WHERE_IDLE = 10
 
 Batch = Sequence[Example]
 AnyExample = Example | ReaderExample
+T = TypeVar("T")
 
 
 class PlannerDataset(Dataset[AnyExample]):
+    """Its examples are the demonstrations. Each epoch repeats them if they are few, and adds made-up ones."""
+
     def __init__(
         self,
         settings: PlannerSettings,
         houses: Mapping[str, House],
         examples: Sequence[AnyExample],
+        are_commands: bool = False,  # as opposed to people's long directions, or made-up ones
     ) -> None:
         super().__init__(settings, houses, examples)
-        self._options = settings.options
+        self._options, self._rehearsal = settings.options, rehearsal_for(settings)
+        self._are_commands = are_commands
+        self._is_new_scorer = not fits_the_base(settings)  # so it has all of the directions to learn
+        self._least_directions = self._rehearsal.size if self._is_new_scorer else _LEAST_EXAMPLES
 
     @classmethod
     def of(
         cls, settings: PlannerSettings, houses: Mapping[str, House], episodes: Sequence[Episode]
     ) -> "PlannerDataset":
         examples: list[AnyExample] = []
-        for index in _indexes(settings, houses, episodes).values():
+        indexes = _indexes(settings, houses, episodes).values()
+        for index in indexes:
             random = Random(stable_hash(settings.seed, "recombined", index.graph.scan))
             examples += scorer_examples(index, random)
             examples += reader_examples(index, random) if settings.options.train_reader else []
-        if not examples:
-            raise InputError(
-                "there is nothing to train on: no demonstration, and options.own_instructions is 0"
-            )
-        return cls(settings, houses, examples)
+        if examples:
+            return cls(settings, houses, examples, not any(index.teaching.is_directed for index in indexes))
+        # With nothing to teach, a robot takes only a few, so that its update weighs little in a fleet.
+        count = _WHERE_IDLE if fits_the_base(settings) else settings.options.own_instructions
+        if made_up := rehearsal_for(settings).directions(count, np.random.default_rng(settings.seed)):
+            return cls(settings, houses, made_up)
+        raise InputError("there is nothing to train on: no demonstration, and options.own_instructions is 0")
+
+    def epochs(self, is_last: bool) -> int:
+        """People's long directions are soon learnt by heart. A site's own conventions take longer."""
+        is_longer = is_last and self._are_commands
+        return super().epochs(is_last) * (self._options.last_epochs if is_longer else 1)
 
     def batches(self, examples: Sequence[AnyExample], random: Generator) -> Iterator[Sequence[AnyExample]]:
         """Yields one epoch. The instructions of a path stay together, as they share the work on its tree."""
         routes, sentences = _by_kind(examples)
+        if self._are_commands:
+            routes = _repeated(routes, self._least_directions // _MADE_UP_FOR_EACH)
+            count = max(len(routes), self._least_directions) if routes or self._is_new_scorer else 0
+            routes += self._rehearsal.directions(count, random)
+            sentences = _repeated(sentences, _LEAST_EXAMPLES)
+        sentences += self._rehearsal.sentences(len(sentences), random)
         paths = [list(same) for _, same in groupby(routes, lambda example: id(example.legs[-1]))]
         batches: list[Sequence[AnyExample]] = []
         for shuffled in (
@@ -252,6 +277,11 @@ class PlannerDataset(Dataset[AnyExample]):
         chosen = (scores + tensor(stacked.stands_for[trees]).log().clamp(min=_IMPOSSIBLE)).log_softmax(1)
         near = chosen.masked_fill(metres > self.settings.success_radius, _IMPOSSIBLE).logsumexp(1)
         return (chosen.gather(1, tensor(stacked.goals[trees, None]))[:, 0] + near) / 2, matches.ends_leg
+
+
+def _repeated(examples: list[T], count: int) -> list[T]:
+    """Returns the examples as many times as fit into the count, and at least once."""
+    return examples * max(1, count // max(len(examples), 1))
 
 
 def _by_kind(examples: Sequence[AnyExample]) -> tuple[list[Example], list[ReaderExample]]:

@@ -29,7 +29,7 @@ from sim_bridges.data.folder import DataFolder
 
 _NO_DEADLINE = 1e7
 _KEYHOLDER_FOLDER = "keyholder"
-_DATA_VERSION = 1
+_DATA_FILE, _DATA_VERSION = "simulation.json", 1
 
 
 class Experiment(Struct, frozen=True, kw_only=True):
@@ -51,6 +51,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
     credentials_file: str | None = None
     events_folder: str | None = None  # for TensorBoard
     secure: bool = False
+    shares_words: bool = False  # as if each robot had --share-words
 
     def open_data(self) -> DataFolder:
         return DataFolder(self.data, fill_paths=self.fill_paths)
@@ -82,6 +83,7 @@ class _TrainingData(Struct, frozen=True):
 
     version: int
     train_episodes: dict[str, int]
+    shares_words: bool = True  # as all did before the key existed
 
 
 def form_fleet(experiment: Experiment, folder: DataFolder) -> Fleet:
@@ -95,7 +97,29 @@ def form_fleet(experiment: Experiment, folder: DataFolder) -> Fleet:
     # Every client is there for every round and is waited for, so the result does not depend on timing.
     wait_for_all = {"federation.min_clients": len(clients), "federation.deadline_seconds": _NO_DEADLINE}
     settings = changed(experiment.settings, {**wait_for_all, "federation.quorum": 1.0, **method.settings})
-    return Fleet(replace(experiment, settings=settings), clients, counts)
+    return Fleet(
+        replace(experiment, settings=settings, shares_words=_shares_words(experiment)), clients, counts
+    )
+
+
+def _shares_words(experiment: Experiment) -> bool:
+    """The paper trains its word table, and redaction would only weaken a baseline that has no fleet."""
+    settings = experiment.settings
+    is_wanted = experiment.shares_words
+    if stored := _stored_data(experiment.run):
+        if is_wanted and not stored.shares_words:
+            raise InputError(f"{experiment.run}: holds a run without --share-words; choose another --out")
+        return stored.shares_words
+    has_no_fleet = settings.method == "local" or load_method(settings.method).pooled
+    return is_wanted or has_no_fleet or settings.preset == "paper"
+
+
+def _stored_data(run: Path) -> _TrainingData | None:
+    if not (is_run(run) and (run / _DATA_FILE).exists()):
+        return None
+    return read_versioned(
+        run / _DATA_FILE, _TrainingData, _DATA_VERSION, "restore it, or choose another --out"
+    )
 
 
 def _train_episodes(experiment: Experiment, folder: DataFolder) -> dict[str, int]:
@@ -137,15 +161,14 @@ def stored_defaults(out: Path) -> dict[str, object]:
 def open_run(fleet: Fleet) -> None:
     """Creates the fleet's run, or checks that the stored one has the same data and settings."""
     run, settings = fleet.experiment.run, fleet.experiment.settings
-    path, data = run / "simulation.json", _TrainingData(_DATA_VERSION, fleet.train_episodes)
     if not is_run(run):
         run.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, msgspec.json.encode(data))
+        data = _TrainingData(_DATA_VERSION, fleet.train_episodes, fleet.experiment.shares_words)
+        write_atomically(run / _DATA_FILE, msgspec.json.encode(data))
         create_run(run, settings, agent_for(settings).initial_weights())
-    elif not path.exists():
+    elif not (stored := _stored_data(run)):
         raise InputError(f"{run}: holds a run of real robots; choose another --out")
     else:
-        stored = read_versioned(path, _TrainingData, _DATA_VERSION, "restore it, or choose another --out")
         check_same_data(run, stored.train_episodes, fleet)
         check_same_settings(run, read_settings(run), settings)
 

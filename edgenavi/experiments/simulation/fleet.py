@@ -206,6 +206,7 @@ def _summarize(
         curve=[_curve_point(entry, reports, history, len(personal)) for entry in read_scores(experiment.run)],
         houses=_house_summaries(fleet, reports, global_results["val_seen"]),
         versions=installed_versions(),
+        shares_words=experiment.shares_words,
     )
     write_summary(experiment.run, summary)
     return summary

@@ -79,7 +79,7 @@ class _Client:
             name=self._name,
             state=self._state,
             learner=self,
-            shares_words=True,  # A simulation's sites are public data, and the paper trains its word table.
+            shares_words=assignment.experiment.shares_words,
             admissions=admissions_of(assignment.experiment, self._name),
             on_turn=self._record_turn,
             gate=gate,

@@ -73,6 +73,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     curve: list[CurvePoint]
     houses: dict[str, HouseSummary]
     versions: dict[str, str] = {}  # of the packages that ended the run
+    shares_words: bool = True  # robots trained on their true words, and sent the word layers
 
     def scores(self) -> dict[tuple[str, str], Metrics]:
         """Returns the metrics by model and split, without the splits that have no episodes."""

@@ -75,7 +75,7 @@ def main() -> None:
     def train_batch() -> tuple[float, float]:
         batch = next(batches)
         counts.clear()
-        train_epochs(dataset, batch, optimizer, random)
+        train_epochs(dataset, batch, optimizer, random, 1)
         return counts["sampled"], flops(settings, sum(each.text.shape[1] for each in batch), counts["rows"])
 
     serve(train_batch)

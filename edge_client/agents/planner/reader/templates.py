@@ -96,8 +96,8 @@ def word_list(name: str) -> list[str]:
 class SentenceMaker:
     """Makes sentences from some templates. The same seed gives the same sentences."""
 
-    def __init__(self, templates: Sequence[Template], random: Random) -> None:
-        self._random, self._templates = random, templates
+    def __init__(self, templates: Sequence[Template]) -> None:
+        self._templates = templates
         self._requests = {
             language: [t for t in templates if t[::2] == ("go", language) and _last_number(t.text)]
             for language in _THEN
@@ -106,16 +106,16 @@ class SentenceMaker:
         self._routes = [t.text for t in english if t.kind == "route" and len(t.text) < 90]
         self._asides = [t.text for t in english if t.kind == "none" and "<" in t.text and len(t.text) < 70]
 
-    def make(self, template: Template | None = None) -> Labels:
-        template = template or self._random.choice(self._templates)
-        labels = _Filling(self._varied(template), self._random).labels
-        return labels if 0 < len(labels.tokens) <= MOST_TOKENS else self.make()
+    def make(self, random: Random, template: Template | None = None) -> Labels:
+        template = template or random.choice(self._templates)
+        labels = _Filling(self._varied(template, random), random).labels
+        return labels if 0 < len(labels.tokens) <= MOST_TOKENS else self.make(random)
 
-    def _varied(self, template: Template) -> Template:
-        random, (kind, text, language) = self._random, template
+    def _varied(self, template: Template, random: Random) -> Template:
+        kind, text, language = template
         is_request = kind == "go" and _last_number(text) > 0
         while is_request and _last_number(text) < 5 and len(text) < 110 and random.random() < 0.2:
-            text = _joined(text, _THEN[language], self._next_request(language))
+            text = _joined(text, _THEN[language], self._next_request(language, random))
         while kind == "route" and language == "en" and len(text) < 260 and random.random() < 0.3:
             earlier = _GOAL.sub("<n>", random.choice(self._routes))
             text = earlier.rstrip(".?!") + "(.|.|.|, then|,| and) " + text
@@ -135,11 +135,11 @@ class SentenceMaker:
             text += random.choice(("", "", "", ".", ".", "!"))
         return Template(kind, text, language)
 
-    def _next_request(self, language: str) -> str:
-        if language == "en" and self._random.random() < 0.1:
-            route = self._random.choice(self._routes)
+    def _next_request(self, language: str, random: Random) -> str:
+        if language == "en" and random.random() < 0.1:
+            route = random.choice(self._routes)
             return f"[{route}]" if "<v1" in route else f"[v1: {route}]"
-        return min((self._random.choice(self._requests[language]).text for _ in range(2)), key=len)
+        return min((random.choice(self._requests[language]).text for _ in range(2)), key=len)
 
 
 class _Filling:

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import regex
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+from shared.navigation.words import UNSPACED
+
 _WORD = regex.compile(
     rf"""(?V1x) (?<=\p{{L}}\ )(?:no\.|nr\.?|number)(?=\ ?\d)(*SKIP)(*FAIL)
-    | [{_UNSPACED}] | \d+(?:st|nd|rd|th)\b | \d+ | [[\p{{L}}\p{{M}}\u200c\u200d]--[{_UNSPACED}]]+
+    | [{UNSPACED}] | \d+(?:st|nd|rd|th)\b | \d+ | [[\p{{L}}\p{{M}}\u200c\u200d]--[{UNSPACED}]]+
     | (?<=\w)['\u2019](?=\w) | (?<=\d\ ?)[-\u2013](?=\ ?\d) | (?<=\s)[-\u2013\u2014](?=\s) | [-=]*>|\u2192 | &
     | (?<!\b(?:dr|mr|mrs|ms|prof|st|nr|no|rm))\.(?!\d) | [,?!;:\n\u3001\u3002\u0964\u060c]""",
     regex.IGNORECASE,

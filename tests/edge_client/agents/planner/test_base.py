@@ -33,9 +33,9 @@ def test_a_first_day_needs_no_torch(office, tmp_path):
 
 
 def test_every_template_gives_a_label_for_each_token():
-    maker = SentenceMaker(all_templates(), Random(0))
+    maker, random = SentenceMaker(all_templates()), Random(0)
     for template in set(all_templates()):
-        labels = maker.make(template)
+        labels = maker.make(random, template)
         assert len(labels.place_tags) == len(labels.tokens), template
         assert all(place.tokens for place in labels.places), template
 

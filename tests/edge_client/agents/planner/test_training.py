@@ -33,10 +33,10 @@ SHOWN = [
 ]
 
 
-def trained(source, settings=SMALL, turns=1):
+def trained(source, settings=SMALL, turns=1, **kind):
     first, state, trainer = agent_for(settings).initial_weights(), PersonalState(), LocalTrainer(source)
     for number in range(1, turns + 1):
-        state = trainer.take_turn(Turn(settings, "robot", number, first), state).private
+        state = trainer.take_turn(Turn(settings, "robot", number, first, **kind), state).private
     return first, state
 
 
@@ -106,7 +106,9 @@ def test_image_features_are_learnt_from_and_kept_in_the_bundle(tmp_path):
         return Episode(word + start, word + start, "office", f"{word} stop by the door", path, 0.0)
 
     episodes = [episode(word, start) for word in goals for start in starts] * 8
-    _, state = trained(lambda _: (episodes, {"office": house}), changed(settings, {"training.epochs": 12}))
+    _, state = trained(
+        lambda _: (episodes, {"office": house}), changed(settings, {"training.epochs": 12}), shares_words=True
+    )
     bundle = make_bundle(settings, state.weights, site=state.site)
     assert {word: Policy(bundle).plan(f"{word} stop by a door", "c2").stops[-1] for word in goals} == goals
     edit_site(folder, edits.remove_waypoint, "dock")  # The features must stay with their waypoints.
