@@ -200,9 +200,8 @@ def report(rows, kept) -> None:
         print(f"| {name} | {' | '.join(cells)} |")
     for name in (name for name in means if name.endswith("own") and "alone" in means):
         gains = np.array([each - means["alone"][site] for site, each in means[name].items()])
-        print(
-            f"{name}, each site against alone: right {gains[:, 0].round(1)}, sure but wrong {gains[:, 2].round(1)}"
-        )
+        right, _, wrong = gains.T.round(1)
+        print(f"{name}, each site against alone: right {right}, sure but wrong {wrong}")
     for kind, layers in kept.items():
         print(f"Kept in last turns, {kind}: {dict(layers)}")
 
