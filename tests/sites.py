@@ -59,11 +59,14 @@ def name_waypoint(folder, waypoint, *names):
     return edit_site(folder, edits.add_names, waypoint, names)
 
 
-def import_map(file, folder, scan=None, options=None, picture=None):
+def import_map(file, folder, scan=None, options=None, picture=None, confirmed=False):
     from edge_client.maps import importing
 
-    change, notes = importing.import_map(SiteStore(folder), importing.read_map(file, scan, options), picture)
-    return SimpleNamespace(**importing.count_parts(change.after), notes=notes)
+    store = SiteStore(folder)
+    _, done = importing.import_map(
+        store, importing.read_map(store, file, scan, options), picture, None, confirmed
+    )
+    return SimpleNamespace(**importing.count_parts(done.site), notes=done.notes, losses=done.losses)
 
 
 def survey_bag(bag, folder, *arguments):

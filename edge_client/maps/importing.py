@@ -1,118 +1,167 @@
 """Imports a map file of any format that we read: as a new site, or as the new map of an existing one.
 
-What people added to an existing site is carried over to its new map.
+`read_map` reads the file with the site's settings, `preview_import` says what storing it would do, and
+`import_map` stores it. People's edits are carried over, and none goes without their leave.
 """
 
-import math
 import unicodedata
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
 from pathlib import Path
 
-from scipy.spatial import KDTree
+import numpy as np
+from msgspec import structs
 
+from edge_client.maps import likeness
 from edge_client.maps.graphs import lif, nav2, rmf
-from edge_client.maps.map_file import read_map_file
+from edge_client.maps.map_file import Format, read_map_file
+from edge_client.maps.merging import FreshMap, merge, start_afresh
+from edge_client.maps.obstacles import obstacle_warnings
 from edge_client.maps.occupancy import (
+    FREE,
+    OCCUPIED,
+    UNKNOWN,
     FreeSpace,
     Occupancy,
     read_occupancy,
     read_occupancy_file,
+    stored_keepout,
     stored_occupancy,
 )
 from edge_client.maps.picture import draw_site
 from edge_client.maps.roadmap import Place, lay_roadmap, to_site
 from shared.errors import InputError
+from shared.records import Record
 from shared.site.edits import notes_on_demonstrations
-from shared.site.model import MAX_WAYPOINTS, Lane, Site, Waypoint, both_ways
+from shared.site.imports import ImportRecord, ImportSettings
+from shared.site.model import MAX_WAYPOINTS, Site
 from shared.site.store import Edited, SiteStore
 from shared.storage import write_atomically
 
-SAME_PLACE = 1.0  # metres
-
 
 @dataclass(frozen=True)
-class RoadmapOptions:
-    """How waypoints are laid on an occupancy map. Lengths are in metres."""
+class ImportOptions:
+    """What someone asks of an import. Where they say nothing, the site's last import counts."""
 
-    radius: float = 0.25
-    spacing: float = 3.0
+    radius: float | None = None  # metres
+    spacing: float | None = None
     keepout: Path | None = None
     inside: Place | None = None
+    vehicle_type: str | None = None
+    over: Path | None = None  # an occupancy map to show beneath a graph
+    reset_settings: bool = False  # Then the defaults count, and not the last import.
+    keep_edits: bool | None = None  # by default, unless the map shows another building
 
     def __post_init__(self) -> None:
-        if not 0.01 <= self.radius <= 10:
-            raise InputError(f"--radius is in metres, from 0.01 to 10, and cannot be {self.radius:g}")
-        if not 0.25 <= self.spacing <= 100:
-            raise InputError(f"--spacing is in metres, from 0.25 to 100, and cannot be {self.spacing:g}")
+        if self.radius is not None and not 0.01 <= self.radius <= 10:
+            raise InputError(f"the robot's radius is from 0.01 to 10 m, and cannot be {self.radius:g}")
+        if self.spacing is not None and not 0.25 <= self.spacing <= 100:
+            raise InputError(
+                f"the spacing of waypoints is from 0.25 to 100 m, and cannot be {self.spacing:g}"
+            )
         if self.inside and not all(abs(metres) < 1e9 for metres in self.inside):
-            raise InputError("--inside takes an x and a y in metres")
+            raise InputError("the point inside the area is an x and a y in metres")
+
+    def over_settings(self, last: ImportSettings) -> ImportSettings:
+        asked = {key: getattr(self, key) for key in last.__struct_fields__}
+        asked["keepout"] = self.keepout and self.keepout.name
+        return structs.replace(last, **{key: value for key, value in asked.items() if value is not None})
 
 
 @dataclass(frozen=True)
 class ImportedMap:
-    """A site as a map file or a survey alone describes it, with what merging it into a stored one needs."""
+    """A site as a map file or a survey alone describes it, with what storing it needs."""
 
-    site: Site
-    numbered: Collection[str] = ()  # the ids that we made up
-    space: FreeSpace | None = None  # where the robot fits, if the map says
+    fresh: FreshMap
+    settings: ImportSettings
+    keepout: Occupancy | None = None
     backdrop: Occupancy | None = None
     notes: list[str] = field(default_factory=list)
+    is_another_building: bool = False
+    keeps_edits: bool = True
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What an import does to a site."""
+
+    site: Site
+    losses: list[str]  # what people added or changed, and cannot be kept
+    notes: list[str]
+    is_another_building: bool
+    record: ImportRecord
+
+    @property
+    def needs_confirming(self) -> bool:
+        return bool(self.losses) or self.is_another_building
+
+
+class UnconfirmedImportError(InputError):
+    """An import would lose something, so nothing was stored."""
+
+    def __init__(self, preview: Preview) -> None:
+        super().__init__(f"nothing was imported, as {describe_losses(preview)}")
+        self.preview = preview
+
+
+def describe_losses(preview: Preview) -> str:
+    """Returns why an import needs confirming, as a clause."""
+    if preview.is_another_building:
+        return f"this map shows another building than {preview.site.name}, or the same in another frame"
+    return f"some of what was done to {preview.site.name} cannot be kept"
 
 
 def read_map(
-    file: Path, name: str | None = None, options: RoadmapOptions | None = None, over: Path | None = None
+    store: SiteStore, file: Path, name: str | None = None, options: ImportOptions | None = None
 ) -> ImportedMap:
-    """Reads a map file. `over` is an occupancy map to show beneath a graph."""
+    """Reads a map file for the site `name`, which is by default the file's name. Nothing is stored."""
     kind, content = read_map_file(file)
     name = unicodedata.normalize("NFC", name or Path(file.name.removesuffix(".gz")).stem.strip())
-    options = options or RoadmapOptions()
+    options = options or ImportOptions()
+    if options.vehicle_type and kind != "lif":
+        raise InputError(f"{file}: has no vehicle types to choose from, as only LIF files do")
     if kind == "occupancy":
-        imported = _lay_waypoints(file, name, read_occupancy(content), options)
-    elif options != RoadmapOptions():
-        raise InputError(
-            f"{file}: is a graph; --radius, --spacing, --keepout and --inside are for occupancy maps"
-        )
+        imported = _read_occupancy_map(store, name, content, options)
     else:
-        graph = {"nav2-graph": nav2, "rmf-graph": rmf, "lif": lif}[kind].read_graph(content)
-        imported = ImportedMap(graph.site(name), graph.numbered, notes=graph.notes())
-    if not 0 < (size := len(imported.site.waypoints)) <= MAX_WAYPOINTS:
+        imported = _read_graph(store, name, kind, content, options)
+    if not 0 < (size := len(imported.fresh.site.waypoints)) <= MAX_WAYPOINTS:
         raise InputError(f"{file}: has {size:,} waypoints, and a site has 1 to {MAX_WAYPOINTS:,}")
-    if not imported.space and not imported.site.lanes:
+    if not imported.fresh.space and not imported.fresh.site.lanes:
         raise InputError(f"{file}: has no edges or lanes between its waypoints, so there is nowhere to go")
-    return replace(imported, backdrop=read_occupancy_file(over)) if over else imported
+    keeps_edits = not imported.is_another_building if options.keep_edits is None else options.keep_edits
+    return replace(imported, keeps_edits=keeps_edits)
+
+
+def preview_import(store: SiteStore, imported: ImportedMap) -> Preview:
+    """Returns what `import_map` would do, and stores nothing."""
+    return _preview(store, imported, store.read_editable(imported.fresh.site.name))
 
 
 def import_map(
-    store: SiteStore, imported: ImportedMap, picture: Path | None = None, version: str | None = None
-) -> tuple[Edited, list[str]]:
-    """Stores a map as its site's, keeping what people have added there.
+    store: SiteStore,
+    imported: ImportedMap,
+    picture: Path | None = None,
+    version: str | None = None,
+    confirmed: bool = False,
+) -> tuple[Edited, Preview]:
+    """Stores a map as its site's, with the edits that people have made there.
 
-    Returns the edit and notes on it.
+    Unless it is `confirmed`, an import that would lose any raises `UnconfirmedImportError`.
     """
-    name, notes = imported.site.name, list[str]()
+    name, previews = imported.fresh.site.name, []
 
-    def with_new_map(earlier: Site) -> Site:
-        notes[:] = imported.notes
-        if not earlier.waypoints and (others := store.names()):
-            notes.append(f"{name} is a new site beside {others[0]}; to update that, add --scan {others[0]}")
-        site = merge(
-            earlier, imported.site, imported.numbered, store.demonstrated_lanes(name), imported.space, notes
-        )
+    def with_new_map(earlier: Site) -> tuple[Site, ImportRecord]:
+        previews.append(preview := _preview(store, imported, earlier))
+        if preview.needs_confirming and not confirmed:
+            raise UnconfirmedImportError(preview)
         if picture:  # first, so that nothing is stored if it cannot be written
-            write_atomically(picture, draw_site(site, imported.backdrop or stored_occupancy(store, name)))
-        return site
+            write_atomically(picture, draw_site(preview.site, _backdrop(store, imported)))
+        return preview.site, preview.record
 
-    backdrop = imported.backdrop.as_backdrop() if imported.backdrop else None
-    edited = store.edit(name, with_new_map, backdrop, version)
-    if any(
-        old.has_additions for id_, old in edited.before.waypoints.items() if id_ not in edited.after.waypoints
-    ):
-        notes.append(
-            f"waypoints that are gone, with what was added to them, are kept in {store.removed_file(name)}"
-        )
-    return edited, notes + notes_on_demonstrations(edited.before, edited.after)
+    copy = store.next_copy(name)
+    edited, done = store.replace_map(name, with_new_map, version), previews[-1]
+    return edited, replace(
+        done, notes=done.notes + [f"the site as it was is kept in {copy}"] * done.record.is_lossy
+    )
 
 
 def count_parts(site: Site) -> dict[str, int]:
@@ -127,160 +176,139 @@ def count_parts(site: Site) -> dict[str, int]:
     }
 
 
-def _lay_waypoints(file: Path, name: str, occupancy: Occupancy, options: RoadmapOptions) -> ImportedMap:
-    if options.keepout:
-        occupancy = occupancy.without(read_occupancy_file(options.keepout))
-    notes: list[str] = []
-    try:
-        space = FreeSpace(occupancy, options.radius)
-        site = to_site(name, lay_roadmap(space, options.spacing, options.inside, notes))
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
-    if len(site.waypoints) == 1:
-        notes.append("one waypoint covers it all; a smaller --spacing lays more")
-    return ImportedMap(site, site.waypoints.keys(), space, occupancy, notes)
-
-
-def merge(
-    earlier: Site,
-    fresh: Site,
-    numbered: Collection[str],
-    demonstrated: set[Lane],
-    space: FreeSpace | None,
-    notes: list[str],
-) -> Site:
-    """Returns the earlier site with the fresh map, and with its own names, captions, keys and closed lanes.
-
-    The ids in `numbered` are ours and not the map's, so each gives way to the earlier id at its place. With a
-    `space`, named waypoints and demonstrated lanes stay wherever the robot still fits.
-    """
-    used = {name for step in demonstrated for name in step}
-    was = _match(earlier, fresh, numbered, space)
-    ids = _lasting_ids(fresh, numbered, was, used | {*earlier.waypoints} if earlier.waypoints else set())
-    lanes = {(ids[a], ids[b]) for a, b in fresh.lanes}
-    waypoints: dict[str, Waypoint] = {}
-    for name, new in fresh.waypoints.items():
-        old = was.get(name, new)
-        waypoints[ids[name]] = replace(_combined(old, new), id=ids[name])
-        if old.names and (moved := math.dist(old.xy, new.xy)) > SAME_PLACE:
-            notes.append(f"{_describe(old)} has moved by {moved:.1f} m, and keeps its names")
-
-    closed = both_ways(earlier.closed) - earlier.lanes
-    barred = closed | (both_ways(earlier.lanes) - earlier.lanes if space else frozenset())
-    if bypassed := sorted({tuple(sorted(lane)) for lane in barred - both_ways(lanes)}):
-        notes.append(
-            f"closed or one-way lanes that the map no longer has: {len(bypassed)}, such as between "
-            f"{' and '.join(bypassed[0])}. Check that no new lane runs there"
+def _preview(store: SiteStore, imported: ImportedMap, earlier: Site) -> Preview:
+    name, fresh = earlier.name, imported.fresh
+    original, demonstrated = store.read_original(name), store.demonstrated_lanes(name)
+    if earlier.waypoints and imported.keeps_edits:
+        floor = _stored_picture(store, name) if fresh.space else None
+        space = FreeSpace(floor, store.read_import_settings(name).radius) if floor else None
+        merged = merge(original, earlier, fresh, demonstrated, space)
+    else:
+        merged = start_afresh(original, earlier, fresh, demonstrated)
+    if len(merged.site.waypoints) > MAX_WAYPOINTS or (
+        fresh.site.lanes and not merged.site.lanes | merged.site.closed
+    ):
+        raise InputError(
+            f"with its edits, {name} would have no lanes or too many waypoints; import it without them"
         )
-    matched = {old.id for old in was.values()}
-    for old in earlier.waypoints.values():
-        if old.id not in matched and (old.has_additions or old.id in used):
-            _keep_or_pass_on(old, waypoints, lanes, space, notes)
-    if space:
-        lanes = _with_earlier_lanes(lanes, earlier.lanes, demonstrated, waypoints, space)
-    lanes -= closed
-    if not space and (gone := sorted(lane for lane in earlier.lanes - lanes if {*lane} <= waypoints.keys())):
-        a, b = gone[0]
-        notes.append(f"lanes removed, as the map lacks them: {len(gone)}, such as from {a} to {b}")
-    still_closed = frozenset(lane for lane in earlier.closed if {*lane} <= waypoints.keys())
-    rules = {**earlier.lane_rules, **{(ids[a], ids[b]): each for (a, b), each in fresh.lane_rules.items()}}
-    return replace(earlier, waypoints=waypoints, lanes=frozenset(lanes), closed=still_closed).with_lane_rules(
-        rules
+    notes = imported.notes + merged.notes + notes_on_demonstrations(earlier, merged.site)
+    if (backdrop := _backdrop(store, imported)) and not fresh.space:
+        notes += obstacle_warnings(backdrop, Site(name) if imported.backdrop else earlier, merged.site)
+    is_another = imported.is_another_building and not imported.keeps_edits
+    mask, picture = (each.as_backdrop() if each else None for each in (imported.keepout, backdrop))
+    record = ImportRecord(
+        merged.original, imported.settings, mask, picture, bool(merged.losses) or is_another
+    )
+    return Preview(merged.site, merged.losses, notes, is_another, record)
+
+
+def _backdrop(store: SiteStore, imported: ImportedMap) -> Occupancy | None:
+    """Returns the picture that the site will be drawn over. Another building does not get the earlier one."""
+    if imported.backdrop or (imported.is_another_building and not imported.keeps_edits):
+        return imported.backdrop
+    return _stored_picture(store, imported.fresh.site.name)
+
+
+def _stored_picture(store: SiteStore, name: str) -> Occupancy | None:
+    try:
+        return stored_occupancy(store, name)
+    except InputError:  # Importing again is how a damaged picture is mended.
+        return None
+
+
+def _read_graph(
+    store: SiteStore, name: str, kind: Format, content: Record, options: ImportOptions
+) -> ImportedMap:
+    if options.radius or options.spacing or options.keepout or options.inside:
+        raise InputError(
+            f"{content.file}: is a graph, and has its lanes already; "
+            "a radius, a spacing, a keep-out mask and a point inside are for occupancy maps"
+        )
+    last = ImportSettings() if options.reset_settings else store.read_import_settings(name)
+    settings = options.over_settings(last)
+    if kind == "lif":
+        graph = lif.read_graph(content, settings.vehicle_type)
+    else:
+        graph = (rmf if kind == "rmf-graph" else nav2).read_graph(content)
+    site, notes = graph.site(name), graph.notes()
+    over = read_occupancy_file(options.over, notes) if options.over else None
+    is_another = bool(site.waypoints) and not _fits_site(store, name, site, over)
+    if is_another:
+        settings = structs.replace(settings, keepout=None, inside=None)
+    keepout = stored_keepout(store, name) if settings.keepout else None
+    return ImportedMap(FreshMap(site, graph.numbered), settings, keepout, over, notes, is_another)
+
+
+def _read_occupancy_map(store: SiteStore, name: str, content: Record, options: ImportOptions) -> ImportedMap:
+    notes: list[str] = []
+    occupancy = read_occupancy(content, notes)
+    is_another = not _fits_site(store, name, None, occupancy)
+    last = ImportSettings() if options.reset_settings else store.read_import_settings(name)
+    if is_another and not options.keep_edits:
+        last = structs.replace(last, keepout=None, inside=None)
+    settings = options.over_settings(last)
+    keepout = None
+    if options.keepout:
+        keepout = read_occupancy_file(options.keepout, notes)
+    elif last.keepout:
+        keepout = stored_keepout(store, name)
+    elif not options.reset_settings and (keepout := _mask_in_picture(store, name, occupancy)):
+        settings = structs.replace(settings, keepout="the earlier picture")
+    notes += _notes_on_settings(settings, options)
+    floor = occupancy.without(keepout) if keepout else occupancy
+    try:
+        space = FreeSpace(floor, settings.radius)
+        site = to_site(name, lay_roadmap(space, settings.spacing, settings.inside, notes))
+    except InputError as error:
+        raise InputError(f"{content.file}: {error}") from None
+    if len(site.waypoints) == 1:
+        notes.append("one waypoint covers it all; a smaller spacing lays more")
+    return ImportedMap(
+        FreshMap(site, site.waypoints.keys(), space), settings, keepout, floor, notes, is_another
     )
 
 
-def _match(
-    earlier: Site, fresh: Site, numbered: Collection[str], space: FreeSpace | None
-) -> dict[str, Waypoint]:
-    """Returns, by a fresh waypoint's id, the earlier waypoint that it stands for, if any."""
-    unmatched = dict(earlier.waypoints)
-    was = {
-        name: unmatched.pop(name) for name in fresh.waypoints if name not in numbered and name in unmatched
+def _fits_site(store: SiteStore, name: str, graph: Site | None, occupancy: Occupancy | None) -> bool:
+    """Whether a graph, an occupancy map or both show the stored site's building. A new site takes any."""
+    if name not in store.names():
+        return True
+    site, picture = store.read_original(name) or store.read_map(name), _stored_picture(store, name)
+    if graph and likeness.same_graph(site, graph):
+        return True
+    if occupancy:
+        return (
+            likeness.same_walls(picture, occupancy)
+            if picture
+            else not graph and likeness.stands_on(site, occupancy)
+        )
+    return bool(graph and picture and likeness.stands_on(graph, picture))
+
+
+def _mask_in_picture(store: SiteStore, name: str, occupancy: Occupancy) -> Occupancy | None:
+    """Returns the keep-out zones of a site that has no record of its import, if this is the same map.
+
+    Its picture has them as unknown cells, and differs from the map in nothing else.
+    """
+    picture = None if store.read_original(name) else _stored_picture(store, name)
+    if not picture or picture.cells.shape != occupancy.cells.shape:
+        return None
+    zones = (picture.cells == UNKNOWN) & (occupancy.cells == FREE)
+    if not zones.any() or (picture.cells != occupancy.cells)[~zones].any():
+        return None
+    return replace(occupancy, cells=np.where(zones, np.uint8(OCCUPIED), np.uint8(FREE)))
+
+
+def _notes_on_settings(settings: ImportSettings, options: ImportOptions) -> list[str]:
+    described = {
+        "radius": f"a radius of {settings.radius:g} m",
+        "spacing": f"a spacing of {settings.spacing:g} m",
+        "keepout": f"the keep-out zones of {settings.keepout}",
+        "inside": "the area round ({:g}, {:g})".format(*settings.inside or (0, 0)),
     }
-    loose = [new for new in fresh.waypoints.values() if new.id in numbered]
-    for old, new in _close_pairs(list(unmatched.values()), loose):
-        if old.id in unmatched and new.id not in was and _in_sight(old, new, space):
-            was[new.id] = unmatched.pop(old.id)
-    return was
-
-
-def _close_pairs(earlier: list[Waypoint], fresh: list[Waypoint]) -> Iterator[tuple[Waypoint, Waypoint]]:
-    """Yields the pairs that are at the same place on one floor, the closest first."""
-    if earlier and fresh:
-        tree = KDTree([new.xy for new in fresh])
-        metres, numbers = tree.query([old.xy for old in earlier], 64, distance_upper_bound=SAME_PLACE)
-        rows, columns = (numbers < len(fresh)).nonzero()
-        for _, a, b in sorted(zip(metres[rows, columns], rows, numbers[rows, columns], strict=True)):
-            if _same_floor(earlier[a], fresh[b]):
-                yield earlier[a], fresh[b]
-
-
-def _lasting_ids(
-    fresh: Site, numbered: Collection[str], was: dict[str, Waypoint], taken: set[str]
-) -> dict[str, str]:
-    """Returns each fresh waypoint's final id. A new place never gets one that is known for another."""
-    ids, reserved = {}, taken | {*fresh.waypoints}
-    numbers = count(len(taken) + 1)
-    for name in fresh.waypoints:
-        ids[name] = was[name].id if name in was else name
-        if name in numbered and name not in was and name in taken:
-            stem = name.rstrip("0123456789")
-            ids[name] = next(f"{stem}{number}" for number in numbers if f"{stem}{number}" not in reserved)
-    return ids
-
-
-def _keep_or_pass_on(
-    old: Waypoint, waypoints: dict[str, Waypoint], lanes: set[Lane], space: FreeSpace | None, notes: list[str]
-) -> None:
-    """Keeps a waypoint that the map no longer has, if the robot fits there, or passes its additions on."""
-    on_its_floor = (new for new in waypoints.values() if _same_floor(old, new))
-    nearest = sorted(on_its_floor, key=lambda new: math.dist(old.xy, new.xy))[:8]
-    if space and (neighbour := next((new for new in nearest if space.passable(old.xy, new.xy)), None)):
-        waypoints[old.id] = replace(old, position=old.xy)
-        lanes |= both_ways([(old.id, neighbour.id)])
-    elif nearest and math.dist(old.xy, (near := nearest[0]).xy) <= SAME_PLACE and _in_sight(old, near, space):
-        if old.has_additions:
-            waypoints[near.id] = _combined(old, near)
-            notes.append(f"{_describe(old)} is gone; what was added to it is now at {near.id}")
-    elif old.names:
-        advice = f"; the nearest waypoint is {nearest[0].id}" if nearest else ""
-        notes.append(f"{_describe(old)} is gone from the map, and its names with it{advice}")
-
-
-def _with_earlier_lanes(
-    lanes: set[Lane],
-    earlier: frozenset[Lane],
-    demonstrated: set[Lane],
-    waypoints: dict[str, Waypoint],
-    space: FreeSpace,
-) -> set[Lane]:
-    """Adds the demonstrated and the one-way lanes, since an occupancy map says nothing of directions."""
-    one_way = {(a, b) for a, b in earlier if (b, a) not in earlier}
-    still = [
-        (a, b)
-        for a, b in demonstrated & earlier | one_way
-        if a in waypoints and b in waypoints and space.passable(waypoints[a].xy, waypoints[b].xy)
+    usual = ImportSettings()
+    kept = [
+        words
+        for key, words in described.items()
+        if getattr(options, key) is None and getattr(settings, key) != getattr(usual, key)
     ]
-    return (lanes | both_ways(still)) - {(b, a) for a, b in one_way}
-
-
-def _combined(old: Waypoint, new: Waypoint) -> Waypoint:
-    return replace(
-        new,
-        floor=new.floor or old.floor,
-        captions=new.captions or old.captions,
-        extra={**old.extra, **new.extra},
-    ).with_names((*old.given_names, *new.given_names), new.imported_names)
-
-
-def _describe(waypoint: Waypoint) -> str:
-    names = ", ".join(map(repr, waypoint.names))
-    return f"waypoint {waypoint.id}" + f" ({names})" * bool(names)
-
-
-def _in_sight(a: Waypoint, b: Waypoint, space: FreeSpace | None) -> bool:
-    return space is None or space.in_sight(a.xy, b.xy)
-
-
-def _same_floor(a: Waypoint, b: Waypoint) -> bool:
-    return not a.floor or not b.floor or a.floor == b.floor
+    return [f"kept from the last import: {', '.join(kept)}"] * bool(kept)

@@ -2,9 +2,10 @@
 
 import io
 import math
+import os
 import warnings
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,10 +15,12 @@ from scipy.spatial import KDTree
 from edge_client.maps.map_file import read_map_file, read_point
 from shared.errors import InputError
 from shared.records import Record
-from shared.site.store import Backdrop, SiteStore
+from shared.site.imports import Backdrop
+from shared.site.store import SiteStore
 
 MAX_CELLS = 64_000_000  # 400 m by 400 m at 5 cm
 FREE, UNKNOWN, OCCUPIED = 254, 205, 0  # the shades that map_saver writes
+KEEPOUT = 150  # floor that a mask forbids
 MAX_WALL_POINTS = 1_000_000  # 50 km of outline at 5 cm
 _ROUNDING = 0.001  # positions are written to the millimetre
 
@@ -44,13 +47,19 @@ class Occupancy:
         found[inside] = self.cells[rows[inside].astype(int), columns[inside].astype(int)]
         return found
 
+    def along(self, a: ArrayLike, b: ArrayLike) -> set[int]:
+        """Returns the states of the cells on a straight line."""
+        start, end = np.asarray(a, float), np.asarray(b, float)
+        steps = min(4 * math.dist(start, end) / self.resolution, 100_000)
+        return set(np.unique(self.at(np.linspace(start, end, 2 + int(steps)))).tolist())
+
     def without(self, mask: "Occupancy") -> "Occupancy":
         """Closes each cell whose centre is occupied in the mask, which has its own origin and scale."""
         cells = self.cells.copy()
         centres = np.arange(cells.shape[1]) + 0.5
         for number, row in enumerate(cells):
             points = self.to_world(np.column_stack([centres, np.full_like(centres, number + 0.5)]))
-            row[(mask.at(points) == OCCUPIED) & (row == FREE)] = UNKNOWN
+            row[(mask.at(points) == OCCUPIED) & (row == FREE)] = KEEPOUT
         return replace(self, cells=cells)
 
     def as_backdrop(self) -> Backdrop:
@@ -65,23 +74,35 @@ class Occupancy:
 
 def stored_occupancy(store: SiteStore, name: str) -> Occupancy | None:
     """Returns the occupancy map that a site is drawn over, if it has one."""
-    if (backdrop := store.read_backdrop(name)) is None:
-        return None
+    backdrop = store.read_backdrop(name)
+    fault = f"{store.path}: the picture of {name} is damaged; import the map again"
+    return _decode(backdrop, fault) if backdrop else None
+
+
+def stored_keepout(store: SiteStore, name: str) -> Occupancy:
+    """Returns the keep-out mask of a site that was imported with one."""
+    fault = f"{store.path}: the keep-out mask of {name} is missing or damaged; import the map with its mask"
+    if (mask := store.read_keepout(name)) is None:
+        raise InputError(fault)
+    return _decode(mask, fault)
+
+
+def _decode(stored: Backdrop, fault: str) -> Occupancy:
     try:
-        with Image.open(io.BytesIO(backdrop.png)) as picture:
-            return Occupancy(np.asarray(picture.convert("L"))[::-1], backdrop.resolution, backdrop.origin)
+        with Image.open(io.BytesIO(stored.png)) as picture:
+            return Occupancy(np.asarray(picture.convert("L"))[::-1], stored.resolution, stored.origin)
     except OSError:
-        raise InputError(f"{store.path}: the picture of {name} is damaged; import the map again") from None
+        raise InputError(fault) from None
 
 
-def read_occupancy_file(path: Path) -> Occupancy:
+def read_occupancy_file(path: Path, notes: list[str]) -> Occupancy:
     kind, description = read_map_file(path)
     if kind != "occupancy":
         raise InputError(f"{path}: is a graph; expected the YAML file of an occupancy map")
-    return read_occupancy(description)
+    return read_occupancy(description, notes)
 
 
-def read_occupancy(description: Record) -> Occupancy:
+def read_occupancy(description: Record, notes: list[str]) -> Occupancy:
     resolution, origin = description.field("resolution"), description.field("origin")
     if not 0.001 <= resolution.as_number() <= 10:
         raise resolution.error("expected metres a cell, from 0.001 to 10")
@@ -92,14 +113,37 @@ def read_occupancy(description: Record) -> Occupancy:
     if mode not in ("trinary", "scale", "raw"):
         raise description.field("mode").error(f"expected trinary, scale or raw, found {mode[:60]!r}")
     states = _states_of_shades(description, mode)
-    shades, opaque = _read_picture(description.file.parent / description.field("image").as_text())
+    shades, opaque = _read_picture(_find_picture(description, notes))
     # map_saver writes unknown cells in a grey that its own `free_thresh` of 0.25 reads back as free,
     # which would lay waypoints all round the outside of the building.
     if mode == "trinary" and states[UNKNOWN] == FREE and shades.max() > UNKNOWN:
         states[UNKNOWN] = UNKNOWN
     cells = states[shades]
     cells[~opaque] = UNKNOWN
-    return Occupancy(cells[::-1], resolution.as_number(), (x, y, origin.items()[2].as_number()))
+    notes += _notes_on_yaw(origin.items()[2])
+    return Occupancy(cells[::-1], resolution.as_number(), (x, y, 0.0))
+
+
+def _notes_on_yaw(yaw: Record) -> list[str]:
+    """Returns a note unless the yaw is 0. Nav2's localizer and costmaps ignore it, and so do we."""
+    if str(yaw.value).lower().lstrip("+-.") == "nan":  # map_saver writes this for a map without a rotation
+        return [f"{yaw.file.name} has no number as its origin's yaw, so we took 0"]
+    ignored = (
+        f"{yaw.file.name} gives its origin a yaw of {yaw.as_number():g}; Nav2 takes it as 0, and so did we"
+    )
+    return [ignored] * (abs(yaw.as_number()) > 1e-4)
+
+
+def _find_picture(description: Record, notes: list[str]) -> Path:
+    """Returns the map's picture. A map that was copied from a robot may still name its path there."""
+    written, folder = description.field("image").as_text(), description.file.parent
+    named, beside = folder / written, folder / PureWindowsPath(written).name
+    if os.path.isfile(named) or not os.path.isfile(beside):  # noqa: PTH113  # Path's raises if access is denied.
+        return named
+    notes.append(
+        f"there is no {written}, so we took the {beside.name} that lies beside {description.file.name}"
+    )
+    return beside
 
 
 def _states_of_shades(description: Record, mode: str) -> NDArray[np.uint8]:

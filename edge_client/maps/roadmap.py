@@ -85,7 +85,9 @@ def lay_roadmap(
 
 def _keep_one_area(axis: "nx.Graph[int]", space: FreeSpace, inside: Place | None, notes: list[str]) -> None:
     if not axis:
-        raise InputError("the robot fits nowhere on it; check --radius, and the map's negate and resolution")
+        raise InputError(
+            "the robot fits nowhere on it; check its radius, and the map's negate and resolution"
+        )
     at, clearance = nx.get_node_attributes(axis, "at"), nx.get_node_attributes(axis, "clearance")
     # Each node stands for a triangle with its base on a wall, about as high as the clearance there.
     areas = [(sum(map(clearance.__getitem__, a)) * space.gap, a) for a in nx.connected_components(axis)]
@@ -94,13 +96,15 @@ def _keep_one_area(axis: "nx.Graph[int]", space: FreeSpace, inside: Place | None
     if inside is not None:
         nearest = sorted(axis, key=lambda node: math.dist(at[node], inside) - clearance[node])[:100]
         if (seen := next((node for node in nearest if space.passable(inside, at[node])), None)) is None:
-            raise InputError(f"the robot does not fit at --inside {inside[0]:g} {inside[1]:g}")
+            raise InputError(
+                f"the robot does not fit at ({inside[0]:g}, {inside[1]:g}), the point inside the area"
+            )
         kept = nx.node_connected_component(axis, seen)
     if others := [area for size, area in areas if size >= _MIN_NOTED_AREA and area != kept]:
         x, y = at[max(others[0], key=clearance.__getitem__)]
         notes.append(
             f"free areas left out, as the robot cannot get there from the rest: {len(others)}. "
-            f"A smaller --radius may join them; `--inside {x:.1f} {y:.1f}` takes the largest instead"
+            f"A smaller radius may join them; the largest is round ({x:.1f}, {y:.1f})"
         )
     axis.remove_nodes_from(set(axis) - kept)
 
@@ -275,7 +279,7 @@ def _cover_open_floor(roadmap: Roadmap, space: FreeSpace, spacing: float) -> Non
     grid = _grid(space, spacing)
     grid = grid[space.clearance(grid) >= margin]
     if len(on_axis) + len(grid) > MAX_WAYPOINTS:
-        raise InputError(f"it needs more than {MAX_WAYPOINTS:,} waypoints; give a larger --spacing")
+        raise InputError(f"it needs more than {MAX_WAYPOINTS:,} waypoints; give a larger spacing")
     near = KDTree(on_axis).query_ball_point(grid, 0.8 * spacing)
     for (x, y), numbers in zip(grid.tolist(), near, strict=True):
         if not any(space.passable((x, y), on_axis[number]) for number in numbers):
@@ -303,7 +307,7 @@ def _grid(space: FreeSpace, spacing: float) -> Points:
     walls = (occupancy.to_cells(space.walls) - zero) / step
     low, high = np.floor(walls.min(axis=0)), np.ceil(walls.max(axis=0))
     if np.prod(high - low) > 10 * MAX_WAYPOINTS:
-        raise InputError("it is too large for this --spacing; give a larger one, or check its resolution")
+        raise InputError("it is too large for this spacing; give a larger one, or check its resolution")
     columns, rows = np.meshgrid(*map(np.arange, low, high))
     return occupancy.to_world((np.column_stack([columns.ravel(), rows.ravel()]) + 0.5) * step + zero)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from edge_client.maps.importing import RoadmapOptions, import_map, read_map
+from edge_client.maps.importing import ImportOptions, import_map, read_map
 from shared.errors import ConflictError, InputError
 from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
@@ -151,12 +151,12 @@ class Editor:
             notes += edits.notes_on_names(after, request.waypoint, [request.name])
         return Outcome(notes, next(iter(after.waypoints.keys() - before.waypoints.keys()), None))
 
-    def import_map(self, version: str, file: Path, options: RoadmapOptions, over: Path | None) -> Outcome:
-        imported = read_map(file, self.name or self._wanted, options, over)
+    def import_map(self, version: str, file: Path, options: ImportOptions) -> Outcome:
+        imported = read_map(self.store, file, self.name or self._wanted, options)
         with self._lock:
-            edited, notes = import_map(self.store, imported, version=_map_part(version))
+            edited, done = import_map(self.store, imported, version=_map_part(version), confirmed=True)
             self._remember(_Step("imported a map", edited.change))
-        return Outcome(notes)
+        return Outcome(done.losses + done.notes)
 
     def labels(self) -> dict[str, str]:
         """Returns what `undo` and `redo` would do. Each is gone once another program has changed the same."""

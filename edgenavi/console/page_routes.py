@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from flask import Flask, Response, abort, request
 
-from edge_client.maps.importing import RoadmapOptions
+from edge_client.maps.importing import ImportOptions
 from edgenavi.console.bodies import read_body, reply
 from edgenavi.console.editing import Editor, EditRequest, Waypoints
 from edgenavi.console.planning import Planning
@@ -69,7 +69,7 @@ def _add_site(app: Flask, editor: Editor) -> None:
 
     @app.post("/api/import")
     def import_() -> Response:
-        radius = request.form.get("radius", RoadmapOptions.radius, float)
+        radius = request.form.get("radius", ImportOptions.radius, float)
         with tempfile.TemporaryDirectory() as folder:
             try:
                 chosen = store_uploads(request.files.getlist("files"), Path(folder), radius)

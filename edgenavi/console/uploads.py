@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 import yaml
 from werkzeug.datastructures import FileStorage
 
-from edge_client.maps.importing import RoadmapOptions
+from edge_client.maps.importing import ImportOptions
 from edge_client.maps.map_file import read_map_file
 from shared.errors import InputError
 from shared.records import Record
@@ -18,9 +18,9 @@ _MASK = re.compile(r"keep.?out|mask", re.IGNORECASE)
 
 
 def store_uploads(
-    uploads: Iterable[FileStorage], folder: Path, radius: float
-) -> tuple[Path, RoadmapOptions, Path | None]:
-    """Returns the map to import, how to lay waypoints on it, and any occupancy map to show beneath it."""
+    uploads: Iterable[FileStorage], folder: Path, radius: float | None
+) -> tuple[Path, ImportOptions]:
+    """Returns the map to import, and how to import it."""
     files = []
     for upload in uploads:
         files.append(folder / _last_part(upload.filename or ""))
@@ -44,8 +44,8 @@ def store_uploads(
             raise InputError(
                 f"{masks[0].name}: a route graph has its lanes already, and takes no keep-out mask"
             )
-        return graphs[0], RoadmapOptions(), next(iter(floor_plans), None)
-    return floor_plans[0], RoadmapOptions(radius=radius, keepout=next(iter(masks), None)), None
+        return graphs[0], ImportOptions(over=next(iter(floor_plans), None))
+    return floor_plans[0], ImportOptions(radius=radius, keepout=next(iter(masks), None))
 
 
 def _point_at_upload(description: Record, files: list[Path]) -> None:

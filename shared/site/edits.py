@@ -27,13 +27,16 @@ _FATES: dict[State, str] = {
 
 
 def add_names(site: Site, waypoint: str, names: Iterable[str]) -> Site:
-    """Gives a waypoint more names. One that it has already takes the new spelling."""
-    place = site.waypoint(waypoint)
+    return site.with_waypoints(with_more_names(site.waypoint(waypoint), names))
+
+
+def with_more_names(place: Waypoint, names: Iterable[str]) -> Waypoint:
+    """Returns the waypoint with names that a person gives it. One that it has takes the new spelling."""
     given = {_name_key(name): name for name in (*place.given_names, *map(_tidy_name, names))}
     imported = [name for name in place.imported_names if _name_key(name) not in given]
     if len(given) + len(imported) > MAX_NAMES:
         raise InputError(f"a waypoint has at most {MAX_NAMES} names")
-    return site.with_waypoints(place.with_names(given.values(), imported))
+    return place.with_names(given.values(), imported)
 
 
 def remove_names(site: Site, waypoint: str, names: Iterable[str]) -> Site:

@@ -34,6 +34,11 @@ class Waypoint:
         return self.position[0], self.position[1]
 
     @property
+    def label(self) -> str:
+        """How a message speaks of it."""
+        return f"waypoint {self.id}" + "".join(f" ({name!r})" for name in self.names[:1] if name != self.id)
+
+    @property
     def given_names(self) -> tuple[str, ...]:
         """The names that a person gave it."""
         return tuple(name for name in self.names if name not in self.imported_names)
@@ -104,6 +109,14 @@ class Site:
 
     def rules(self, lane: Lane) -> LaneRules:
         return self.lane_rules.get(lane, NO_LANE_RULES)
+
+    def lane_label(self, lane: Lane) -> str:
+        """Returns how a message speaks of a lane."""
+        a, b = (
+            self.waypoints[end].label.removeprefix("waypoint ") if end in self.waypoints else end
+            for end in lane
+        )
+        return f"the lane between {a} and {b}"
 
     def with_lane_rules(self, rules: Mapping[Lane, LaneRules]) -> "Site":
         """Returns the site with these rules as all of its lanes' rules."""

@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 from shared.records import MAX_NAME_LENGTH, Record
 
 Fixture = Literal["door", "lift", "dock"]
+Handling = Literal["pick", "drop"]
 Label = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 Radians = Annotated[float, Meta(ge=-math.tau, le=math.tau)]
 
@@ -78,21 +79,24 @@ class WaypointRules(_Strict, frozen=True):
 
 
 class FixtureActions(_Strict, frozen=True):
-    """What a site's vehicles do at a door, a lift or a dock. With no actions, they just drive on."""
+    """What a site's vehicles do at a door, a lift or a dock, or at a stop where they pick or drop.
 
-    fixture: Fixture = msgspec.field(name="for")
-    name: Label = ""  # one such fixture, or else all
+    With no actions, they just drive on.
+    """
+
+    fixture: Fixture | Handling = msgspec.field(name="for")
+    name: Label = ""  # one such fixture or a stop's waypoint, or else all
     vehicle: Label = ""  # a manufacturer, or manufacturer/serial; or else all
     before: tuple[Action, ...] = ()  # at the last waypoint before it
     inside: tuple[Action, ...] = ()  # in a lift's cabin, before the ride
-    after: tuple[Action, ...] = ()  # at the first waypoint after it, or in a dock
+    after: tuple[Action, ...] = ()  # at the first waypoint after it, in a dock, or at a stop
 
 
 NO_LANE_RULES, NO_WAYPOINT_RULES = LaneRules(), WaypointRules()
 
 
 def choose_actions(
-    listed: Iterable[FixtureActions], fixture: Fixture, name: str, vehicle: str
+    listed: Iterable[FixtureActions], fixture: Fixture | Handling, name: str, vehicle: str
 ) -> FixtureActions | None:
     """Returns the entry that fits most closely: first by the fixture's name, and then by the vehicle."""
     vehicles = ("", vehicle.partition("/")[0], vehicle)

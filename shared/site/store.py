@@ -5,6 +5,10 @@
     actions/<site>.jsonl                 what vehicles do at doors, lifts and docks; people write it
     train.jsonl, val_seen.jsonl, ...     demonstrations, of all the folder's sites
     maps/<site>.png, .json               the occupancy picture that the site is drawn over
+    maps/<site>.keepout.png, .json       the keep-out mask that it was imported with
+    maps/<site>.settings.json            the other settings of that import
+    maps/<site>.imported.jsonl           the map as it was imported, before any edit
+    maps/<site>.before-<n>/              the site as it was before an import that lost something
     maps/<site>.removed.jsonl            waypoints as they were before an edit took them or their lanes away
     maps/<site>.<split>.set-aside.jsonl  demonstrations that an earlier release moved out of a split
 
@@ -23,7 +27,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -40,6 +44,7 @@ from shared.site.demonstrations import (
     parse_demonstrations,
     with_instructions,
 )
+from shared.site.imports import Backdrop, ImportRecord, ImportSettings
 from shared.site.model import MAX_WAYPOINTS, Lane, Site
 from shared.site.patches import Patch
 from shared.site.rules import FixtureActions, parse_as
@@ -50,14 +55,6 @@ T = TypeVar("T")
 _ATTEMPTS = 5  # of an edit, while an editor that knows nothing of our lock saves the map
 
 _log = logging.getLogger(__name__)
-
-
-class Backdrop(NamedTuple):
-    """The occupancy picture that a site is drawn over, placed as in Nav2's YAML file."""
-
-    png: bytes
-    resolution: float  # metres a pixel
-    origin: tuple[float, float, float]  # x, y and yaw of the bottom left corner
 
 
 @dataclass(frozen=True)
@@ -218,16 +215,40 @@ class SiteStore:
         return steps
 
     def read_backdrop(self, name: str) -> Backdrop | None:
-        picture, placing = self._backdrop_files(name)
-        if not placing.exists():
+        return _read_picture(*self._backdrop_files(name))
+
+    def read_keepout(self, name: str) -> Backdrop | None:
+        """Returns the site's copy of the keep-out mask that it was imported with."""
+        return _read_picture(*self._backdrop_files(f"{name}.keepout"))
+
+    def read_original(self, name: str) -> Site | None:
+        """Returns the site's map as it was last imported, if there is a record of that."""
+        file = self._import_files(name)[0]
+        if name not in self.names() or not file.exists():
             return None
         try:
-            return msgspec.convert(
-                [picture.read_bytes(), *map(json.loads(read_text(placing)).get, Backdrop._fields[1:])],
-                Backdrop,
+            return self._cached(
+                ("original", name), stamps([file]), lambda: parse_map(name, _map_records(file))
             )
-        except (OSError, ValueError, AttributeError, msgspec.ValidationError):
-            raise InputError(f"{placing}: it or its picture is damaged; import the map again") from None
+        except InputError:
+            raise InputError(
+                f"{file}: is damaged; delete it, and the next import will infer your edits"
+            ) from None
+
+    def read_import_settings(self, name: str) -> ImportSettings:
+        """Returns the settings of the site's last import, or else the defaults."""
+        file = self._import_files(name)[1]
+        if name not in self.names() or not file.exists():
+            return ImportSettings()
+        try:
+            return msgspec.json.decode(read_text(file), type=ImportSettings)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{file}: {error}; mend it, or delete it and import the map again") from None
+
+    def next_copy(self, name: str) -> Path:
+        """Returns the folder in which the next import that loses anything keeps the site as it was."""
+        folders = (self.path / "maps" / f"{name}.before-{number}" for number in count(1))
+        return next(folder for folder in folders if not any(folder.glob("*/*")))
 
     def files(self, name: str) -> list[Path]:
         """Returns the site's files (map, captions, actions, train split and backdrop) and their folders.
@@ -244,19 +265,24 @@ class SiteStore:
         files = layout.graph_files(self.path).get(name, [])
         return self._cached(("version", name), stamps(files), lambda: _digest(map(Path.read_bytes, files)))
 
-    def edit(
-        self,
-        name: str,
-        edit: Callable[[Site], Site],
-        backdrop: Backdrop | None = None,
-        version: str | None = None,
-    ) -> Edited:
+    def read_editable(self, name: str) -> Site:
+        """Returns the site as an edit would find it, which is empty if there is none yet."""
+        site = self.read_map(name) if name in self.names() else Site(name)
+        return site.with_demonstrations(self._editable_demonstrations(name))
+
+    def edit(self, name: str, edit: Callable[[Site], Site], version: str | None = None) -> Edited:
         """Applies an edit to the site as it is now, or to an empty one, and stores the result.
 
         With a `map_version`, the edit is refused if the map has changed since.
         """
+        return self.replace_map(name, lambda site: (edit(site), None), version)
+
+    def replace_map(
+        self, name: str, edit: Callable[[Site], tuple[Site, ImportRecord | None]], version: str | None = None
+    ) -> Edited:
+        """Does the same as `edit`, and stores the record of an import in the same change."""
         if not name or name.startswith(".") or "/" in name or not name.isprintable():
-            raise InputError(f"{name!r} cannot name a site's file; choose another name with --scan")
+            raise InputError(f"{name!r} cannot name a site's file; give the site another name")
         with self._locked():
             for _ in range(_ATTEMPTS):
                 file = (
@@ -268,11 +294,11 @@ class SiteStore:
                 records = [] if content is None else _map_records(file)
                 before = self._parse_map(name, records) if records else Site(name)
                 before = before.with_demonstrations(self._editable_demonstrations(name))
-                after = edit(before)
+                after, record = edit(before)
                 if patches.read_if_present(file) == content:
-                    done = self._write_map(file, records, before, after) + self._write_backdrop(
-                        name, backdrop
-                    )
+                    done = self._write_copy(before, file) if record and record.is_lossy else []
+                    done += self._write_map(file, records, before, after)
+                    done += self._write_import(name, record) if record else []
                     return Edited(before, after, Change(done + self._write_demonstrations(before, after)))
         raise ConflictError
 
@@ -333,11 +359,25 @@ class SiteStore:
             )
         ]
 
-    def _write_backdrop(self, name: str, backdrop: Backdrop | None) -> list[Patch]:
-        if backdrop is None:
-            return []
-        placing = json.dumps({"resolution": backdrop.resolution, "origin": backdrop.origin}) + "\n"
-        return list(map(patches.write_file, self._backdrop_files(name), (backdrop.png, placing.encode())))
+    def _write_copy(self, site: Site, file: Path) -> list[Patch]:
+        """Copies the site's map, picture and demonstrations to a data folder of their own."""
+        folder = self.next_copy(site.name)
+        sources = {"waypoints": [file], "maps": self._import_files(site.name)}
+        done = [
+            patches.write_file(folder / part / each.name, each.read_bytes())
+            for part, files in sources.items()
+            for each in filter(Path.exists, files)
+        ]
+        taught = list(map(format_demonstration, site.demonstrations))
+        return done + ([patches.write_records(folder / "train.jsonl", taught)] if taught else [])
+
+    def _write_import(self, name: str, record: ImportRecord) -> list[Patch]:
+        original = msgspec.json.Encoder().encode_lines(waypoint_fields(record.original).values())
+        contents: list[bytes | None] = [original, msgspec.json.encode(record.settings) + b"\n"]
+        contents += [*_picture_contents(record.backdrop), *_picture_contents(record.keepout)]
+        wanted = zip(self._import_files(name), contents, strict=True)
+        changes = (Patch(file, patches.read_if_present(file), content) for file, content in wanted)
+        return [patch.apply() for patch in changes if patch.before != patch.after]
 
     def _write_demonstrations(self, before: Site, after: Site) -> list[Patch]:
         """Appends the new ones before it deletes any, so that a crash loses none."""
@@ -360,6 +400,10 @@ class SiteStore:
 
     def _actions_files(self, name: str) -> list[Path]:
         return [self.path / "actions" / f"{name}{suffix}" for suffix in (".json", ".jsonl")]
+
+    def _import_files(self, name: str) -> list[Path]:
+        own = (self.path / "maps" / f"{name}.{end}" for end in ("imported.jsonl", "settings.json"))
+        return [*own, *self._backdrop_files(name), *self._backdrop_files(f"{name}.keepout")]
 
     def _backdrop_files(self, name: str) -> tuple[Path, Path]:
         return self.path / "maps" / f"{name}.png", self.path / "maps" / f"{name}.json"
@@ -414,9 +458,26 @@ def _map_records(file: Path) -> list[Record]:
     records = list(islice(read_records(file, problems), MAX_WAYPOINTS + 1))
     problems.raise_any()
     if not 0 < len(records) <= MAX_WAYPOINTS:
-        count = "too many" if records else "no"
-        raise InputError(f"{file}: has {count} waypoints, and a site has 1 to {MAX_WAYPOINTS:,}")
+        amount = "too many" if records else "no"
+        raise InputError(f"{file}: has {amount} waypoints, and a site has 1 to {MAX_WAYPOINTS:,}")
     return records
+
+
+def _read_picture(picture: Path, placing: Path) -> Backdrop | None:
+    if not placing.exists():
+        return None
+    try:
+        fields = map(json.loads(read_text(placing)).get, Backdrop._fields[1:])
+        return msgspec.convert([picture.read_bytes(), *fields], Backdrop)
+    except (OSError, ValueError, AttributeError, msgspec.ValidationError):
+        raise InputError(f"{placing}: it or its picture is damaged; import the map again") from None
+
+
+def _picture_contents(picture: Backdrop | None) -> list[bytes | None]:
+    if picture is None:
+        return [None, None]
+    placing = json.dumps({"resolution": picture.resolution, "origin": picture.origin}) + "\n"
+    return [picture.png, placing.encode()]
 
 
 def _read_actions(files: Iterable[Path]) -> tuple[FixtureActions, ...]:

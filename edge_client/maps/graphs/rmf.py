@@ -46,10 +46,10 @@ def read_graph(file: Record) -> GraphBuilder:
     for waypoint in graph.waypoints.values():
         if waypoint.rules.lift:
             lifts[waypoint.rules.lift].append(waypoint.id)
-    for lane in (
+    for ride in (
         both_ways(ride for cabins in lifts.values() for ride in pairwise(cabins)) - graph.lanes.keys()
     ):
-        graph.add_lane(lane)
+        graph.add_lane(ride)
     return graph
 
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edge_client.maps.importing import ImportedMap, RoadmapOptions, import_map
-from edge_client.maps.occupancy import FreeSpace, stored_occupancy
+from edge_client.maps.importing import ImportedMap, ImportOptions, import_map
+from edge_client.maps.merging import FreshMap
+from edge_client.maps.occupancy import FreeSpace, stored_keepout, stored_occupancy
 from edge_client.maps.picture import draw_site
 from edge_client.maps.roadmap import lay_roadmap, to_site
 from edge_client.maps.survey.bag import Bag, find_camera, open_bag
@@ -24,7 +25,7 @@ class Survey:
     """What the user asks of a survey."""
 
     poses: PoseSource = field(default_factory=PoseSource)
-    roadmap: RoadmapOptions = field(default_factory=RoadmapOptions)
+    roadmap: ImportOptions = field(default_factory=ImportOptions)
     replace: bool = False  # lay waypoints even though the site has some
     camera: str | None = None
     floor: str | None = None
@@ -59,19 +60,19 @@ def survey_bag(
             raise InputError(
                 f"{file}: holds this site's captions, and new ones go in {store.map_file(name)}; move it away"
             )
-        laid = _lay_waypoints(bag, name, source, survey.roadmap) if lays else None
-        _on_floor(laid.site if laid else site, survey.floor)
+        laid = _lay_waypoints(bag, store, name, source, survey.roadmap) if lays else None
+        _on_floor(laid.fresh.site if laid else site, survey.floor)
         describe = load_model() if load_model and camera else None
 
         notes: list[str] = []
         if laid:
-            edited, notes = import_map(store, laid, survey.picture)
-            site = edited.after
+            _, done = import_map(store, laid, survey.picture, confirmed=True)  # by asking to replace them
+            site, notes = done.site, [f"not kept: {loss}" for loss in done.losses] + done.notes
         elif survey.picture:
             write_atomically(survey.picture, draw_site(site, stored_occupancy(store, name)))
         if describe and camera:
             times = (time for _, time, _ in bag.messages([camera]))
-            walls = laid.space if laid else _known_walls(store, name)
+            walls = laid.fresh.space if laid else _known_walls(store, name)
             frames = choose_frames(times, read_poses(bag, source), _on_floor(site, survey.floor), walls)
             notes += _notes_on_captions(
                 len(frames), caption_frames(bag, camera, frames, describe, store, name)
@@ -87,16 +88,20 @@ def survey_bag(
     return store.read_map(name), notes
 
 
-def _lay_waypoints(bag: Bag, name: str, source: PoseSource, options: RoadmapOptions) -> ImportedMap:
+def _lay_waypoints(
+    bag: Bag, store: SiteStore, name: str, source: PoseSource, options: ImportOptions
+) -> ImportedMap:
     notes: list[str] = []
+    settings = options.over_settings(store.read_import_settings(name))
+    keepout = stored_keepout(store, name) if settings.keepout else None
     try:
-        floor = swept_floor(read_poses(bag, source), options.radius, notes)
+        floor = swept_floor(read_poses(bag, source), settings.radius, notes)
     except InputError as error:
         raise InputError(f"{bag.path}: {str(error).removeprefix(f'{bag.path}: ')}") from None
     # The swept floor already allows for the robot's body, so a link may use nearly all its width.
-    space = FreeSpace(floor, floor.resolution / 2)
-    site = to_site(name, lay_roadmap(space, options.spacing, None, notes, leeway=1.0))
-    return ImportedMap(site, site.waypoints.keys(), space, notes=notes)
+    space = FreeSpace(floor.without(keepout) if keepout else floor, floor.resolution / 2)
+    site = to_site(name, lay_roadmap(space, settings.spacing, None, notes, leeway=1.0))
+    return ImportedMap(FreshMap(site, site.waypoints.keys(), space), settings, keepout, notes=notes)
 
 
 def _known_walls(store: SiteStore, name: str) -> FreeSpace | None:

@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -7,8 +8,9 @@ import pytest
 import yaml
 from PIL import Image
 
-from edge_client.maps.importing import RoadmapOptions
+from edge_client.maps.importing import ImportOptions
 from shared.errors import InputError, StorageError
+from shared.site.rules import Action, LaneRules, WaypointRules
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.datasets.check import check_folder
 from tests.edge_client.maps.floor_plans import records, rmf_graph, route_graph
@@ -131,7 +133,7 @@ def test_a_picture_that_cannot_be_written_leaves_no_site(tmp_path):
 
 def test_a_mask_is_not_passed_over_for_a_graph(tmp_path):
     with pytest.raises(InputError, match="are for occupancy maps"):
-        import_map(SAMPLE, tmp_path, options=RoadmapOptions(keepout=tmp_path / "mask.yaml"))
+        import_map(SAMPLE, tmp_path, options=ImportOptions(keepout=tmp_path / "mask.yaml"))
 
 
 def test_real_maps_import_whole_and_pass_the_check(real_data, tmp_path):
@@ -145,3 +147,97 @@ def test_real_maps_import_whole_and_pass_the_check(real_data, tmp_path):
     # Counted in the files: aws has an edge to itself, and the hotel two lifts over three levels.
     assert found["aws_graph"] == (40, 84 - 1) and found["campus_0"] == (145, 181)
     assert found["hotel_0"] == (21 + 17 + 17, 40 + 32 + 32 + 8)
+
+
+def imported(tmp_path, name, content, **options):
+    (tmp_path / name).write_text(json.dumps(content))
+    notes = import_map(
+        tmp_path / name, tmp_path / "site", "map", ImportOptions(**options), confirmed=True
+    ).notes
+    return DataFolder(tmp_path / "site").read_map("map"), notes
+
+
+def test_an_rmf_graph_keeps_its_rules_and_says_what_it_drops(tmp_path):
+    vertices = [[0, 0, {"name": "a", "is_charger": True}], [2, 0, {"name": "b", "dock_name": "bay"}]]
+    there = {
+        "speed_limit": 0.4,
+        "door_name": "gate",
+        "dock_name": "bay",
+        "orientation_constraint": "backward",
+    }
+    lanes = [[0, 1, there], [1, 0, {"speed_limit": 0, "door_name": "", "mutex": "aisle"}]]
+    site, notes = imported(tmp_path, "0.yaml", {"levels": {"L1": {"vertices": vertices, "lanes": lanes}}})
+    assert site.lane_rules == {("a", "b"): LaneRules(0.4, orientation=math.pi, door="gate", dock="bay")}
+    assert site.waypoints["b"].rules.dock == "bay" and notes[0].endswith(": is_charger (1), mutex (1)")
+
+
+def test_a_route_graph_keeps_its_rules_and_says_what_it_drops(tmp_path):
+    edges = [edge(1, 2), edge(2, 1), edge(2, 3)]
+    operations = {"a": {"type": "open_door", "metadata": {"door_id": 54}}, "b": {"type": "honk"}}
+    edges[0]["properties"] |= {"metadata": {"speed_limit": 0.85}, "operations": operations, "cost": 3}
+    edges[1]["properties"] |= {"metadata": {"speed_limit": 40, "abs_speed_limit": 0.3}, "cost": 0}
+    nodes = [point(1), point(2, (3, 0)), point(3, (6, 0), metadata={"dock_name": "bay", "yaw": 1.5})]
+    site, notes = imported(tmp_path, "m.geojson", {"features": nodes + edges})
+    assert site.lane_rules == {("1", "2"): LaneRules(None, 85, door="54"), ("2", "1"): LaneRules(0.3, 40)}
+    assert site.waypoints["3"].rules == WaypointRules(1.5, dock="bay")
+    assert notes[0].endswith(": the operation honk (1), cost (1)")
+
+
+def lif_node(name, x, floor="hall", types=("tug",), **rules):
+    properties = [{"vehicleTypeId": each, **rules} for each in types]
+    return {
+        "nodeId": name,
+        "mapId": floor,
+        "nodePosition": {"x": x, "y": 1},
+        "vehicleTypeNodeProperties": properties,
+    }
+
+
+def lif_edge(a, b, types=("tug",), **rules):
+    properties = [{"vehicleTypeId": each, "rotationAllowed": True, **rules} for each in types]
+    return {"edgeId": a + b, "startNodeId": a, "endNodeId": b, "vehicleTypeEdgeProperties": properties}
+
+
+def test_a_lif_file_gives_floors_stations_directions_and_rules(tmp_path):
+    beep = {"actionType": "beep", "requirementType": "REQUIRED", "blockingType": "NONE"}
+    pick = {"actionType": "pick", "requirementType": "CONDITIONAL", "blockingType": "HARD"}
+    slow = {"maxSpeed": 0.5, "vehicleOrientation": 1.0, "orientationType": "GLOBAL", "rotationAllowed": False}
+    ground = {
+        "layoutId": "1",
+        "layoutLevelId": "0",
+        "nodes": [lif_node("a", 0, theta=0.0, actions=[pick]), lif_node("b", 5)],
+        "edges": [
+            lif_edge("a", "b", **slow, actions=[beep]),
+            lif_edge("b", "a", maxHeight=2),
+            lif_edge("b", "c"),
+        ],
+        "stations": [{"stationId": "s1", "stationName": "goods in", "interactionNodeIds": ["a"]}],
+    }
+    upper = {"layoutId": "2", "layoutLevelId": "1", "nodes": [lif_node("c", 5, "attic")], "edges": []}
+    site, notes = imported(tmp_path, "m.json", {"layouts": [ground, upper]})
+    assert [(each.position, each.floor, each.names) for each in site.waypoints.values()] == [
+        ((0, 1, 0), "hall", ("goods in",)),
+        ((5, 1, 0), "hall", ()),
+        ((5, 1, 4), "attic", ()),
+    ]
+    assert site.lanes == {("a", "b"), ("b", "a"), ("b", "c")} and site.waypoints["a"].rules.orientation == 0
+    rules = LaneRules(0.5, None, 1.0, "GLOBAL", False, actions=(Action("beep", "NONE"),))
+    assert site.lane_rules == {("a", "b"): rules}
+    assert site.waypoints["b"].rules.lift == site.waypoints["c"].rules.lift != ""
+    assert notes[0].endswith(": the optional action pick (1), maxHeight (1)")
+
+
+def test_a_lif_file_is_read_for_one_vehicle_type_which_the_site_remembers(tmp_path):
+    nodes = [
+        lif_node("a", 0, types=("tug", "fork")),
+        lif_node("b", 5, types=("tug", "fork")),
+        lif_node("c", 9),
+    ]
+    edges = [lif_edge("a", "b", ("tug", "fork")), lif_edge("b", "c")]
+    content = {"layouts": [{"layoutId": "1", "nodes": nodes, "edges": edges}]}
+    site, notes = imported(tmp_path, "m.lif", content)
+    assert len(site.lanes) == 2 and "type 'tug'" in notes[0] and "'fork'" in notes[0]
+    for options in {"vehicle_type": "fork"}, {}:
+        assert list(imported(tmp_path, "m.lif", content, **options)[0].waypoints) == ["a", "b"]
+    with pytest.raises(InputError, match="did you mean 'fork'"):
+        imported(tmp_path, "m.lif", content, vehicle_type="forks")

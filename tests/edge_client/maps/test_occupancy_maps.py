@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from edge_client.maps.importing import RoadmapOptions
+from edge_client.maps.importing import ImportOptions
 from shared.errors import InputError
 from tests.edge_client.maps.floor_plans import (
     DOORS,
@@ -60,7 +60,7 @@ def test_an_office_gets_one_turning_for_each_door_and_little_else(lay):
 def test_a_door_that_is_barely_wide_enough_stays_open(lay, angle):
     cells = ndimage.rotate(office(door=0.7)[0], angle, order=0, cval=UNKNOWN)
     radius = 0.3 if angle else 0.345  # turning the picture roughens the door posts
-    site = lay(cells, RoadmapOptions(radius))
+    site = lay(cells, ImportOptions(radius))
     assert lay.saved.notes == [] and nx.is_connected(graph_of(site)) and len(site) > 12
     assert least_clearance(site, cells) >= radius
 
@@ -71,7 +71,7 @@ def test_rooms_behind_doors_that_are_too_narrow_are_left_out_with_a_note(lay):
     assert (
         rooms_reached(lay(cells)) == {1, 2, 3} and "cannot get there from the rest: 1" in lay.saved.notes[0]
     )
-    assert rooms_reached(lay(cells, RoadmapOptions(inside=(1, 10)))) == {0}
+    assert rooms_reached(lay(cells, ImportOptions(inside=(1, 10)))) == {0}
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -83,14 +83,14 @@ def test_among_random_obstacles_links_keep_the_radius_and_hang_together(lay, see
     for x, y, width, height in random.uniform(0, [14, 10, 2.5, 1], (14, 4)):
         paint(x, y, x + width, y + height, random.choice([WALL, UNKNOWN]))
     cells[random.random(cells.shape) < 0.001] = WALL
-    site = lay(cells, RoadmapOptions(radius, random.uniform(1, 4)), resolution=resolution)
+    site = lay(cells, ImportOptions(radius, random.uniform(1, 4)), resolution=resolution)
     assert nx.is_connected(graph_of(site)) and len(site) > 8
     assert least_clearance(site, cells, resolution) >= radius
 
 
 @pytest.mark.parametrize("spacing", [1.5, 4])
 def test_a_hall_is_covered_at_the_spacing_and_crossed_without_long_detours(lay, spacing):
-    site = lay(np.full((300, 400), FREE, np.uint8), RoadmapOptions(spacing=spacing))
+    site = lay(np.full((300, 400), FREE, np.uint8), ImportOptions(spacing=spacing))
     floor = np.mgrid[2:18:0.5, 2:13:0.5].reshape(2, -1).T
     assert np.linalg.norm(floor[:, None] - positions(site), axis=2).min(axis=1).max() < spacing
     assert len(site) < 1.3 * 20 * 15 / spacing**2
@@ -140,19 +140,28 @@ def test_every_way_to_save_a_map_gives_the_same_site(lay):
     assert lay(raw, mode="raw", negate=1) == plain
 
 
-def test_the_origin_moves_and_turns_the_site_and_its_backdrop(lay):
+@pytest.mark.parametrize(
+    ("yaw", "note"), [(0.5, "Nav2 takes it as 0"), ("-nan", "took 0"), (".nan", "took 0")]
+)
+def test_the_origin_moves_the_site_and_its_backdrop_and_its_yaw_is_ignored(lay, yaw, note):
     cells = office()[0]
-    site = lay(cells, origin=[100, -20, math.pi / 2])
-    assert site[nearest(site, 94.5, -13)]["position"] == pytest.approx([100 - 5.5, -20 + 7], abs=0.15)
+    site = lay(cells, origin=f"[100, -20, {yaw}]")
+    assert site[nearest(site, 107, -14.5)]["position"] == pytest.approx([107, -14.5], abs=0.15)
     picture, placing = lay.folder / "maps/office.png", lay.folder / "maps/office.json"
-    assert (np.asarray(Image.open(picture)) == cells[::-1]).all()
-    placed = {"resolution": 0.05, "origin": [100, -20, math.pi / 2]}
-    assert json.loads(placing.read_text()) == placed
+    assert (np.asarray(Image.open(picture)) == cells[::-1]).all() and note in lay.saved.notes[0]
+    assert json.loads(placing.read_text()) == {"resolution": 0.05, "origin": [100, -20, 0]}
+
+
+@pytest.mark.parametrize("path", ["/home/robot/maps/office.pgm", "C:\\maps\\office.pgm"])
+def test_a_picture_that_is_named_by_its_path_on_the_robot_is_found_beside_the_map(lay, path):
+    assert (
+        len(lay(np.full((40, 200), FREE, np.uint8), image=path)) > 1 and "lies beside" in lay.saved.notes[0]
+    )
 
 
 def test_a_mask_with_its_own_scale_and_origin_keeps_the_robot_out(lay, tmp_path):
     mask = np.array([[WALL, UNKNOWN]], np.uint8)
-    options = RoadmapOptions(keepout=save_map(tmp_path, mask, "mask", resolution=4, origin=[4, 6.6, 0]))
+    options = ImportOptions(keepout=save_map(tmp_path, mask, "mask", resolution=4, origin=[4, 6.6, 0]))
     assert rooms_reached(lay(office()[0], options)) == {0, 2, 3}
 
 
