@@ -25,6 +25,7 @@ IMPLIED_SETTINGS: Mapping[str, object] = {
     "federation.decay_turns": None,
     "federation.aggregation": "mean",
     "federation.compress": False,
+    "federation.limit_momentum": False,
     "privacy.keyholders": (),
     "privacy.min_senders": 3,
     "privacy.clip_rms": 0.005,

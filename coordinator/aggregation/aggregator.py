@@ -10,6 +10,7 @@ import numpy as np
 
 from coordinator.aggregation.concerns import RECENT_ROUNDS, recently_noted
 from coordinator.aggregation.lateness import MEASURED_ROUNDS, discount, lowered_momentum, mean_lateness
+from coordinator.aggregation.momentum import agreement_of
 from coordinator.aggregation.rule import Update, find_rule
 from coordinator.records import Progress, Verdict
 from coordinator.store.run_store import RunStore, read_range
@@ -57,10 +58,10 @@ class Aggregator:
             Update(name, offer.episodes, self._open(name, offer), name in noted, discount(late.get(name, 0)))
             for name, offer in sorted(offers.items())
         ]
-        delta, notes = self._rule(updates, progress.settings.federation)
-        return self.step(progress, delta), notes
+        delta, notes, squares = self._rule(updates, progress.settings.federation)
+        return self.step(progress, delta, agreement_of(delta, squares, len(updates))), notes
 
-    def step(self, progress: Progress, delta: Weights) -> bytes:
+    def step(self, progress: Progress, delta: Weights, agreement: Mapping[str, float]) -> bytes:
         """Writes the next model, and returns its snapshot. It counts once the store commits the round."""
         federation, number = progress.settings.federation, progress.closed + 1
         if self._round != progress.closed:  # A pause or a stop kept the last step from being committed.
@@ -68,7 +69,7 @@ class Aggregator:
         self._round = number
         turns = self._median_turns(progress) if federation.decay_turns else 0
         lateness = mean_lateness(self._database.rounds(MEASURED_ROUNDS))
-        server_step(self._master, self._velocity, delta, federation, number, turns, lateness)
+        server_step(self._master, self._velocity, delta, federation, number, turns, lateness, agreement)
         if not all(map(codec.is_encodable, self._master.values())):
             raise EdgenaviError(
                 f"round {number} made the model diverge, so the one before is kept; start a "
@@ -127,19 +128,22 @@ def server_step(
     round_number: int,
     turns: int = 0,
     lateness: float = 0,
+    agreement: Mapping[str, float] = {},
 ) -> None:
     """Takes Nesterov's step in place: v = momentum * v + mean, then w += rate * (mean + momentum * v).
 
     Plain momentum would oscillate in the directions that clients solve within one turn. A layer without a
     mean keeps both w and v. If `lateness` lowers the momentum, the means are scaled up, so that the model
-    moves as far in the end.
+    moves as far in the end. If a layer's `agreement` lowers it, the model is meant to move less.
     """
     rate = np.float32(server_rate(settings, round_number, turns))
-    lowered = lowered_momentum(settings.server_momentum, lateness)
-    momentum, gain = np.float32(lowered), np.float32((1 - lowered) / (1 - settings.server_momentum))
     for name, given in means.items():
+        most = 1 - agreement.get(layer_of(name), 0) if settings.limit_momentum else 1
+        limited = min(settings.server_momentum, most)
+        lowered = lowered_momentum(limited, lateness)
+        momentum, gain = np.float32(lowered), np.float32((1 - lowered) / (1 - limited))
         step = mean = given * gain if lateness else given
-        if momentum:
+        if settings.server_momentum:
             carried = velocity.setdefault(name, np.zeros_like(mean))
             carried *= momentum
             carried += mean
@@ -169,8 +173,9 @@ class MaskedAggregator(Aggregator):
                 total[place] += layer_noise(layer, terms) * (layer.name in senders)
         if not _is_possible(total, len(offers), terms, settings):
             note = "no clipped deltas give this round's sum, so the model stays as it is"
-            return self.step(progress, {}), dict.fromkeys(offers, note)
-        return self.step(progress, mean_delta(total, senders, terms, self._shapes)), {}
+            return self.step(progress, {}, {}), dict.fromkeys(offers, note)
+        means = mean_delta(total, senders, terms, self._shapes)
+        return self.step(progress, means, agreement_of(means, {}, len(offers))), {}
 
     def _terms(self, progress: Progress) -> Terms:
         model = progress.model.sha256

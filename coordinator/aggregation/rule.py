@@ -8,6 +8,7 @@ import numpy as np
 
 from coordinator.aggregation import rules
 from shared.errors import InputError, did_you_mean
+from shared.protocol.codec import Encoded
 from shared.settings.schema import FederationSettings
 from shared.weights import Floats, Weights
 
@@ -23,7 +24,7 @@ class Update(NamedTuple):
 
     client: str
     episodes: int  # as the client claims
-    delta: Mapping[str, Floats]
+    delta: Encoded
     was_noted: bool = False  # the rule had a note on the client's last update, or on many recent ones
     discount: float = 1.0  # below 1 for a late update; a rule applies it after screening the delta
 
@@ -31,6 +32,7 @@ class Update(NamedTuple):
 class Aggregate(NamedTuple):
     delta: Weights  # a tensor that is absent stays as it is
     notes: dict[str, str]  # by client: what was done to its update, in words
+    squares: Mapping[str, float] = {}  # by layer: the updates' mean squared norm, which limits the momentum
 
 
 # The updates come in order of name. Float sums depend on their order, so a rule keeps to that one.

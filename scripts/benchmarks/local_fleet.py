@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from statistics import median_low
 
 from coordinator.aggregation.aggregator import server_step
+from coordinator.aggregation.momentum import agreement_of
 from coordinator.aggregation.rule import Update, find_rule
 from coordinator.rounds.cohort import draw
 from edge_client.agents import agent_for
@@ -12,7 +13,7 @@ from edge_client.federation.upload import build_upload
 from edge_client.federation.words import withheld_word_layers
 from edge_client.local_trainer import LocalTrainer, Source
 from edge_client.turn import PersonalState, Turn
-from shared.protocol.codec import decode, encode
+from shared.protocol.codec import Encoded, decode, encode
 from shared.settings.schema import Settings
 from shared.weights import Weights
 
@@ -41,10 +42,11 @@ class LocalFleet:
             residual = self._residuals.get(name, {})
             upload = build_upload(trained.private, start, residual, withheld, federation.upload_bits)
             self.states[name], self._residuals[name] = trained.private, upload.residual_if_included
-            updates.append(Update(name, trained.episodes, decode(upload.payload)))
-        delta, notes = find_rule(federation.aggregation)(updates, federation)
+            updates.append(Update(name, trained.episodes, Encoded(upload.payload)))
+        delta, notes, squares = find_rule(federation.aggregation)(updates, federation)
         turns = median_low(self._turns[name] for name in cohort)
-        server_step(self.master, self._velocity, delta, federation, self.round, turns)
+        agreement = agreement_of(delta, squares, len(updates))
+        server_step(self.master, self._velocity, delta, federation, self.round, turns, agreement=agreement)
         self._turns.update(cohort)
         self.notes += notes.items()
         return {update.client: dict(update.delta) for update in updates}

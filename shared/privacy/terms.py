@@ -36,6 +36,7 @@ _UNSIGNED = (
     "federation.server_rate",
     "federation.final_server_share",
     "federation.server_momentum",
+    "federation.limit_momentum",
     "federation.upload_bits",
     "federation.download_bits",
     "federation.compress",

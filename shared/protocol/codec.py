@@ -10,7 +10,7 @@ import itertools
 import math
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -61,6 +61,18 @@ def encoded_size(shapes: Shapes, bits: Bits) -> int:
     return len(header) + sum(_size(shape, bits) for shape in shapes.values())
 
 
+class Blocks(NamedTuple):
+    """A tensor as it is stored: padded with zeros, in rows that each have a scale."""
+
+    values: Floats  # [blocks, BLOCK]
+    scales: Floats
+
+    def times(self, factor: float) -> Floats:
+        """Returns the scaled values times a factor. It overwrites `values`."""
+        self.values[...] *= (self.scales * np.float32(factor))[:, None]
+        return self.values
+
+
 class Encoded(Mapping[str, Floats]):
     """A checked payload that decodes one tensor at a time. No claimed size is ever allocated.
 
@@ -83,14 +95,22 @@ class Encoded(Mapping[str, Floats]):
         self._read = reread or self._read
 
     def __getitem__(self, name: str) -> Floats:
-        part = memoryview(self._read(*self._ranges[name]))
-        shape, floats = self.shapes[name], self._floats(name, part)
+        shape = self.shapes[name]
         if self._bits == 32:
-            return floats.astype(np.float32).reshape(shape)
+            return self._floats(name, self._read(*self._ranges[name])).astype(np.float32).reshape(shape)
+        return self.blocks(name).times(1).reshape(-1)[: math.prod(shape)].reshape(shape)
+
+    def blocks(self, name: str) -> Blocks:
+        """Returns a tensor unscaled, in new arrays. Scaling costs as much as the rest of decoding."""
+        part = memoryview(self._read(*self._ranges[name]))
+        floats = self._floats(name, part)
+        if self._bits == 32:
+            values = np.pad(floats.astype(np.float32, copy=False), (0, -len(floats) % BLOCK)).reshape(
+                -1, BLOCK
+            )
+            return Blocks(values, np.ones(len(values), np.float32))
         values = _integers(part[floats.nbytes :], self._bits).astype(np.float32)
-        # The header's length leaves the scales unaligned, and numpy would copy them again for each value.
-        values.reshape(-1, BLOCK)[...] *= floats.copy()[:, None]
-        return values[: math.prod(shape)].reshape(shape)
+        return Blocks(values.reshape(-1, BLOCK), floats.astype(np.float32))
 
     def __contains__(self, name: object) -> bool:
         return name in self.shapes

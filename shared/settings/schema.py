@@ -79,6 +79,7 @@ class FederationSettings(Struct, frozen=True, kw_only=True):
     server_rate: Rate = 0.9
     final_server_share: Share = 0.3
     server_momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.85
+    limit_momentum: bool = True  # by how far the updates agree
     upload_bits: Bits = 4
     download_bits: Bits = 8
     compress: bool = False

@@ -50,7 +50,7 @@ def test_each_layer_is_clipped_to_the_median_of_those_who_moved_it():
         tensors(a_w=[0, 2], a_b=[0], b_w=[0]),
         tensors(a_w=[0, 3], a_b=[4], b_w=[7]),
     ]
-    delta, notes = aggregate("clipped-mean", deltas, {0: 10, 1: 20, 2: 1000})
+    delta, notes, _ = aggregate("clipped-mean", deltas, {0: 10, 1: 20, 2: 1000})
     # The weights are 10, 20 and 30. a's norms are 1, 2 and 5, so the last becomes [0, 1.2], [1.6].
     assert lists(delta) == {"a.w": [10 / 60, (40 + 36) / 60], "a.b": [0.8], "b.w": [3.5], "c.w": [0]}
     assert not notes
@@ -60,7 +60,7 @@ def test_each_layer_is_clipped_to_the_median_of_those_who_moved_it():
 @pytest.mark.parametrize("bad", [1, 3, 6])
 def test_oversized_updates_get_no_weight_even_where_directions_say_nothing(agreement, bad):
     deltas = honest(agreement=agreement, factors=dict.fromkeys(range(bad), -5))
-    delta, notes = aggregate("clipped-mean", deltas)
+    delta, notes, _ = aggregate("clipped-mean", deltas)
     assert list(notes) == [str(n) for n in range(bad)] and "times the median size" in notes["0"]
     np.testing.assert_allclose(delta["a.w"], aggregate("mean", deltas[bad:]).delta["a.w"], atol=1e-3)
 
@@ -68,7 +68,7 @@ def test_oversized_updates_get_no_weight_even_where_directions_say_nothing(agree
 @pytest.mark.parametrize(("count", "factor", "claim"), [(4, -1, 10_000), (12, -1, 100), (12, -5, 10_000)])
 def test_an_update_against_the_rest_gets_no_weight_whatever_it_claims(count, factor, claim):
     deltas = honest(count, factors={0: factor})
-    delta, notes = aggregate("clipped-mean", deltas, {0: claim})
+    delta, notes, _ = aggregate("clipped-mean", deltas, {0: claim})
     assert list(notes) == ["0"] and "against the rest" in notes["0"]
     np.testing.assert_allclose(delta["a.w"], aggregate("mean", deltas[1:]).delta["a.w"], atol=1e-3)
 
@@ -86,7 +86,7 @@ def test_a_large_update_that_stood_out_counts_again_once_it_agrees(size, follows
     *rest, own = np.eye(6, dtype=np.float32)
     deltas = [{"a.w": row} for row in (size * (own + follows * sum(rest)), *rest)]
     first, *others = updates(deltas, {0: 1000})
-    _, notes = find_rule("clipped-mean")([first._replace(was_noted=was_noted), *others], UNBOUNDED)
+    _, notes, _ = find_rule("clipped-mean")([first._replace(was_noted=was_noted), *others], UNBOUNDED)
     assert list(notes) == ([] if counts else ["0"])
 
 
@@ -99,7 +99,7 @@ def test_a_slight_disagreement_is_not_held_against_a_site_that_is_merely_bigger(
 ):
     *rest, own = np.eye(6, dtype=np.float32)
     first, *others = updates([{"a.w": row} for row in (size * (own - 0.04 * sum(rest)), *rest)], {0: claim})
-    _, notes = find_rule("clipped-mean")([first._replace(was_noted=was_noted), *others], UNBOUNDED)
+    _, notes, _ = find_rule("clipped-mean")([first._replace(was_noted=was_noted), *others], UNBOUNDED)
     assert list(notes) == ([] if counts else ["0"])
 
 
@@ -124,14 +124,14 @@ def test_a_cohort_with_no_majority_gets_the_plain_mean(count):
 
 
 def test_in_a_cohort_of_two_only_max_episodes_caps_a_claim():
-    delta, _ = aggregate("clipped-mean", [tensors(a_w=[0]), tensors(a_w=[1])], {0: 6, 1: 20_000})
+    delta, *_ = aggregate("clipped-mean", [tensors(a_w=[0]), tensors(a_w=[1])], {0: 6, 1: 20_000})
     assert lists(delta) == {"a.w": [10_000 / 10_006]}
 
 
 @pytest.mark.parametrize("rule", ROBUST)
 def test_a_layer_that_one_robot_alone_sent_is_still_bounded(rule):
     deltas = [tensors(a_w=[0.5]), tensors(a_w=[0.5]), tensors(a_w=[0.5], b_w=[50]), {}]
-    delta, _ = aggregate(rule, deltas, settings=FederationSettings(max_delta_rms=1))
+    delta, *_ = aggregate(rule, deltas, settings=FederationSettings(max_delta_rms=1))
     assert lists(delta) == {"a.w": [0.5], "b.w": [1]}
 
 
@@ -140,7 +140,7 @@ def test_a_late_update_is_judged_whole_and_then_discounted(rule, expected):
     """The third is clipped to 4 before it is halved. The last would pass for usual once discounted."""
     sent = updates([tensors(a_w=[size]) for size in (4, 4, 6, 40)])
     late = [each._replace(discount=share) for each, share in zip(sent, (1, 0.5, 0.5, 0.1), strict=True)]
-    delta, notes = find_rule(rule)(late, UNBOUNDED)
+    delta, notes, _ = find_rule(rule)(late, UNBOUNDED)
     assert list(notes) == ["3"] and delta["a.w"] == pytest.approx([expected])
 
 
@@ -149,7 +149,7 @@ def test_the_trimmed_mean_is_scipys_over_those_who_sent_each_layer(monkeypatch, 
     monkeypatch.setattr(trimmed_mean, "MAX_VALUES", max_values)
     values = np.random.default_rng(0).normal(size=(12, 5, 7)).astype(np.float32)
     deltas = [{"a.w": each} | ({"b.w": each} if n < 3 else {}) for n, each in enumerate(values)]
-    delta, _ = aggregate("trimmed-mean", deltas, {0: 10_000})
+    delta, *_ = aggregate("trimmed-mean", deltas, {0: 10_000})
     np.testing.assert_allclose(delta["a.w"], trim_mean(values, 0.25), atol=1e-6)
     np.testing.assert_allclose(delta["b.w"], np.median(values[:3], axis=0), atol=1e-6)
 
@@ -164,3 +164,33 @@ def test_memory_does_not_grow_with_the_cohort(monkeypatch, rule):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 * tensor.nbytes
+
+
+def test_an_honest_large_site_is_not_named_for_what_chance_gives_the_others_too():
+    """The cosines of REVERIE's houses scatter by 0.05 around zero, as these do."""
+    named = 0
+    for rows in np.random.default_rng(0).normal(size=(100, 12, 400)).astype(np.float32):
+        rows[0] *= 3.4
+        named += "0" in aggregate("clipped-mean", [{"a.w": row} for row in rows], {0: 700}).notes
+    assert named <= 5
+
+
+def test_a_large_site_that_stays_unlike_the_others_is_named_but_still_learnt():
+    *rest, own = np.eye(6, dtype=np.float32)
+    first, *others = updates([{"a.w": row} for row in (4 * own, *rest)], {0: 1000})
+    delta, notes, _ = find_rule("clipped-mean")([first._replace(was_noted=True), *others], UNBOUNDED)
+    assert notes["0"].endswith("so it got a third of its weight")
+    assert delta["a.w"] == pytest.approx(np.array([100] * 5 + [50]) / 550)
+
+
+@pytest.mark.parametrize("bits", [4, 8, 16])
+def test_quantized_updates_give_what_their_decoded_values_do(bits):
+    deltas = [each | {"a.b": each["a.w"][:7]} for each in honest(factors={0: -1, 1: 1.5, 2: 2.2, 3: 9})]
+    sent = [Update(str(n), 100, Encoded(encode(each, bits))) for n, each in enumerate(deltas)]
+    found, expected = (
+        find_rule("clipped-mean")(sent, UNBOUNDED),
+        aggregate("clipped-mean", [u.delta for u in sent]),
+    )
+    assert found.notes == expected.notes and found.notes.keys() == {"0", "3"}
+    for name in ("a.w", "a.b"):
+        np.testing.assert_allclose(found.delta[name], expected.delta[name], atol=1e-7)

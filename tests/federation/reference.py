@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coordinator.aggregation.aggregator import server_step
+from coordinator.aggregation.momentum import agreement_of
 from coordinator.aggregation.rules.mean import LayerMeans
 from coordinator.rounds.cohort import draw
 from edge_client.turn import PersonalState, Turn
@@ -41,7 +42,9 @@ def reference_run(settings, weights, names, left_out=()):
                 sent = decode(encode(delta, federation.upload_bits))
                 residuals[name] = {key: delta[key] - sent[key] for key in delta}
                 means.add(sent, trained.episodes)
-        server_step(master, velocity, means.take(), federation, number)
+        delta = means.take()
+        agreement = agreement_of(delta, means.squares(), federation.per_round)
+        server_step(master, velocity, delta, federation, number, agreement=agreement)
     snapshot = encode(master, federation.download_bits)
     for name in names:
         last = Turn(settings, name, federation.rounds + 1, decode(snapshot), is_last=True)

@@ -16,7 +16,7 @@ def aggregate(updates: Sequence[Update], settings: FederationSettings) -> Aggreg
     for update in updates:
         if bounded := means.add(update.delta, update.episodes, update.discount):
             notes[update.client] = "; ".join(bounded)
-    return Aggregate(means.take(), notes)
+    return Aggregate(means.take(), notes, means.squares())
 
 
 class LayerMeans:
@@ -26,6 +26,7 @@ class LayerMeans:
         self._limits = limits
         self._sums: Weights = {}
         self._episodes: Counter[str] = Counter()
+        self._squares: Counter[str] = Counter()
 
     def add(self, delta: Mapping[str, Floats], episodes: int, discount: float = 1.0) -> list[str]:
         """Adds a delta, overwriting its arrays, and returns a phrase for each limit that was applied."""
@@ -33,10 +34,13 @@ class LayerMeans:
         bounded = [f"its episode count was cut to {weight}"] if weight < episodes else []
         for layer in layers_of(delta):
             tensors = {name: delta[name] for name in delta if layer_of(name) == layer}
-            rms, limit = _root_mean_square(tensors), self._limits.max_delta_rms
+            square, limit = sum(dot(each, each) for each in tensors.values()), self._limits.max_delta_rms
+            rms = math.sqrt(square / sum(tensor.size for tensor in tensors.values()))
             if rms > limit:
-                bounded.append(f"{layer} was scaled from an RMS of {rms:.3g} to {limit:.3g}")
-            self._accumulate(tensors, weight * discount * (limit / rms if rms > limit else 1.0))
+                bounded.append(describe_scaling(layer, rms, limit))
+            scale = limit / rms if rms > limit else 1.0
+            self._accumulate(tensors, weight * discount * scale)
+            self._squares.update({layer: weight * (discount * scale) ** 2 * square})
             self._episodes[layer] += weight
         return bounded
 
@@ -45,6 +49,10 @@ class LayerMeans:
         for name, total in self._sums.items():
             total /= np.float32(self._episodes[layer_of(name)])
         return self._sums
+
+    def squares(self) -> dict[str, float]:
+        """Returns the weighted mean of each layer's squared norms."""
+        return {layer: total / self._episodes[layer] for layer, total in self._squares.items()}
 
     def _accumulate(self, tensors: Weights, factor: float) -> None:
         for name, tensor in tensors.items():
@@ -55,6 +63,5 @@ class LayerMeans:
                 self._sums[name] = tensor
 
 
-def _root_mean_square(tensors: Weights) -> float:
-    squares = sum(dot(tensor, tensor) for tensor in tensors.values())
-    return math.sqrt(squares / sum(tensor.size for tensor in tensors.values()))
+def describe_scaling(layer: str, rms: float, limit: float) -> str:
+    return f"{layer} was scaled from an RMS of {rms:.3g} to {limit:.3g}"

@@ -18,13 +18,15 @@ MAX_VALUES = 2**24
 
 
 def aggregate(updates: Sequence[Update], settings: FederationSettings) -> Aggregate:
-    notes = Cohort(updates).outliers()  # Outliers are named, but they are not left out.
+    cohort = Cohort(updates)
+    outliers = cohort.outliers({update.client: cohort.clips(update.client) for update in updates})
+    notes = {client: outlier.reason for client, outlier in outliers.items()}  # They are not left out.
     names = dict.fromkeys(name for update in updates for name in update.delta)
     delta = {name: _trimmed_mean(name, [u for u in updates if name in u.delta]) for name in names}
     # Nothing is trimmed from a layer that one or two robots sent, so `max_delta_rms` is its only bound.
     bounded = LayerMeans(settings)
     bounded.add(delta, episodes=1)
-    return Aggregate(bounded.take(), notes)
+    return Aggregate(bounded.take(), notes, {layer: norm**2 for layer, norm in cohort.medians.items()})
 
 
 def _trimmed_mean(name: str, updates: Sequence[Update]) -> Floats:
