@@ -2,13 +2,12 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from edge_client.agents.interface import SitePlanner
 from edge_client.runtime.answers import Decision, Plan, Status
-from edge_client.runtime.sites import CurrentPlanner
-from shared.errors import EdgenaviError, InputError, did_you_mean
+from edge_client.runtime.sites import CurrentSite
+from shared.errors import InputError, did_you_mean
 from shared.navigation.graph import Graph, walk_faults
 from shared.navigation.observation import Candidate
 from shared.site.model import Lane
@@ -20,8 +19,11 @@ Blocked = Iterable[str | Sequence[str]]  # waypoints, and lanes as (from, to)
 class Planning:
     """A planner's side of a `Policy`. Each call takes the site as it is at that moment."""
 
-    def __init__(self, current: CurrentPlanner) -> None:
-        self.current = current
+    def __init__(self, current_site: CurrentSite) -> None:
+        self.current_site = current_site
+
+    def current(self) -> SitePlanner:
+        return self.current_site().planner
 
     def plan(self, instruction: str, start: str, heading: float, blocked: Blocked = ()) -> Plan:
         planner = self.current()
@@ -34,27 +36,6 @@ class Planning:
 
     def start(self, instruction: str, heading: float, drive_unsure: bool = False) -> "PlanFollower":
         return PlanFollower(self, instruction, heading, drive_unsure)
-
-
-class JobPlanner:
-    """Plans for one job of a vehicle, which keeps the map that it was sent on.
-
-    A way round a blockage takes no lane that has been closed or removed since.
-    """
-
-    def __init__(self, planning: Planning) -> None:
-        self._planning, self._planner = planning, planning.current()
-        self.graph = self._latest = self._planner.graph
-
-    def reroute(self, stops: Sequence[str], start: str, heading: float = 0.0, blocked: Blocked = ()) -> Plan:
-        with suppress(EdgenaviError):  # A map that someone is editing must not end the job.
-            self._latest = self._planning.current().graph
-        ids = self.graph.viewpoints
-        lanes = ((ids[a], ids[b]) for a, others in enumerate(self.graph.neighbours) for b in others)
-        gone = (
-            [] if self._latest is self.graph else [lane for lane in lanes if walk_faults(self._latest, lane)]
-        )
-        return _reroute(self._planner, stops, start, heading, [*blocked, *gone])
 
 
 class PlanFollower:

@@ -13,7 +13,7 @@ from edge_client.agents import agent_for
 from edge_client.agents.interface import Follower, MapRuntime, Runtime
 from edge_client.runtime.answers import Decision, Plan
 from edge_client.runtime.bundle import IMAGE, Bundle, read_bundle
-from edge_client.runtime.planning import Blocked, JobPlanner, PlanFollower, Planning
+from edge_client.runtime.planning import Blocked, PlanFollower, Planning
 from edge_client.runtime.sites import open_site
 from edge_client.runtime.view_encoder import ViewEncoder
 from shared.errors import InputError
@@ -21,6 +21,7 @@ from shared.navigation.graph import Graph
 from shared.navigation.observation import Candidate
 from shared.navigation.words import split_words
 from shared.site.demonstrations import MAX_INSTRUCTION_LENGTH
+from shared.site.model import Site
 
 __all__ = ["Candidate", "Decision", "Plan", "Policy", "Trip"]
 
@@ -67,6 +68,11 @@ class Policy:
         return isinstance(self._runtime, Planning)
 
     @property
+    def site(self) -> Site:
+        """A planner's site as it is now. It is the same object for as long as it is unchanged."""
+        return self._planning().current_site().site
+
+    @property
     def graph(self) -> Graph:
         """A planner's waypoints and open lanes, as they are now."""
         return self._planning().current().graph
@@ -91,10 +97,6 @@ class Policy:
         if isinstance(self._runtime, Planning):
             return Trip(self._runtime.start(instruction, heading, drive_unsure), self.view_encoder)
         return Trip(self._runtime.start(instruction, heading), self.view_encoder)
-
-    def for_job(self) -> JobPlanner:
-        """Returns a planner that keeps the present map, for a vehicle that is sent on it."""
-        return JobPlanner(self._planning())
 
     def _planning(self) -> Planning:
         if not isinstance(self._runtime, Planning):

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,13 @@ from shared.site.store import choose_site, stamps
 from sim_bridges.data.folder import DataFolder
 from sim_bridges.features.source import load_house
 
-CurrentPlanner = Callable[[], SitePlanner]  # returns the same planner for as long as its site is unchanged
+
+class PlannedSite(NamedTuple):
+    site: Site
+    planner: SitePlanner
+
+
+CurrentSite = Callable[[], PlannedSite]  # returns the same pair for as long as the site is unchanged
 
 
 def open_site(
@@ -26,7 +33,7 @@ def open_site(
     data: Path | None,
     scan: str | None,
     feature_file: Path | None,
-) -> CurrentPlanner:
+) -> CurrentSite:
     """Returns the planner of the site in `data`, else in the snapshot's folder, else in the snapshot."""
     held = snapshot.unpack(settings.width)
     if data is not None:
@@ -46,14 +53,12 @@ def open_site(
         and name in (folder := DataFolder(snapshot.folder)).names()
     ):
         return _FollowedSite(runtime, settings, folder, name, None, held[name])
-    planner = runtime.planner(*held[name])
-    return lambda: planner
+    planned = PlannedSite(held[name][0], runtime.planner(*held[name]))
+    return lambda: planned
 
 
-def _no_site() -> SitePlanner:
-    raise InputError(
-        "this bundle is a fleet's, and holds no site: give --data DIR, or Policy(bundle, site=DIR)"
-    )
+def _no_site() -> PlannedSite:
+    raise InputError("this bundle is a fleet's, and holds no site: give the site's data folder too")
 
 
 class _FollowedSite:
@@ -79,13 +84,13 @@ class _FollowedSite:
         self._site, features = self._read()
         self._planner = runtime.planner(self._site, features)
 
-    def __call__(self) -> SitePlanner:
+    def __call__(self) -> PlannedSite:
         with self._lock:
             if stamps(self._files) != self._stamps and self._name in self._folder.names():
                 site, features = self._read()
                 if site != self._site:
                     self._site, self._planner = site, self._runtime.planner(site, features)
-            return self._planner
+            return PlannedSite(self._site, self._planner)
 
     def _read(self) -> tuple[Site, ImageFeatures]:
         folder, name = self._folder, self._name

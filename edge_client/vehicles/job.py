@@ -1,240 +1,582 @@
 """One job, from its first order to its end. Every transition is here; there is no I/O and no clock.
 
-    sending -> driving -> arrived
-       ^          |-> halted -> sending (the next leg, as an update of the same order)
-       |          '-> rerouting: the order is cancelled, and a new one covers the stops that are left
-       '-----------------'
+    starting -> sending -> driving -> arrived
+      ^  |                   |-> halted, at a stop or before a door, a lift or a dock
+      |  '-> halted          '-> rerouting: the order is cancelled, since its way is shut
+      '--- from halted and rerouting
     any of these -> cancelling -> cancelled or failed
+
+Each order runs from where the vehicle stands to its next halt, on the site's map as it is at that moment.
 
 Orders travel at QoS 0, so only the vehicle's state says whether one came. A copy keeps its ids, by which a
 vehicle that has it ignores it. That protects nothing once the vehicle has forgotten the order, so a copy goes
 only to one that has never shown the order, and is just as it was before. In any doubt the job fails.
+The caller stores `progress` before it publishes an order, so all this holds across a restart too.
 """
 
 import math
-from typing import Literal
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
 
 from edge_client.vehicles.contact import Contact, Timing
-from edge_client.vehicles.location import AT_WAYPOINT_METRES, Blocked, Floors, locate
-from edge_client.vehicles.messages import Command, Error, State, VehicleError, instant_action, new_id
-from edge_client.vehicles.order import Order, Plan, Planner
+from edge_client.vehicles.course import SPEED_HALT, Halt, Node, Outfit, lay_course
+from edge_client.vehicles.factsheet import Factsheet
+from edge_client.vehicles.location import Blocked, Floors, Location, NoWayError, label, locate, map_ids
+from edge_client.vehicles.messages import Command, Error, State, VehicleError, new_id
+from edge_client.vehicles.order import Order
+from edge_client.vehicles.progress import Leg, Phase, Progress
+from edge_client.vehicles.routes import Route, describe_obstacle, first_obstacle, shortest_way
 from shared.errors import EdgenaviError
+from shared.site.model import Site
 
-Phase = Literal["sending", "driving", "halted", "rerouting", "cancelling", "arrived", "cancelled", "failed"]
-ENDS = ("arrived", "cancelled", "failed")
-
-
-def hindrance(state: State) -> str:
-    """Returns why the vehicle cannot start a job, or "" if it can."""
-    busy = f"the vehicle is busy with order {state.order_id!r}" if state.busy else ""
-    return state.fault or busy or state.hold
+_HEADWAY_METRES = 0.1  # A vehicle has got further once it is this much nearer to its next node.
+_SLOWEST_SPEED = 0.1  # m/s, which is assumed of a vehicle that reports no position
+_MOST_NOTES = 500
 
 
 class Cancellation:
     """An attempt to cancel one order, which is repeated until it is `done` or `ignored`.
 
     In version 2 `cancelOrder` names no order, so it must never reach a vehicle that has someone else's.
-    `in_flight` says that the vehicle has yet to take or refuse an order or update, so it may still start.
+    `in_flight` says that the vehicle has yet to take or refuse the order, so it may still start.
     """
 
     def __init__(self, order_id: str, timing: Timing, now: float, in_flight: bool = False) -> None:
         self.done = self.ignored = False
+        self.action_ids: list[str] = []
+        self.began_at = self.sent_at = self._unheeded_since = now
         self._order_id, self._timing, self._in_flight = order_id, timing, in_flight
-        self._action_id = ""
-        self._began_at = self._sent_at = now
+        self._spelling: object = None
 
     def advance(self, contact: Contact, now: float) -> list[Command]:
-        state = contact.live_state(now)
-        if state is None:  # The vehicle may hear us though we do not hear it, so the cancel goes anyway.
-            return [] if self._action_id else self.send(now)
-        overdue = contact.heard_at - self._sent_at >= self._timing.retry
+        state, is_unsent = contact.live_state(now), self._spelling is not contact.dialect
+        if state is None:  # The vehicle may hear us though we do not hear it, so one cancel goes anyway.
+            self._unheeded_since = now
+            return self._send(contact, now) if is_unsent and contact.state else []
+        overdue = contact.heard_at - self.sent_at >= self._timing.retry
+        under_way = not state.unfinished_actions.isdisjoint(self.action_ids)
         if self._in_flight and not state.busy:
-            if not self._action_id:
-                return self.send(now)
+            if is_unsent and contact.dialect.takes_needless_cancel:
+                return self._send(contact, now)
             self.done = overdue  # A cancel can overtake its order inside the vehicle, so we wait.
         elif state.order_id != self._order_id or not state.busy:
             self.done = True
-        elif self._action_id in state.unfinished_actions and state.driving:
-            self._began_at = now  # Some vehicles can stop only at the next node.
-        elif overdue and contact.heard_at - self._began_at > self._timing.timeout:
+        elif overdue and contact.heard_at - self._unheeded_since > self._allowance(state, under_way):
             self.ignored = True
-        elif not self._action_id or (overdue and self._action_id not in state.unfinished_actions):
-            return self.send(now)
+        elif is_unsent or (overdue and not under_way):
+            return self._send(contact, now)
         return []
 
-    def send(self, now: float) -> list[Command]:
-        self._action_id, self._sent_at = new_id("cancelOrder"), now
-        return [instant_action("cancelOrder", self._action_id)]
+    def _allowance(self, state: State, under_way: bool) -> float:
+        """Some vehicles can stop only at the next node."""
+        return self._timing.long_stall if under_way and state.driving else self._timing.timeout
+
+    def _send(self, contact: Contact, now: float) -> list[Command]:
+        self.action_ids.append(new_id("cancelOrder"))
+        self.sent_at, self._spelling = now, contact.dialect
+        return [contact.dialect.instant_action("cancelOrder", self.action_ids[-1])]
 
 
 class Job:
-    """A plan that one vehicle is carrying out.
-
-    `pause` is the seconds spent at each stop before the goal. If it is None, the vehicle waits at each for
-    `release`.
-    """
+    """A plan that one vehicle is carrying out. It goes on from any `Progress` that it has ever had."""
 
     def __init__(
-        self, planner: Planner, plan: Plan, state: State, floors: Floors, timing: Timing, pause: float | None
+        self, progress: Progress, contact: Contact, site: Site, floors: Floors, timing: Timing, now: float
     ) -> None:
-        self.phase: Phase = "sending"
+        self.progress = progress
         self.error: EdgenaviError | None = None
-        self.blocked: list[Blocked] = []
-        self.visited: list[str] = []  # the stops made so far, in order
-        self._planner, self._floors, self._timing, self._pause = planner, floors, timing, pause
+        self._contact, self._site, self._floors, self._timing = contact, site, floors, timing
+        self._is_reviewed = False  # whether the routes have been checked against the site
+        self._since = now  # when the phase began
+        self._sent_at = [now] if progress.order else []  # when each copy of the order was sent
+        self._old_errors: set[Error] | None = None  # those that the vehicle had before the order
+        self._known_cancels: set[str] | None = None  # ours, and those from before the job
+        self._headway: tuple[object, float, float] = None, math.inf, now  # a milestone, metres and a time
+        self._tried_at = -math.inf  # the last search for a way that the map lacked
         self._cancellation: Cancellation | None = None
-        self._avoid, self._leave_at = plan.avoid, math.inf
-        self._start(Order.along(plan, planner.graph, locate(planner.graph, state, floors), floors), state)
+        if progress.phase in ("rerouting", "cancelling") or progress.owes_cancel:
+            self._begin_cancellation(progress.phase, now)
 
-    def release(self) -> None:
-        if self.phase == "halted":
-            self._leave_at = -math.inf
+    @property
+    def awaited_since(self) -> float | None:
+        """When something happened that the vehicle's next state is to confirm, if anything did."""
+        progress = self.progress
+        if self._cancellation:
+            return self._cancellation.sent_at
+        if progress.phase == "sending":
+            return self._sent_at[-1]
+        is_idle = self._contact.state and not self._contact.state.busy
+        return self._headway[2] if progress.phase == "driving" and is_idle else None
 
-    def cancel(self, now: float) -> None:
-        if self.phase not in (*ENDS, "cancelling"):
+    def resume(self, now: float) -> None:
+        """Ends a halt. That is refused unless the vehicle can leave at once."""
+        halt, state = self.progress.halt, self._contact.live_state(now)
+        if not halt or self.progress.phase != "halted" or halt.kind == "map":
+            raise VehicleError("the job is not waiting for anyone")
+        if why := state.hindrance if state else str(self._contact.offline_error()):
+            raise VehicleError(f"it cannot go on now: {why}")
+        self._enter("starting", now, "someone let it go on", cleared=(*self.progress.cleared, halt))
+
+    def cancel(self, now: float, reason: str = "") -> None:
+        if not self.progress.ended and self.progress.phase != "cancelling":
+            self._update(reason or "someone asked to cancel it", reason=reason)
             self._begin_cancellation("cancelling", now)
 
-    def abandon(self, error: EdgenaviError, now: float) -> list[Command]:
-        """Fails the job without the vehicle's confirmation, and returns one last command to cancel it."""
-        ahead = self.order.nodes[self.order.leg_end].id
-        self.error = type(error)(f"{error}. No cancel was confirmed, so it may still drive to {ahead!r}")
-        self.phase = "failed"
-        return Cancellation(self.order.id, self._timing, now).send(now)
-
-    def advance(self, contact: Contact, now: float) -> list[Command]:
-        """Returns the commands that are due. Call it after every event, and as time passes."""
-        if self.phase in ENDS:
-            return []
-        state = contact.live_state(now)
-        if state is None and contact.is_lost(now):
-            return self.abandon(contact.offline_error(), now)
-        commands = []
-        try:
-            if state:
-                self._observe(state)
-            if state and not self._cancellation:
-                commands += self._follow(state, contact.heard_at, now)
-            if self._cancellation:
-                commands += self._advance_cancellation(self._cancellation, contact, now)
-        except EdgenaviError as error:
+    def fail(self, error: EdgenaviError, now: float) -> None:
+        if not self.progress.ended and not self.progress.has_failed:
             self.error = error
+            self._update(reason=str(error), has_failed=True)
             self._begin_cancellation("cancelling", now)
-            return self.advance(contact, now)
+
+    def abandon(self, error: EdgenaviError, now: float) -> None:
+        """Fails the job without waiting for the vehicle. Its order is cancelled if it is ever heard again."""
+        self.fail(error, now)
+        if (order := self.progress.order) and not self.progress.ended:
+            ahead = label(self._site, order.nodes[-1].waypoint)
+            causes = "; ".join(dict.fromkeys([self.progress.reason, str(error)]))
+            self.error = type(error)(f"{causes}. No cancel was confirmed, so it may still drive to {ahead}")
+            self._enter("failed", now, str(self.error), reason=str(self.error), owes_cancel=True)
+
+    def advance(self, site: Site, now: float) -> list[Command]:
+        """Returns the commands that are due. Call it after every event or call, and as time passes."""
+        commands: list[Command] = []
+        while not self.progress.is_over:
+            before = self.progress
+            try:
+                commands += self._step(site, now)
+            except EdgenaviError as error:
+                self.fail(error, now)
+            if self.progress is before:
+                break
         return commands
 
-    def _start(self, order: Order, state: State) -> None:
-        self.order, self.reached, self._accepted = order, -1, False
-        self.stops_left = [order.nodes[index].id for index in order.stop_indices]
-        self._cancellation = None
-        self._begin_sending(state)
+    def _step(self, site: Site, now: float) -> list[Command]:
+        if site is not self._site or not self._is_reviewed:
+            self._review(site, now)
+        if state := self._contact.live_state(now):
+            self._observe(state, now)
+        elif self._is_out_of_time(now):
+            self.abandon(self._contact.offline_error(), now)
+        phase, order = self.progress.phase, self.progress.order
+        if self._cancellation:
+            return self._advance_cancellation(self._cancellation, now)
+        if state and phase == "starting":
+            return self._start_order(state, now)
+        if state and order and phase in ("sending", "driving"):
+            return self._follow(order, state, now)
+        if self.progress.halt and phase == "halted":
+            self._stand(self.progress.halt, state, now)
+        return []
 
-    def _begin_sending(self, state: State) -> None:
-        self.phase = "sending"
-        self._state_before, self._old_errors = state, set(state.errors)
-        self._sent_at: list[float] = []  # when each copy that the vehicle may yet take was sent
+    def _update(self, note: str = "", **changes: Any) -> None:
+        if note and len(self.progress.notes) < _MOST_NOTES:
+            changes["notes"] = (*self.progress.notes, note)
+        if any(getattr(self.progress, key) != value for key, value in changes.items()):
+            self.progress = replace(self.progress, **changes)
 
-    def _observe(self, state: State) -> None:
-        self._old_errors &= set(state.errors)
-        self.reached = max(self.reached, self.order.reached(state))
-        self._accepted |= state.order_id == self.order.id
-        shows_leg = state.order_id == self.order.id and state.order_update_id == self.order.leg
-        if self.phase == "sending" and shows_leg:
-            self.phase = "driving"
+    def _enter(self, phase: Phase, now: float, note: str = "", **changes: Any) -> None:
+        self._since = now
+        self._update(note, phase=phase, **changes)
 
-    def _follow(self, state: State, heard_at: float, now: float) -> list[Command]:
+    def _warn(self, warning: str) -> None:
+        if warning not in self.progress.warnings:
+            self._update(warning, warnings=(*self.progress.warnings, warning))
+
+    def _note_detour(self, cause: str) -> None:
+        if cause != self.progress.detour:
+            self._update(f"the route changes, since {cause}", detour=cause)
+
+    def _halt(self, halt: Halt, now: float) -> None:
+        self._enter("halted", now, "" if halt.kind == "pause" else halt.reason, halt=halt)
+
+    def _observe(self, state: State, now: float) -> None:
+        progress, order = self.progress, self.progress.order
+        self._old_errors = set(state.errors) & (
+            set(state.errors) if self._old_errors is None else self._old_errors
+        )
+        self._known_cancels = state.cancels if self._known_cancels is None else self._known_cancels
+        if order and progress.leg_after and order.is_shown_by(state):
+            self._update(taken=True, reached=order.reached(state, progress.reached))
+            if not progress.taken and progress.phase in ("sending", "halted", "starting"):
+                cleared = tuple({SPEED_HALT} & {*progress.cleared})  # That one is asked once in a job.
+                self._enter("driving", now, halt=None, cleared=cleared)
+
+    def _new_errors(self, state: State) -> list[Error]:
+        return [error for error in state.errors if error not in (self._old_errors or ())]
+
+    def _is_out_of_time(self, now: float) -> bool:
+        """Whether a vehicle that is not heard must be given up. One that stands at a halt can do no harm."""
+        progress, contact = self.progress, self._contact
+        if progress.ended or progress.phase == "halted":
+            return False
+        if self._cancellation and progress.phase == "cancelling" and not progress.has_failed:
+            return contact.is_lost(now) and now - self._cancellation.began_at > self._timing.patience
+        return contact.is_lost(now, self._since if progress.phase == "starting" else -math.inf)
+
+    # Between two orders
+
+    def _stand(self, halt: Halt, state: State | None, now: float) -> None:
+        if state and self._is_taken_over(state, now):
+            return
+        if halt.kind == "pause" and now - self._since >= (self.progress.pause or 0):
+            self._enter("starting", now)
+        elif halt.kind == "map" and now - self._since > self._timing.patience:
+            raise NoWayError(halt.reason)
+        elif halt.kind == "map" and state and now - self._tried_at > 5 * self._timing.retry:
+            try:
+                self._find_way(state, now)
+            except NoWayError:
+                return
+            self._enter("starting", now, "the map has a way again")
+
+    def _is_taken_over(self, state: State, now: float) -> bool:
+        """Ends the job if another program has cancelled it, or has given the standing vehicle an order."""
+        order = self.progress.order
+        if state.cancels - (self._known_cancels or set()):
+            self.cancel(now, "another program cancelled it")
+        elif state.order_id not in (("", order.id, order.departure.order_id) if order else ()) and (
+            order or state.busy
+        ):
+            raise VehicleError(f"the vehicle has taken another order, {state.order_id!r}")
+        return self.progress.phase not in ("halted", "starting")
+
+    def _start_order(self, state: State, now: float) -> list[Command]:
+        contact, progress = self._contact, self.progress
+        if self._is_taken_over(state, now):
+            return []
+        if progress.halt and progress.halt.needs_person and progress.halt not in progress.cleared:
+            self._halt(progress.halt, now)
+            return []
+        if state.fault or (state.hindrance and now - self._since > self._timing.long_stall):
+            raise VehicleError(state.hindrance)
+        if state.hindrance:  # A vehicle refuses an order while the person who loads it is in its field.
+            return self._ask_again(now) if progress.halt and progress.halt.needs_person else []
+        if (
+            not progress.order
+            and self._needs_factsheet()
+            and (asked := contact.request_factsheet(now)) is not None
+        ):
+            return asked
+        factsheet = contact.factsheet or Factsheet()
+        if self._sent_at and now - self._sent_at[-1] < min(factsheet.order_interval, self._timing.timeout):
+            return []
+        try:
+            start, leg = self._find_way(state, now)
+        except NoWayError as error:
+            self._halt(Halt("map", str(error)), now)
+            return []
+        nodes = self._course(leg, start, factsheet)
+        if halt := next((each for each in nodes[0].halts if each not in progress.cleared), None):
+            self._halt(halt, now)
+            return []
+        waived = {SPEED_HALT} & {*progress.cleared}
+        ends = (index for index in range(1, len(nodes)) if {*nodes[index].halts} - waived)
+        last = min(next(ends, len(nodes) - 1), factsheet.most_edges or len(nodes))
+        if last == 0 and not nodes[0].actions:
+            self._reach_stop(leg, now, was_handled=False)
+            return []
+        order, after = Order.over(nodes[: last + 1], state), replace(leg, begun=leg.begun + last)
+        if blockage := order.blockage(state, -1, self._new_errors(state)):
+            self._reroute_round(blockage, now)
+            return []
+        self._old_errors, self._sent_at = set(state.errors), [now]
+        note = f"order {order.id} was sent, to {label(self._site, nodes[last].waypoint)}"
+        self._enter("sending", now, note, order=order, leg_after=after, taken=False, reached=-1)
+        return [order.command(factsheet, contact.dialect)]
+
+    def _needs_factsheet(self) -> bool:
+        return bool(self._site.lane_rules) or any(leg.task != "visit" for leg in self.progress.legs)
+
+    def _find_way(self, state: State, now: float) -> tuple[Location, Leg]:
+        """Returns where the vehicle stands, and the first leg as it can be driven from there.
+
+        The route of a vehicle that stands in a lane starts with the waypoint behind it.
+        """
+        progress, site, leg = self.progress, self._site, self.progress.legs[0]
+        self._tried_at, rest = now, leg.route[leg.begun :]
+        sent_to = progress.order.nodes[-1].waypoint if progress.order and not progress.leg_after else ""
+        start = locate(site, state, self._floors, progress.blocked, sent_to)
+        entry = next((each for each in rest if each in start.entries), None)
+        route = rest[rest.index(entry) :] if entry else ()
+        if not start.at_waypoint and route[1:] and start.entries.get(route[1]) == entry:
+            route = route[1:]
+        obstacle = first_obstacle(site, route or rest, progress.blocked)
+        if (
+            route
+            and not obstacle
+            and start.at_waypoint
+            and leg.begun
+            and {*leg.route} <= site.waypoints.keys()
+        ):
+            return start, replace(leg, begun=len(leg.route) - len(route))
+        if obstacle or not route:
+            route = self._way_round(start, leg.stop, obstacle)
+            self._note_detour(
+                describe_obstacle(site, obstacle)
+                if obstacle
+                else progress.detour or "the vehicle has left it"
+            )
+        behind = () if start.at_waypoint else (start.entries[route[0]],)
+        return start, Leg((*behind, *route), leg.task)
+
+    def _way_round(self, start: Location, stop: str, obstacle: Blocked | None) -> Route:
+        site, blocked = self._site, self.progress.blocked
+        avoid = [each for each in self.progress.avoid if each != stop]
+        if route := shortest_way(site, start, stop, [*avoid, *blocked]):
+            return route
+        if blocked and shortest_way(site, start, stop, avoid):
+            raise VehicleError(f"{label(site, blocked[-1])} is blocked, and there is no way round")
+        if stop not in site.waypoints:
+            raise NoWayError(f"the stop {stop!r} is no longer on the map")
+        cause = f"{describe_obstacle(site, obstacle)}, and " if obstacle else ""
+        raise NoWayError(f"{cause}no open lanes lead to {label(site, stop)}")
+
+    def _course(self, leg: Leg, start: Location, factsheet: Factsheet) -> list[Node]:
+        """Returns the leg's nodes from where the vehicle stands."""
+        here = start.position
+        outfit = Outfit(self._contact.vehicle.name, factsheet, map_ids(self._site, here, self._floors))
+        first, *others = lay_course(self._site, leg.route, leg.task, outfit, here.theta if here else 0.0)[
+            leg.begun :
+        ]
+        if here and not start.at_waypoint:
+            first = replace(first, waypoint="", x=here.x, y=here.y)
+        # The order that brought the vehicle here had this node's actions.
+        return [replace(first, edge=None, actions=() if leg.begun else first.actions), *others]
+
+    def _ask_again(self, now: float) -> list[Command]:
+        """Takes a person's go-ahead back, since the vehicle must not start at some later moment."""
+        cleared = tuple(each for each in self.progress.cleared if each != self.progress.halt)
+        self._enter("halted", now, "the vehicle could not leave at once, so it waits again", cleared=cleared)
+        return []
+
+    # While the vehicle has an order, or is about to
+
+    def _follow(self, order: Order, state: State, now: float) -> list[Command]:
         """Makes the transition that the vehicle's state calls for, or raises why the job must fail."""
-        order, ours = self.order, state.order_id == self.order.id
-        new = [error for error in state.errors if error not in self._old_errors]
-        refusals = list(filter(order.is_refused_by, new)) if self.phase == "sending" else []
-        if self._accepted and not ours:
+        progress, new = self.progress, self._new_errors(state)
+        if progress.taken and state.order_id != order.id:
             other = f"now has order {state.order_id!r}" if state.order_id else "has forgotten it"
             raise VehicleError(state.fault or f"the vehicle took the order, but {other}")
-        if refusals:
-            self._sent_at.clear()
-        at_stop = self.phase == "driving" and order.reached(state) == order.leg_end and not state.driving
-        if at_stop and order.leg_end == order.stop_indices[-1]:
-            self.visited.append(self.stops_left.pop(0))
-            self.phase = "arrived"
-        elif self.phase != "halted" and (blockage := order.blockage(state, new)):
-            self.blocked.append(blockage)
-            self._begin_cancellation("rerouting", now)
+        refusals = [] if progress.taken else list(filter(order.is_refused_by, new))
+        if refusals:  # There is nothing to cancel.
+            self._update(leg_after=None, order=None)
+        if self._is_done(order, state):
+            self._finish_order(order, state, now)
+        elif blockage := order.blockage(state, progress.reached, new):
+            self._reroute_round(blockage, now)
+        elif refusals and state.hold:
+            self._enter("starting", now)
         elif refusals:
             raise VehicleError(f"the vehicle refused the order: {_describe_errors(refusals)}")
         elif state.fault:
             raise VehicleError(state.fault)
-        elif ours and not state.moving_or_due_to:
-            dropped = f"the vehicle dropped the order at {state.last_node_id!r}"
-            raise VehicleError(f"{dropped}: {_describe_errors(new) or 'someone else may have cancelled it'}")
-        elif self.phase == "sending":
-            return self._send(state, heard_at, now)
-        elif at_stop:
-            self.visited.append(self.stops_left.pop(0))
-            self.phase, self._leave_at = "halted", math.inf if self._pause is None else now + self._pause
-        # A vehicle refuses the update while a person who loads it stands in its protective field.
-        elif self.phase == "halted" and now >= self._leave_at and not state.hold:
-            self.order = order.next_leg()
-            self._begin_sending(state)
-            return self._follow(state, heard_at, now)  # The next leg may be known to be blocked.
+        elif not progress.taken:
+            return self._send_again(order, state, now)
+        elif not state.busy and state.cancels - (self._known_cancels or set()):
+            self.cancel(now, "another program cancelled it")
+        else:
+            self._check_actions(order, state)
+            self._check_headway(order, state, new)
         return []
 
-    def _send(self, state: State, heard_at: float, now: float) -> list[Command]:
-        if self._sent_at:
-            if heard_at - self._sent_at[-1] < self._timing.retry:
-                return []
-            if not self._accepted and not _is_unchanged(self._state_before, state):
-                raise VehicleError(
-                    "the vehicle has moved, restarted or taken another order since ours was sent"
-                )
-            if len(self._sent_at) > 1 and now - self._sent_at[0] > self._timing.timeout:
-                cause = _describe_errors(state.errors) or "does the broker let this account publish orders?"
-                raise VehicleError(f"the vehicle does not take the order: {cause}")
+    def _send_again(self, order: Order, state: State, now: float) -> list[Command]:
+        contact, timing, halt = self._contact, self._timing, self.progress.halt
+        if contact.heard_at - self._sent_at[-1] < timing.retry:
+            return []
+        if not order.departure.still_holds(state):
+            raise VehicleError("the vehicle has moved, restarted or taken another order since ours was sent")
+        is_late = contact.in_touch_since > self._sent_at[0] or now - self._sent_at[0] > 3 * timing.retry
+        if halt and halt.needs_person and (is_late or state.hold):
+            return self._ask_again(now)
+        if len(self._sent_at) > 1 and now - max(self._sent_at[0], contact.in_touch_since) > timing.timeout:
+            topic, errors = contact.vehicle.topic("order"), _describe_errors(state.errors)
+            raise VehicleError(
+                f"the vehicle reports, but has not taken the order, which was sent {len(self._sent_at)} "
+                f"times on {topic}; it reports {errors or 'no error'}"
+            )
+        if now - self._sent_at[-1] < min(timing.retry * len(self._sent_at), timing.timeout / 2) or state.hold:
+            return []
         self._sent_at.append(now)
-        return [self.order.command()]
+        return [order.command(contact.factsheet or Factsheet(), contact.dialect)]
+
+    def _is_done(self, order: Order, state: State) -> bool:
+        if self.progress.reached < order.last or not order.is_shown_by(state) or order.miss(state):
+            return False
+        actions = order.actions
+        return all(
+            each.action_status == "FINISHED" for each in state.action_states if each.action_id in actions
+        )
+
+    def _finish_order(self, order: Order, state: State, now: float) -> None:
+        progress, leg = self.progress, self.progress.leg_after or self.progress.legs[0]
+        for key, action in order.actions.items():
+            if not state.action(key):
+                self._warn(f"the vehicle did not report on its action {action.action_type!r}")
+        self._update(legs=(leg, *progress.legs[1:]), leg_after=None)
+        if leg.begun < len(leg.route) - 1:
+            self._enter("starting", now)
+        else:
+            self._reach_stop(leg, now, any(each.action_type == leg.task for each in order.nodes[-1].actions))
+
+    def _reach_stop(self, leg: Leg, now: float, was_handled: bool) -> None:
+        progress, place = self.progress, label(self._site, leg.stop)
+        self._update(
+            f"it reached {place}",
+            legs=progress.legs[1:],
+            leg_after=None,
+            halt=None,
+            cleared=tuple({SPEED_HALT} & {*progress.cleared}),
+            visited=(*progress.visited, leg.stop),
+        )
+        factsheet = self._contact.factsheet or Factsheet()
+        if not was_handled and (needed := factsheet.needed_parameters(leg.task)):
+            self._update(f"the vehicle's {leg.task} is not used, since the site gives no {', '.join(needed)}")
+        if not progress.legs[1:]:
+            self._enter("arrived", now, halt=None)
+        elif progress.pause is None:
+            self._halt(Halt("stop", f"it waits at {place} for someone to let it go on"), now)
+        elif was_handled:
+            self._enter("starting", now)
+        else:
+            self._halt(Halt("pause", f"it pauses at {place}"), now)
+
+    def _check_actions(self, order: Order, state: State) -> None:
+        if not state.cancels - (self._known_cancels or set()):  # A cancel fails the actions that are left.
+            for key, action in order.actions.items():
+                if (shown := state.action(key)) and shown.action_status == "FAILED":
+                    why = shown.result_description or _describe_errors(state.errors) or "it gives no reason"
+                    raise VehicleError(f"the vehicle's action {action.action_type!r} failed: {why[:300]}")
+
+    def _check_headway(self, order: Order, state: State, new: list[Error]) -> None:
+        """Raises if the vehicle has given the order up, is not where it says, or has got no further."""
+        reached, heard_at, here = self.progress.reached, self._contact.heard_at, state.agv_position
+        behind, ahead = order.nodes[max(reached, 0)], order.nodes[min(reached + 1, order.last)]
+        acting = {a for a in state.action_states if not a.has_ended and a.action_status != "WAITING"}
+        acting = {each for each in acting if each.action_id in state.unfinished_actions}
+        milestone = order.id, reached, state.hold, acting, state.busy
+        metres = here.metres_to(ahead.x, ahead.y) if here else math.inf
+        if milestone != self._headway[0] or metres < self._headway[1] - _HEADWAY_METRES:
+            self._headway = milestone, metres, heard_at
+        seconds, errors = heard_at - self._headway[2], _describe_errors(new)
+        reports, place = f"; it reports {errors}" if errors else "", label(self._site, ahead.waypoint)
+        if not state.busy and seconds >= self._timing.retry and reached == order.last:
+            raise VehicleError(
+                f"the vehicle says that it has reached {place}, but it {order.miss(state)}{reports}"
+            )
+        if not state.busy and seconds >= self._timing.retry and not state.node_states:
+            raise VehicleError(f"the vehicle dropped the order on its way to {place}{reports}")
+        unseen = 0.0 if here else math.hypot(ahead.x - behind.x, ahead.y - behind.y) / _SLOWEST_SPEED
+        is_excused = state.hold or acting or behind.floor != ahead.floor
+        if seconds > (self._timing.long_stall if is_excused else self._timing.stall) + unseen:
+            cause = f"; {state.hold}" if state.hold else reports
+            raise VehicleError(f"the vehicle has got no nearer to {place} for {seconds:.0f} s{cause}")
+
+    # When the map changes
+
+    def _review(self, site: Site, now: float) -> None:
+        """Warns of waypoints that have changed, and finds ways round the lanes that are no longer open."""
+        before, progress = self._site, self.progress
+        self._site, self._is_reviewed, self._tried_at = site, True, -math.inf
+        if progress.ended or progress.phase == "cancelling":
+            return
+        order = progress.order if progress.leg_after else None
+        sent = (
+            {node.waypoint: (node.x, node.y) for node in order.nodes[progress.reached + 1 :]} if order else {}
+        )
+        planned = {
+            each: before.waypoints[each].xy for each in progress.unsent_route() if each in before.waypoints
+        }
+        for waypoint, xy in (planned | sent).items():
+            self._warn_of_change(before, waypoint, xy, was_sent=waypoint in sent)
+        kept = 1 if order or progress.legs[0].begun else 0
+        self._update(legs=(*progress.legs[:kept], *map(self._mended, progress.legs[kept:])))
+        if order and progress.phase in ("sending", "driving"):
+            # A vehicle may leave a lane that it started in, and it is warned of a waypoint that is gone.
+            ahead = (
+                edge.lane for index, edge in order.edges(progress.reached) if order.nodes[index - 1].waypoint
+            )
+            if shut := next(
+                (e for e in ahead if e not in site.lanes and {*e} <= site.waypoints.keys()), None
+            ):
+                self._note_detour(describe_obstacle(site, shut))
+                self._begin_cancellation("rerouting", now)
+
+    def _warn_of_change(self, before: Site, waypoint: str, xy: tuple[float, float], was_sent: bool) -> None:
+        now = self._site.waypoints.get(waypoint)
+        if waypoint and (now is None or math.dist(now.xy, xy) > 0.01):
+            fate = f"moved by {math.dist(now.xy, xy):.1f} m" if now else "deleted"
+            effect = (
+                "after the order was sent, so the vehicle drives to where it was"
+                if was_sent
+                else "during the job"
+            )
+            self._warn(f"{label(before, waypoint)} was {fate} {effect}")
+
+    def _mended(self, leg: Leg) -> Leg:
+        """Returns the leg with a way round its obstacles. Without one, the vehicle will wait at its start."""
+        site, progress = self._site, self.progress
+        if obstacle := first_obstacle(site, leg.route, progress.blocked):
+            shut = [*(each for each in progress.avoid if each != leg.stop), *progress.blocked]
+            if route := shortest_way(site, Location.at(leg.route[0]), leg.stop, shut):
+                self._note_detour(describe_obstacle(site, obstacle))
+                return Leg(route, leg.task)
+        return leg
+
+    def _reroute_round(self, blockage: Blocked, now: float) -> None:
+        blocked, where = self.progress.blocked, label(self._site, blockage)
+        self._update(f"the vehicle reports that {where} is blocked", blocked=(*blocked, blockage))
+        if blockage in blocked:
+            raise VehicleError(f"{where} is blocked, and there is no way round")
+        self._is_reviewed = False
+        self._begin_cancellation("rerouting", now)
+
+    # Cancelling
 
     def _begin_cancellation(self, phase: Phase, now: float) -> None:
-        in_flight = self.phase == "sending" and bool(self._sent_at)
-        self._cancellation = self._cancellation or Cancellation(self.order.id, self._timing, now, in_flight)
-        self.phase = phase
+        progress = self.progress
+        self._enter(phase, now)
+        if progress.order and progress.leg_after:
+            fresh = Cancellation(progress.order.id, self._timing, now, in_flight=not progress.taken)
+            self._cancellation = self._cancellation or fresh
+        else:
+            self._end_cancellation(now)
 
-    def _advance_cancellation(
-        self, cancellation: Cancellation, contact: Contact, now: float
-    ) -> list[Command]:
-        commands, state = cancellation.advance(contact, now), contact.live_state(now)
+    def _advance_cancellation(self, cancellation: Cancellation, now: float) -> list[Command]:
+        commands, state = cancellation.advance(self._contact, now), self._contact.live_state(now)
+        self._known_cancels = {*(self._known_cancels or ()), *cancellation.action_ids}
         if cancellation.ignored:
-            cause = f"{self.error}; " if self.error else ""
-            return self.abandon(VehicleError(f"{cause}the vehicle keeps its order"), now)
-        if cancellation.done and state and self.phase == "rerouting":
-            self._start(self._detour(state), state)
-            return self._send(state, contact.heard_at, now)
-        if cancellation.done and state:
-            self.phase = "failed" if self.error else "cancelled"
+            self.abandon(VehicleError("the vehicle keeps its order"), now)
+        if state and (cancellation.done or cancellation.ignored):
+            self._cancellation, self._known_cancels = None, self._known_cancels | state.cancels
+            self._end_cancellation(now, state if cancellation.done else None)
         return commands
 
-    def _detour(self, state: State) -> Order:
-        """Returns an order for the remaining stops that avoids everything reported as blocked."""
-        graph, stops, blockage = self._planner.graph, self.stops_left, self.blocked[-1]
-        where = (
-            repr(blockage) if isinstance(blockage, str) else "the lane from {!r} to {!r}".format(*blockage)
-        )
-        if why := state.fault or (state.busy and hindrance(state)):
-            raise VehicleError(f"{where} is blocked, and {why}")
-        # The vehicle may back out of a blocked lane, but no route may enter it from either end.
-        start = locate(graph, state, self._floors, self.blocked)
-        both_ways = self.blocked + [(lane[1], lane[0]) for lane in self.blocked if isinstance(lane, tuple)]
-        avoid = [waypoint for waypoint in self._avoid if waypoint not in (start.waypoint, *stops)]
-        plan = self._planner.reroute(stops, start.waypoint, start.heading, [*both_ways, *avoid])
-        if not plan.stops or self.blocked.count(blockage) > 1:
-            raise VehicleError(f"{where} is blocked, and there is no way round")
-        return Order.along(plan, graph, start, self._floors)
+    def _end_cancellation(self, now: float, state: State | None = None) -> None:
+        progress, order = self.progress, self.progress.order
+        if progress.ended:
+            self._update("the vehicle no longer has the order" if state else "", owes_cancel=False)
+            return
+        if state and order and not progress.has_failed and self._is_done(order, state):
+            self._update("the vehicle had finished its order before the cancel took effect")
+            self._finish_order(order, state, now)
+        elif progress.phase == "rerouting":
+            leg = progress.leg_after or progress.legs[0]
+            passed = (
+                leg.begun - order.last + max(progress.reached, 0)
+                if order and progress.leg_after
+                else leg.begun
+            )
+            driven = order and replace(order, nodes=order.nodes[: max(progress.reached, 0) + 1])
+            legs = (Leg(leg.route[passed:], leg.task), *progress.legs[1:])
+            self._enter("starting", now, legs=legs, order=driven, leg_after=None)
+        if progress.phase == "cancelling" and not self.progress.ended:
+            outcome: Phase = "failed" if progress.has_failed else "cancelled"
+            self._enter(
+                outcome, now, progress.reason if progress.has_failed else "it was cancelled", halt=None
+            )
 
 
-def _describe_errors(errors: list[Error] | tuple[Error, ...]) -> str:
-    return ", ".join(map(str, errors[-3:]))
-
-
-def _is_unchanged(before: State, after: State) -> bool:
-    """Returns whether the vehicle is idle, and has not moved, restarted or taken another order."""
-    here, there = before.agv_position, after.agv_position
-    stayed = here and there and math.hypot(here.x - there.x, here.y - there.y) <= AT_WAYPOINT_METRES
-    same = (after.order_id, after.last_node_id) == (before.order_id, before.last_node_id)
-    return bool(stayed) and same and not after.busy and after.header_id >= before.header_id
+def _describe_errors(errors: Iterable[Error]) -> str:
+    return ", ".join(list(map(str, errors))[-3:])

@@ -1,7 +1,7 @@
-"""Finds where in a site a vehicle stands, and which of the vehicle's maps each waypoint is on."""
+"""Finds where in a site a vehicle stands, and which of the vehicle's maps each floor is."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,110 +9,151 @@ from numpy.typing import NDArray
 
 from edge_client.vehicles.messages import Position, State, VehicleError
 from shared.errors import InputError, did_you_mean
-from shared.navigation.graph import Graph
+from shared.site.model import Lane, Site
 
 AT_WAYPOINT_METRES = 0.3
+ARRIVAL_METRES = 0.75  # A vehicle that says it has reached a waypoint must be this near to it.
 NEAR_LANE_METRES = 1.5  # From farther off, a straight line to the lane's end may well cross a wall.
 STOREY_METRES = 2.0  # Waypoints that differ more in height are on different floors, named or not.
 
-Blocked = str | tuple[str, str]  # a waypoint, or a lane as (from, to)
+Blocked = str | Lane  # a waypoint or a lane
 Floors = Mapping[str, str]  # The vehicle's map id for each floor, where that is not the floor's name.
+
+
+class NoWayError(VehicleError):
+    """The site's map, as it is now, has no way for the vehicle."""
+
+
+class MapIdError(VehicleError):
+    """It is not known which of the vehicle's maps a floor is."""
 
 
 @dataclass(frozen=True)
 class Location:
-    position: Position
-    entries: tuple[str, ...]  # the waypoint that it is at, or the ends of its lane that it may drive to
+    position: Position | None  # None if the vehicle knows only its last node
+    # The waypoints at which a route may start, the nearest first, each with the one that then lies behind
+    # the vehicle. That is the same waypoint, unless the vehicle stands in a lane.
+    entries: Mapping[str, str]
     at_waypoint: bool
+
+    @classmethod
+    def at(cls, waypoint: str, position: Position | None = None) -> "Location":
+        return cls(position, {waypoint: waypoint}, at_waypoint=True)
 
     @property
     def waypoint(self) -> str:
-        """The waypoint at which a plan should start."""
-        return self.entries[0]
+        return next(iter(self.entries))
 
     @property
     def heading(self) -> float:
         """The vehicle's heading in radians clockwise from +y, as a planner takes it."""
-        return (math.pi / 2 - self.position.theta) % math.tau
+        return (math.pi / 2 - self.position.theta) % math.tau if self.position else 0.0
 
 
-def parse_floors(options: Iterable[str]) -> dict[str, str]:
-    floors = {}
-    for option in options:
-        floor, _, map_id = option.partition("=")
-        if not floor or not map_id:
-            raise InputError(f"--map {option[:80]!r} is not a floor and its map id, such as L2=upstairs")
-        floors[floor] = map_id
-    return floors
+def label(site: Site, place: Blocked) -> str:
+    """Returns what a message calls a waypoint or a lane. A waypoint goes by its id only if it has no name."""
+    if not isinstance(place, str):
+        return f"the lane from {label(site, place[0])} to {label(site, place[1])}"
+    waypoint = site.waypoints.get(place)
+    return repr(waypoint.names[0] if waypoint and waypoint.names else place)
 
 
-def map_ids(graph: Graph, route: Sequence[str], own_map: str, floors: Floors) -> list[str]:
-    """Returns the vehicle's map id for each waypoint of the route."""
-    numbers = [graph.index[waypoint] for waypoint in route]
-    if not any(graph.floors) and np.ptp(graph.positions[numbers, 2]) > STOREY_METRES:
-        raise VehicleError(
-            "the route climbs to another floor, and so to another map: give waypoints a `floor`"
+def map_ids(site: Site, position: Position | None, floors: Floors) -> dict[str, str]:
+    """Returns the map id of each floor that we can be sure of. The vehicle's own map is among them."""
+    names = dict.fromkeys(site.graph.floors)
+    if unknown := [floor for floor in floors if floor not in names]:
+        advice = did_you_mean(unknown[0], filter(None, names))
+        raise InputError(f"a map id is given, but no floor is called {unknown[0]!r}; {advice}")
+    own_map, known = position.map_id if position else None, dict(floors)
+    if own_map == "":  # The vehicle does not tell its maps apart.
+        return dict.fromkeys(names, "") | known
+    if own_map is None or (own_map in names and len(names) > 1):
+        known = {floor: floor for floor in names} | known
+    elif len(names) == 1:
+        known = dict.fromkeys(names, own_map) | known
+    if own_map and own_map not in known.values():
+        listed = ", ".join(map(repr, list(names)[:12]))
+        raise MapIdError(
+            f"it is not known which floor the vehicle's map {own_map!r} is; the site has {listed}"
         )
-    known, named = _known_map_ids(graph, own_map, floors), [graph.floors[number] for number in numbers]
-    if unknown := [floor for floor in named if floor not in known]:
-        raise VehicleError(f"the route crosses floor {unknown[0]!r}: give its map id with --map FLOOR=ID")
-    return [known[floor] for floor in named]
+    return known
 
 
-def locate(graph: Graph, state: State, floors: Floors, blocked: Collection[Blocked] = ()) -> Location:
-    """Returns where the vehicle stands, judged by the nearest lane.
+def floors_under(site: Site, position: Position, last_node: str, floors: Floors) -> set[str]:
+    """Returns the floors that the vehicle may be on. Without a map id, its last node must tell."""
+    known = map_ids(site, position, floors)
+    if position.map_id or len(known) == 1:
+        return {floor for floor, map_id in known.items() if position.map_id in (map_id, "")}
+    return {site.waypoints[last_node].floor} if last_node in site.waypoints else set(known)
+
+
+def locate(
+    site: Site, state: State, floors: Floors, blocked: Collection[Blocked] = (), sent_to: str = ""
+) -> Location:
+    """Returns where the vehicle stands, judged by the nearest lane. It may have been `sent_to` a waypoint.
 
     The nearest waypoint would not do, since it may be behind a wall or the wrong way along a one-way lane.
     """
-    position = state.agv_position
-    if position is None or not position.position_initialized:
+    position, graph = state.agv_position, site.graph
+    if position is None and state.last_node_id in site.waypoints:
+        return Location.at(state.last_node_id)
+    if position is None:
+        node = (
+            f"its last node {state.last_node_id!r} is no waypoint" if state.last_node_id else "no last node"
+        )
+        raise NoWayError(f"the vehicle reports no position, and {node}")
+    if not position.position_initialized:
         raise VehicleError("the vehicle does not know its position: localize it first")
-    known, point = _known_map_ids(graph, position.map_id, floors), np.array([position.x, position.y])
-    on_map = np.array([known.get(floor) == position.map_id for floor in graph.floors])
-    # A lane from each waypoint to itself lets a waypoint without lanes be found too.
-    lanes = np.array([(a, b) for a, others in enumerate(graph.neighbours) for b in (a, *others)])
+    possible = floors_under(site, position, state.last_node_id, floors)
+    on_map, point = (
+        np.array([floor in possible for floor in graph.floors]),
+        np.array([position.x, position.y]),
+    )
+    metres = np.where(on_map, np.linalg.norm(graph.positions[:, :2] - point, axis=1), np.inf)
+    if sent_to in graph.index and metres[graph.index[sent_to]] <= ARRIVAL_METRES:
+        return Location.at(sent_to, position)
+    lanes = _all_lanes(site)
     lanes = lanes[on_map[lanes].all(axis=1)]
     gaps, heights = _nearest_points(point, graph.positions[lanes])
     if gaps.min() > NEAR_LANE_METRES:
-        raise VehicleError(
+        raise NoWayError(
             f"the vehicle is off the site's map: ({position.x:.1f}, {position.y:.1f}) is {gaps.min():.1f} m "
             "from the nearest lane. Move it closer, or check that both use the same frame"
         )
-    if np.ptp(heights[gaps <= NEAR_LANE_METRES]) > STOREY_METRES:
+    is_near = gaps <= NEAR_LANE_METRES
+    if not position.map_id and len({graph.floors[each] for each in lanes[is_near].flat}) > 1:
+        raise VehicleError("the vehicle could be on either of two floors, and reports no map id")
+    if np.ptp(heights[is_near]) > STOREY_METRES and (position.map_id or len(possible) == 1):
         raise VehicleError("the vehicle could be on either of two floors: give waypoints a `floor`")
-    metres = np.where(on_map, np.linalg.norm(graph.positions[:, :2] - point, axis=1), np.inf)
-    if metres.min() <= AT_WAYPOINT_METRES:
-        return Location(position, (graph.viewpoints[metres.argmin()],), at_waypoint=True)
     # A vehicle beyond a waypoint is equally near to all of that waypoint's lanes, but is on none of them.
-    beyond = metres.min() <= gaps.min() + 1e-6
-    nearest = [(metres.argmin(),) * 2] if beyond else lanes[gaps <= gaps.min() + 1e-6].tolist()
-    named = [
-        (graph.viewpoints[a], graph.viewpoints[b]) for a, b in sorted(nearest, key=lambda n: metres[n[1]])
-    ]
-    entries = dict.fromkeys(b for a, b in named if (a, b) not in blocked and b not in blocked)
-    if not entries:
-        raise VehicleError(f"the vehicle is blocked on its way to {named[0][1]!r}, and cannot turn back")
-    return Location(position, tuple(entries), at_waypoint=False)
+    closest, is_beyond = graph.viewpoints[metres.argmin()], metres.min() <= gaps.min() + 1e-6
+    if metres.min() <= AT_WAYPOINT_METRES:
+        return Location.at(closest, position)
+    nearest = sorted(lanes[gaps <= gaps.min() + 1e-6].tolist(), key=lambda lane: metres[lane[1]])
+    named = (
+        [(closest, closest)]
+        if is_beyond
+        else [(graph.viewpoints[a], graph.viewpoints[b]) for a, b in nearest]
+    )
+    return Location(position, _ways_out(site, named, blocked), at_waypoint=False)
 
 
-def _known_map_ids(graph: Graph, own_map: str, floors: Floors) -> dict[str, str]:
-    """Returns the map id of each floor that we can be sure of. The vehicle's own map is among them."""
-    names = dict.fromkeys(graph.floors)
-    if unknown := [floor for floor in floors if floor not in names]:
-        raise InputError(
-            f"--map: no floor is called {unknown[0]!r}; {did_you_mean(unknown[0], filter(None, names))}"
-        )
-    known = dict(floors)
-    if len(names) == 1:
-        known = {graph.floors[0]: own_map} | known
-    elif own_map in names:  # The vehicle's maps have the names of the site's floors.
-        known = {floor: floor for floor in names if floor} | known
-    if own_map not in known.values():
+def _ways_out(site: Site, lanes: list[Lane], blocked: Collection[Blocked]) -> dict[str, str]:
+    """Returns the entries of a vehicle in these lanes. It leaves a closed one by the nearer end."""
+    free = [(a, b) for a, b in lanes if (a, b) not in blocked and b not in blocked]
+    if not free:
         raise VehicleError(
-            f"which floor is the vehicle's map {own_map!r}? Say so with --map FLOOR=ID; "
-            f"the site has {', '.join(map(repr, list(names)[:12]))}"
+            f"the vehicle is blocked on its way to {label(site, lanes[0][1])}, and cannot turn back"
         )
-    return known
+    return {b: a for a, b in [lane for lane in free if lane in site.lanes] or free[:1]}
+
+
+def _all_lanes(site: Site) -> NDArray[np.int64]:
+    """Returns the open and the closed lanes by number, and one from each waypoint to itself."""
+    graph, numbers = site.graph, np.arange(len(site.waypoints))
+    starts = np.repeat(numbers, np.diff(graph.lengths.indptr))
+    closed = np.array([(graph.index[a], graph.index[b]) for a, b in site.closed], np.int64).reshape(-1, 2)
+    return np.vstack([np.c_[starts, graph.lengths.indices], closed, np.c_[numbers, numbers]])
 
 
 def _nearest_points(

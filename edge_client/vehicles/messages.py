@@ -1,5 +1,6 @@
 """The messages of VDA 5050 2.0 and 2.1: topics, the reported fields that we use, and commands."""
 
+import math
 import re
 import secrets
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing_extensions import Self
 from shared.errors import EdgenaviError, InputError
 
 DEFAULT_PREFIX = "uagv/v2"
+ORDER_PREFIX = "edgenavi"  # of the id of each order that we make
 _TOPIC_LEVEL = re.compile(r"[^/+#$]{1,200}")
 
 
@@ -19,63 +21,79 @@ class VehicleError(EdgenaviError):
     """The vehicle cannot take a job, or did not finish it."""
 
 
-class _Report(msgspec.Struct, frozen=True, rename="camel"):
+class Report(msgspec.Struct, frozen=True, rename="camel"):
     """A part of a vehicle's message. Fields that we do not read are ignored, so faults there do no harm."""
 
 
-class Position(_Report, frozen=True):
+class Position(Report, frozen=True):
     x: float
     y: float
     theta: float  # radians, anticlockwise from +x
     map_id: str
     position_initialized: bool
 
+    def metres_to(self, x: float, y: float) -> float:
+        return math.hypot(self.x - x, self.y - y)
 
-class Reference(_Report, frozen=True):
+
+class Reference(Report, frozen=True):
     reference_key: str
     reference_value: str | int
 
 
-class Error(_Report, frozen=True):
+class Error(Report, frozen=True):
     error_type: str
     error_level: str
     error_description: str | None = None
     error_references: tuple[Reference, ...] | None = None
 
     def references(self, key: str) -> set[str]:
-        return {str(r.reference_value) for r in self.error_references or () if r.reference_key == key}
+        listed = self.error_references or ()
+        return {str(each.reference_value) for each in listed if fold(each.reference_key) == fold(key)}
 
     def __str__(self) -> str:
         return repr(": ".join(filter(None, [self.error_type, self.error_description]))[:300])
 
 
-class NodeState(_Report, frozen=True):
+class NodeState(Report, frozen=True):
     sequence_id: int
+    node_id: str = ""
 
 
-class ActionState(_Report, frozen=True):
+class ActionState(Report, frozen=True):
     action_id: str
     action_status: str
+    action_type: str | None = None
+    result_description: str | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.action_status in ("FINISHED", "FAILED")
+
+    @property
+    def is_cancel(self) -> bool:
+        return self.action_type == "cancelOrder" or self.action_id.startswith("cancelOrder-")
 
 
-class SafetyState(_Report, frozen=True):
+class BatteryState(Report, frozen=True):
+    battery_charge: float | None = None  # percent
+
+
+class SafetyState(Report, frozen=True):
     e_stop: str = "NONE"
     field_violation: bool = False
 
 
-class Connection(_Report, frozen=True):
-    version: str
+class Connection(Report, frozen=True):
     connection_state: str
+    version: str = ""
 
 
-class Visualization(_Report, frozen=True):
+class Visualization(Report, frozen=True):
     agv_position: Position | None = None
 
 
-class State(_Report, frozen=True):
-    header_id: int
-    timestamp: str
-    version: str
+class State(Report, frozen=True):
     order_id: str
     order_update_id: int
     last_node_id: str
@@ -83,26 +101,40 @@ class State(_Report, frozen=True):
     node_states: tuple[NodeState, ...]
     driving: bool
     operating_mode: str
+    header_id: int = 0
+    timestamp: str = ""
+    version: str = ""
     action_states: tuple[ActionState, ...] = ()
     errors: tuple[Error, ...] = ()
     safety_state: SafetyState = SafetyState()
-    agv_position: Position | None = None
+    battery_state: BatteryState = BatteryState()
+    agv_position: Position | None = None  # A line-guided vehicle may have none.
     paused: bool | None = None
 
     @property
+    def keeps_passed_nodes(self) -> bool:
+        """Whether it still lists the nodes of an order whose last node it has reached."""
+        return self.node_states[-1:] == (NodeState(self.last_node_sequence_id, self.last_node_id),)
+
+    @property
     def moving_or_due_to(self) -> bool:
-        return self.driving or bool(self.node_states)
+        return self.driving or (bool(self.node_states) and not self.keeps_passed_nodes)
 
     @property
     def unfinished_actions(self) -> set[str]:
-        """The ids of the actions that have neither finished nor failed, without our requests for a state.
+        """The ids of the actions that have neither finished nor failed, without our requests for a report.
 
         A vehicle may answer such a request before it marks the request as finished.
         """
-        unfinished = (
-            a.action_id for a in self.action_states if a.action_status not in ("FINISHED", "FAILED")
-        )
-        return {action for action in unfinished if not action.startswith("stateRequest-")}
+        unfinished = (action.action_id for action in self.action_states if not action.has_ended)
+        return {each for each in unfinished if not each.startswith(("stateRequest-", "factsheetRequest-"))}
+
+    @property
+    def cancels(self) -> set[str]:
+        """The ids of the requests to cancel an order that it shows, whether or not it had one to cancel."""
+        needless = (error for error in self.errors if error.error_type == "noOrderToCancel")
+        listed = {action.action_id for action in self.action_states if action.is_cancel}
+        return listed.union(*(error.references("actionId") for error in needless))
 
     @property
     def busy(self) -> bool:
@@ -122,15 +154,20 @@ class State(_Report, frozen=True):
     @property
     def hold(self) -> str:
         """The reason why the vehicle must stand still for the time being, or "" if there is none."""
-        if self.safety_state.e_stop != "NONE":
+        if self.safety_state.e_stop not in ("NONE", ""):
             return "the vehicle's emergency stop is active"
         if self.safety_state.field_violation:
             return "something is in the vehicle's protective field"
         return "the vehicle is paused" if self.paused else ""
 
-    def mentions(self, action_id: str) -> bool:
-        listed = any(action.action_id == action_id for action in self.action_states)
-        return listed or any(action_id in error.references("actionId") for error in self.errors)
+    @property
+    def hindrance(self) -> str:
+        """The reason why the vehicle cannot take an order, or "" if it can."""
+        busy = f"the vehicle is busy with order {self.order_id!r}" if self.busy else ""
+        return self.fault or busy or self.hold
+
+    def action(self, action_id: str) -> ActionState | None:
+        return next((action for action in self.action_states if action.action_id == action_id), None)
 
 
 class Command(NamedTuple):
@@ -140,15 +177,13 @@ class Command(NamedTuple):
     body: dict[str, Any]
 
 
+def fold(key: str) -> str:
+    """Returns a field's name in a form that is the same for `orderId`, `order_id` and `order.id`."""
+    return re.sub("[_.]", "", key).lower()
+
+
 def new_id(kind: str) -> str:
     return f"{kind}-{secrets.token_hex(6)}"
-
-
-def instant_action(kind: Literal["stateRequest", "cancelOrder"], action_id: str) -> Command:
-    # A HARD request for the state would stop the vehicle.
-    blocking = "HARD" if kind == "cancelOrder" else "NONE"
-    action = {"actionType": kind, "actionId": action_id, "blockingType": blocking}
-    return Command("instantActions", {"actions": [action]})
 
 
 @dataclass(frozen=True)
@@ -171,8 +206,12 @@ class VehicleId:
         manufacturer, serial_number = name.split("/")
         return cls(manufacturer, serial_number, prefix)
 
+    @property
+    def name(self) -> str:
+        return f"{self.manufacturer}/{self.serial_number}"
+
     def topic(self, name: str) -> str:
-        return f"{self.prefix}/{self.manufacturer}/{self.serial_number}/{name}"
+        return f"{self.prefix}/{self.name}/{name}"
 
     def encode(self, command: Command, version: str, header_id: int, utc: datetime) -> bytes:
         header = {
@@ -182,19 +221,4 @@ class VehicleId:
             "manufacturer": self.manufacturer,
             "serialNumber": self.serial_number,
         }
-        is_2_0 = version.split(".")[:2] == ["2", "0"]
-        return msgspec.json.encode(header | (_in_every_2_0_spelling(command) if is_2_0 else command.body))
-
-
-def _in_every_2_0_spelling(command: Command) -> dict[str, Any]:
-    """Returns the command's body with every spelling of the three fields whose names are disputed.
-
-    The text of 2.0, its schemas and vda-5050-lib disagree on them, and each ignores the others' spellings.
-    """
-    if command.topic == "instantActions":
-        actions = [action | {"actionName": action["actionType"]} for action in command.body["actions"]]
-        return {"actions": actions, "instantActions": actions}
-    first, *others = command.body["nodes"]
-    if deviation := first["nodePosition"].get("allowedDeviationXY"):
-        first = first | {"nodePosition": first["nodePosition"] | {"allowedDeviationXy": deviation}}
-    return command.body | {"nodes": [first, *others]}
+        return msgspec.json.encode(header | command.body)

@@ -1,188 +1,199 @@
-"""Turns a route into a VDA 5050 order, and reads what a vehicle's state says about that order.
+"""A part of a course as a VDA 5050 order, and what a vehicle's state says about that order.
 
-An order is released one leg at a time, and a leg ends at a stop. Nodes are identified by their index in the
-route, never by id, since a route may pass a waypoint twice.
+An order ends where the vehicle is to halt, and has no horizon: some vehicles drive through one, and others
+cannot be released from it. Nodes go by their index, never by id, since a route may pass a waypoint twice.
 """
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any, Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from typing_extensions import Self
+import msgspec
+from msgspec import Struct
 
-from edge_client.vehicles.location import Blocked, Floors, Location, map_ids
-from edge_client.vehicles.messages import Command, Error, State, VehicleError, new_id
-from shared.navigation.graph import Graph
+from edge_client.vehicles.course import Edge, Node
+from edge_client.vehicles.dialects import Dialect
+from edge_client.vehicles.factsheet import Factsheet
+from edge_client.vehicles.location import ARRIVAL_METRES, AT_WAYPOINT_METRES, Blocked
+from edge_client.vehicles.messages import ORDER_PREFIX, Command, Error, Position, State, new_id
+from shared.site.rules import Action
 
-_REFUSALS = ("validationError", "orderError", "orderUpdateError", "noRouteError")
+_REFUSALS = ("validationError", "validationOrder", "orderError", "orderUpdateError", "noRouteError")
 # Version 2 has no standard error for a blocked way, so makers' own words must do.
 _IN_THE_WAY = re.compile("block|obstruct|obstacle|unreachable|no.?route", re.IGNORECASE)
 _WAY_BLOCKED = re.compile("no.?route|(?=.*(edge|path|route|lane|way)).*(block|obstruct)", re.IGNORECASE)
 
 
-class Plan(Protocol):
-    @property
-    def route(self) -> Sequence[str]: ...
+class Departure(Struct, frozen=True):
+    """How the vehicle stood when an order was made."""
 
-    @property
-    def stops(self) -> Sequence[str]:
-        """The waypoints at which the route halts, the goal last. There are none if there is no route."""
-
-    @property
-    def avoid(self) -> Sequence[str]:
-        """The waypoints that the instruction rules out, which a detour must keep out of too."""
-
-
-class Planner(Protocol):
-    """What driving needs of a planner. `Policy` implements it."""
-
-    @property
-    def graph(self) -> Graph: ...
-
-    def reroute(
-        self, stops: Sequence[str], start: str, heading: float = ..., blocked: Sequence[Blocked] = ...
-    ) -> Plan: ...
-
-
-@dataclass(frozen=True)
-class Node:
-    id: str
-    x: float
-    y: float
-    map_id: str
-    deviation: float = 0.0  # metres; 0 leaves it to the vehicle
-
-
-@dataclass(frozen=True)
-class Order:
-    id: str
-    nodes: tuple[Node, ...]
-    stop_indices: tuple[int, ...]  # the index in `nodes` of each stop, the goal last
-    lead_in: bool  # whether the first node is the vehicle's position and not a waypoint
-    leg: int = 0  # also the orderUpdateId
+    header_id: int
+    order_id: str
+    last_node_id: str
+    last_node_sequence_id: int
+    position: Position | None
 
     @classmethod
-    def along(cls, plan: Plan, graph: Graph, start: Location, floors: Floors) -> Self:
-        route, here, order_id = list(plan.route), start.position, new_id("edgenavi")
-        _check_plan(plan, graph, start)
-        waypoints = zip(route, map_ids(graph, route, here.map_id, floors), strict=True)
-        nodes = []
-        for waypoint, map_id in waypoints:
-            x, y, _ = graph.positions[graph.index[waypoint]].tolist()
-            nodes.append(Node(waypoint, x, y, map_id))
-        # A vehicle refuses an order unless it stands within the first node's deviation.
-        if not start.at_waypoint:
-            nodes.insert(0, Node(f"{order_id}-start", here.x, here.y, here.map_id))
-        elif (gap := math.hypot(nodes[0].x - here.x, nodes[0].y - here.y)) > 0.01:
-            nodes[0] = replace(nodes[0], deviation=round(gap + 0.1, 2))
-        stop_indices = _stop_indices([node.id for node in nodes], plan)
-        return cls(order_id, tuple(nodes), stop_indices, lead_in=not start.at_waypoint)
+    def of(cls, state: State) -> "Departure":
+        last_node = state.last_node_id, state.last_node_sequence_id
+        return cls(state.header_id, state.order_id, *last_node, state.agv_position)
+
+    def still_holds(self, state: State) -> bool:
+        """Returns whether the vehicle is idle, and has not moved, restarted or taken another order."""
+        here, there = self.position, state.agv_position
+        has_moved = here and there and here.metres_to(there.x, there.y) > AT_WAYPOINT_METRES
+        is_same = (state.order_id, state.last_node_id) == (self.order_id, self.last_node_id)
+        return is_same and not has_moved and not state.busy and state.header_id >= self.header_id
+
+
+class Order(Struct, frozen=True):
+    id: str
+    update_id: int
+    first_sequence_id: int
+    nodes: tuple[Node, ...]
+    departure: Departure
+
+    @classmethod
+    def over(cls, nodes: Sequence[Node], state: State) -> "Order":
+        """Returns a new order, or else an update of the last one.
+
+        A vehicle that still lists the nodes of its last order takes that to be active, and refuses a new one.
+        """
+        if state.keeps_passed_nodes and state.order_id and state.last_node_id == nodes[0].waypoint:
+            ids = state.order_id, state.order_update_id + 1, state.last_node_sequence_id
+        else:
+            ids = new_id(ORDER_PREFIX), 0, 0
+        return cls(*ids, tuple(nodes), Departure.of(state))
 
     @property
-    def leg_end(self) -> int:
-        """The index of the last released node, which is as far as the vehicle may drive for now."""
-        return self.stop_indices[self.leg]
+    def last(self) -> int:
+        return len(self.nodes) - 1
 
-    def next_leg(self) -> Self:
-        return replace(self, leg=self.leg + 1)
+    @property
+    def actions(self) -> dict[str, Action]:
+        """All of its actions, by their ids."""
+        at_nodes = (self._identify(node.actions, 2 * index) for index, node in enumerate(self.nodes))
+        on_edges = (self._identify(edge.actions, 2 * index - 1) for index, edge in self.edges())
+        return {key: action for each in (*at_nodes, *on_edges) for key, action in each}
 
-    def command(self) -> Command:
-        """Returns the message for the current leg. An update starts with the previous leg's last node."""
-        first = self.stop_indices[self.leg - 1] if self.leg else 0
-        nodes = [self._node(index) for index in range(first, len(self.nodes))]
-        edges = [self._edge(index) for index in range(first + 1, len(self.nodes))]
-        body = {"orderId": self.id, "orderUpdateId": self.leg, "nodes": nodes, "edges": edges}
+    def edges(self, after: int = 0) -> Iterator[tuple[int, Edge]]:
+        """Yields each edge past the node `after`, with the index of the node that it leads to."""
+        for index in range(max(after, 0) + 1, len(self.nodes)):
+            if edge := self.nodes[index].edge:
+                yield index, edge
+
+    def command(self, factsheet: Factsheet, dialect: Dialect) -> Command:
+        nodes = [self._node(index, factsheet, dialect) for index in range(len(self.nodes))]
+        edges = [self._edge(index, edge, factsheet) for index, edge in self.edges()]
+        body = {"orderId": self.id, "orderUpdateId": self.update_id, "nodes": nodes, "edges": edges}
         return Command("order", body)
 
-    def reached(self, state: State) -> int:
+    def is_shown_by(self, state: State) -> bool:
+        return state.order_id == self.id and state.order_update_id >= self.update_id
+
+    def reached(self, state: State, so_far: int) -> int:
         """Returns the index of the last node that the vehicle has passed, or -1.
 
         Until the vehicle passes the first node, its state still names a node of the previous order.
         """
-        index = state.last_node_sequence_id // 2
-        named = 0 <= index < len(self.nodes) and self.nodes[index].id == state.last_node_id
-        passed = all(node.sequence_id > 2 * index for node in state.node_states)
-        return index if state.order_id == self.id and named and passed else -1
+        if not self.is_shown_by(state):
+            return so_far
+        sequence_id, node_id, before = state.last_node_sequence_id, state.last_node_id, self.departure
+        index = (sequence_id - self.first_sequence_id) // 2
+        if not (0 <= index <= self.last and self._node_id(index) == node_id):
+            is_at_end = not state.node_states and node_id == self._node_id(self.last)
+            return self.last if is_at_end else so_far  # Some vehicles do not keep the sequence id up.
+        may_be_old = sequence_id == before.last_node_sequence_id and so_far < 0 < index
+        is_ahead = any(node.sequence_id <= sequence_id for node in state.node_states)
+        is_old = may_be_old and is_ahead and node_id in (before.last_node_id, self._node_id(0))
+        return so_far if is_old else max(index, so_far)
+
+    def miss(self, state: State) -> str:
+        """Returns how the vehicle's position belies its arrival at the last node, or "" if it does not."""
+        position, goal = state.agv_position, self.nodes[-1]
+        if position is None:
+            return ""
+        if not position.position_initialized:
+            return "does not know its position"
+        if position.map_id not in (goal.map_id, ""):
+            return f"is on the map {position.map_id!r}, not on {goal.map_id!r}"
+        metres = position.metres_to(goal.x, goal.y)
+        return f"stands {metres:.1f} m from it" if metres > ARRIVAL_METRES else ""
 
     def is_refused_by(self, error: Error) -> bool:
         if orders := error.references("orderId"):
             return self.id in orders
-        about_action = error.references("actionId") or "instantActions" in error.references("topic")
-        return error.error_type in _REFUSALS and not about_action
+        actions = error.references("actionId") - self.actions.keys()
+        return error.error_type in _REFUSALS and not (
+            actions or "instantActions" in error.references("topic")
+        )
 
-    def blockage(self, state: State, new: Sequence[Error]) -> Blocked | None:
-        """Returns the waypoint or lane on this leg that the vehicle reports as blocked, if any.
+    def blockage(self, state: State, reached: int, new: Sequence[Error]) -> Blocked | None:
+        """Returns the waypoint or lane ahead that the vehicle reports as blocked, if any.
 
         `new` holds the errors that came after the order was sent. An older error counts only if the vehicle
         still reports it once it has taken the order.
         """
-        ahead = range(max(self.reached(state), 0) + 1, self.leg_end + 1)
-        ours = state.order_id == self.id
+        ours = self.is_shown_by(state)
         stuck = ours and not state.driving and not state.hold
         for error in state.errors if ours else new:
             in_the_way = _IN_THE_WAY.search(str(error))
             edges, nodes = error.references("edgeId"), error.references("nodeId")
-            for index in ahead:
-                if self._edge_id(index) in edges and (in_the_way or (stuck and index == ahead[0])):
-                    return self._way_to(index)
-                if self.nodes[index].id in nodes and in_the_way and not edges:
-                    return self.nodes[index].id
-            unplaced = ours and ahead and error in new and not edges and not nodes
-            if unplaced and _WAY_BLOCKED.match(error.error_type[:100]):
-                return self._way_to(ahead[0])
+            unplaced = ours and error in new and not edges and not nodes
+            for number, (index, edge) in enumerate(self.edges(reached)):
+                a, b = edge.lane
+                on_edge = self._edge_id(index) in edges and (in_the_way or (stuck and number == 0))
+                if on_edge or (unplaced and _WAY_BLOCKED.match(error.error_type[:100])):
+                    return b if a == b else edge.lane
+                if b in nodes and in_the_way and not edges:
+                    return b
         return None
 
-    def _way_to(self, index: int) -> Blocked:
-        end = self.nodes[index].id
-        return end if self.lead_in and index == 1 else (self.nodes[index - 1].id, end)
+    def _node_id(self, index: int) -> str:
+        return self.nodes[index].waypoint or f"{self.id}-start"
 
     def _edge_id(self, index: int) -> str:
-        return f"{self.nodes[index - 1].id}-{self.nodes[index].id}"
+        return f"{self._node_id(index - 1)}-{self._node_id(index)}"
 
-    def _node(self, index: int) -> dict[str, Any]:
-        # A node has no theta, because a vehicle would have to turn to it on the spot, which not all can.
-        node = self.nodes[index]
-        deviation = {"allowedDeviationXY": node.deviation} if node.deviation else {}
+    def _identify(self, actions: Iterable[Action], offset: int) -> list[tuple[str, Action]]:
+        stem = f"{self.id}-{self.update_id}-{offset}"
+        return [(f"{stem}-{number}", action) for number, action in enumerate(actions)]
+
+    def _actions(self, actions: Iterable[Action], offset: int) -> list[dict[str, Any]]:
+        return [
+            msgspec.to_builtins(action) | {"actionId": key, "blockingType": action.blocking_type}
+            for key, action in self._identify(actions, offset)
+        ]
+
+    def _node(self, index: int, factsheet: Factsheet, dialect: Dialect) -> dict[str, Any]:
+        node, here = self.nodes[index], self.departure.position
+        theta, deviation = node.theta, dialect.passing_deviation if 0 < index < self.last else 0.0
+        if index == 0 and here:  # A vehicle refuses an order unless it stands as the first node says.
+            theta, gap = math.remainder(here.theta, math.tau), here.metres_to(node.x, node.y)
+            deviation = round(gap + 0.1, 2) if gap > 0.01 else 0.0
+        optional = _taken_by(factsheet, theta=theta, **{dialect.deviation: deviation or None})
         return {
-            "nodeId": node.id,
-            "sequenceId": 2 * index,
-            "released": index <= self.leg_end,
-            "nodePosition": {"x": node.x, "y": node.y, "mapId": node.map_id} | deviation,
-            "actions": [],
+            "nodeId": self._node_id(index),
+            "sequenceId": self.first_sequence_id + 2 * index,
+            "released": True,
+            "nodePosition": {"x": float(node.x), "y": float(node.y), "mapId": node.map_id} | optional,
+            "actions": self._actions(node.actions, 2 * index),
         }
 
-    def _edge(self, index: int) -> dict[str, Any]:
+    def _edge(self, index: int, edge: Edge, factsheet: Factsheet) -> dict[str, Any]:
+        rotation = None if edge.rotation_allowed else False
         return {
             "edgeId": self._edge_id(index),
-            "sequenceId": 2 * index - 1,
-            "released": index <= self.leg_end,
-            "startNodeId": self.nodes[index - 1].id,
-            "endNodeId": self.nodes[index].id,
-            "actions": [],
-        }
-
-
-def _check_plan(plan: Plan, graph: Graph, start: Location) -> None:
-    """Raises if the plan cannot be driven. The vehicle may have moved since, or the site changed."""
-    if not plan.stops or not plan.route or plan.stops[-1] != plan.route[-1]:
-        raise VehicleError("the plan leads to no goal")
-    if plan.route[0] not in start.entries:
-        raise VehicleError(
-            f"the plan starts at {plan.route[0]!r}, but the vehicle is at {start.waypoint!r}: plan again"
+            "sequenceId": self.first_sequence_id + 2 * index - 1,
+            "released": True,
+            "startNodeId": self._node_id(index - 1),
+            "endNodeId": self._node_id(index),
+            "actions": self._actions(edge.actions, 2 * index - 1),
+        } | _taken_by(
+            factsheet, maxSpeed=edge.max_speed, orientation=edge.orientation, rotationAllowed=rotation
         )
-    for a, b in pairwise(plan.route):
-        if b not in graph.index or not graph.linked(a, b):
-            raise VehicleError(f"the site has no lane from {a!r} to {b!r}: plan again")
 
 
-def _stop_indices(ids: list[str], plan: Plan) -> tuple[int, ...]:
-    """Returns the index of each stop's first visit after the previous stop. The goal is the last node."""
-    indices = [0]
-    for stop in plan.stops[:-1]:
-        if stop not in ids[indices[-1] :]:
-            raise VehicleError(f"the plan's route does not pass its stop {stop!r} in order")
-        indices.append(ids.index(stop, indices[-1]))
-    return tuple(sorted({*indices[1:], len(ids) - 1}))
+def _taken_by(factsheet: Factsheet, **fields: object) -> dict[str, object]:
+    return {key: value for key, value in fields.items() if value is not None and factsheet.takes(key)}

@@ -1,6 +1,6 @@
 """`edgenavi console`."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +10,15 @@ from typer import Option
 from edgenavi.cli.options import CredentialsFile, Json
 from edgenavi.cli.output import print_json, print_line, show_logs
 from edgenavi.cli.signals import stop_on_signals
+from edgenavi.cli.vehicle_options import (
+    Dialects,
+    Maps,
+    Prefixes,
+    Timeout,
+    check_timeout,
+    parse_floors,
+    parse_vehicles,
+)
 from shared.errors import InputError, require_extra
 
 app = typer.Typer()
@@ -28,14 +37,20 @@ def console(
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="For training, as in `train`.")
     ] = None,
-    broker: Annotated[str | None, Option(metavar="URL", help="The vehicle's broker, as in `drive`.")] = None,
-    vehicle: Annotated[str | None, Option(metavar="MANUFACTURER/SERIAL", help="As in its topics.")] = None,
-    credentials: CredentialsFile = None,
-    maps: Annotated[
-        list[str] | None, Option("--map", metavar="FLOOR=ID", help="The vehicle's map id for a floor.")
+    broker: Annotated[str | None, Option(metavar="URL", help="The vehicles' broker, as in `drive`.")] = None,
+    vehicles: Annotated[
+        list[str] | None,
+        Option("--vehicle", metavar="MANUFACTURER/SERIAL", help="As in its topics; may be repeated."),
     ] = None,
-    prefix: Annotated[str, Option(metavar="TOPIC", help="What the vehicle's topics start with.")] = "uagv/v2",
-    host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
+    credentials: CredentialsFile = None,
+    maps: Maps = None,
+    prefixes: Prefixes = None,
+    dialects: Dialects = None,
+    timeout: Timeout = 35.0,
+    job_folder: Annotated[
+        Path | None, Option("--jobs", metavar="DIR", help="Where the jobs are kept (default: DIR/jobs).")
+    ] = None,
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8750,
     token: Annotated[
         str | None,
@@ -43,11 +58,12 @@ def console(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Serve a web page in which to import a map, name places, ask, teach, train and send a vehicle."""
+    """Serve a web page in which to import a map, name places, ask, teach, train and send vehicles."""
     require_extra("console", "flask", "waitress", "yaml", "PIL", "networkx")
-    from edge_client.vehicles.location import parse_floors
-    from edge_client.vehicles.messages import VehicleId
-    from edge_client.vehicles.vehicle import Vehicle
+    from edge_client.vehicles.contact import Timing
+    from edge_client.vehicles.control import MasterControl
+    from edge_client.vehicles.queue import JobQueue
+    from edge_client.vehicles.store import open_jobs
     from edgenavi.console.app import create_app
     from edgenavi.console.editing import Editor
     from edgenavi.console.planning import Planning
@@ -57,8 +73,9 @@ def console(
     from shared.mqtt.credentials import load_credentials
     from sim_bridges.data.folder import DataFolder
 
-    if (broker is None) != (vehicle is None):
+    if (broker is None) != (not vehicles):
         raise InputError("--broker and --vehicle go together")
+    check_timeout(timeout)
     show_logs()
     editor, training, at = (
         Editor(DataFolder(data, may_be_new=True), scan),
@@ -67,17 +84,31 @@ def console(
     )
     planning = Planning(editor, bundle or data / "bundle", start_from, assignments or ())
     with ExitStack() as stack:
-        agv = None
-        if broker is not None and vehicle is not None:
-            name, floors = VehicleId.parse(vehicle, prefix), parse_floors(maps or [])
-            agv = stack.enter_context(
-                Vehicle(Address.parse(broker), load_credentials(credentials), name, floors)
+        jobs = None
+        if broker is not None and vehicles:
+            control = MasterControl(
+                Address.parse(broker),
+                load_credentials(credentials),
+                parse_vehicles(vehicles, prefixes, dialects),
+                lambda: editor.store.read_map(editor.required_name()),
+                parse_floors(maps),
+                Timing.scaled(timeout),
             )
+            store = stack.enter_context(open_jobs(job_folder or data / "jobs"))
+            jobs = JobQueue(control, store, planning.policy, editor.name)
         stack.callback(training.stop)
         stop = stop_on_signals()
-        url = stack.enter_context(serving(create_app(editor, planning, training, agv, at.token), at))
+        url = stack.enter_context(serving(create_app(editor, planning, training, at.token, jobs), at))
+        if jobs:  # Nothing moves unless the console could start, and so can be asked to cancel.
+            stack.enter_context(jobs.control)
+            stack.enter_context(jobs)
         if json:
-            print_json({"url": url})
+            print_json({"url": url, "token": at.token})
         else:
             print_line(f"Open {url} in a browser. Ctrl-C ends it.")
         stop.wait()
+        if jobs and any(map(jobs.job_of, jobs.control.masters)):
+            with suppress(OSError):  # The terminal may be gone.
+                print_line(
+                    "Each vehicle drives on to its next halt. Start the console again to go on.", err=True
+                )

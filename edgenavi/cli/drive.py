@@ -5,6 +5,8 @@ import select
 import sys
 import termios
 import threading
+from contextlib import suppress
+from dataclasses import replace as replace_in_plan
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,12 +16,26 @@ from edgenavi.cli.options import CredentialsFile, Json
 from edgenavi.cli.output import print_json, print_line, show_logs
 from edgenavi.cli.policy import BundleFolder, FeatureFile, Scan, SiteFolder
 from edgenavi.cli.signals import stop_on_signals
-from shared.errors import InputError
+from edgenavi.cli.vehicle_options import (
+    Dialects,
+    Maps,
+    Prefixes,
+    Timeout,
+    check_timeout,
+    parse_floors,
+    parse_vehicles,
+)
+from shared.errors import EdgenaviError, InputError
 
 if TYPE_CHECKING:
     from edge_client.runtime.answers import Plan
-    from edge_client.vehicles.master import Progress, Status
-    from edge_client.vehicles.vehicle import Vehicle
+    from edge_client.runtime.policy import Policy
+    from edge_client.vehicles.control import MasterControl
+    from edge_client.vehicles.job import Job
+    from edge_client.vehicles.location import Location
+    from edge_client.vehicles.master import Status
+    from edge_client.vehicles.progress import Progress
+    from shared.site.model import Site
 
 app = typer.Typer()
 
@@ -43,97 +59,195 @@ def drive(
     wait: Annotated[bool, Option("--wait", help="Halt at each stop until Enter is pressed.")] = False,
     yes: Annotated[bool, Option("--yes", help="Send an unsure plan without asking.")] = False,
     replace: Annotated[
-        bool, Option("--replace", help="First cancel any order that the vehicle has.")
+        bool, Option("--replace", help="Cancel the vehicle's order once there is a plan.")
     ] = False,
-    maps: Annotated[
-        list[str] | None,
-        Option("--map", metavar="FLOOR=ID", help="The vehicle's map id for a floor; may be repeated."),
-    ] = None,
-    prefix: Annotated[str, Option(metavar="TOPIC", help="What the vehicle's topics start with.")] = "uagv/v2",
-    timeout: Annotated[float, Option(metavar="SECONDS", help="How long the vehicle may be silent.")] = 35.0,
+    maps: Maps = None,
+    prefixes: Prefixes = None,
+    dialects: Dialects = None,
+    timeout: Timeout = 35.0,
     json: Json = False,
 ) -> None:
     """Send a VDA 5050 vehicle on an errand from where it stands. Exits with 0 only if it arrives."""
     from edge_client.runtime.policy import Policy
     from edge_client.vehicles.contact import Timing
-    from edge_client.vehicles.location import parse_floors
-    from edge_client.vehicles.messages import VehicleError, VehicleId
-    from edge_client.vehicles.vehicle import Vehicle
+    from edge_client.vehicles.control import MasterControl
+    from edge_client.vehicles.location import MapIdError
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
-    from shared.site.edits import check_route
 
-    if not (0 <= pause <= 86_400 and 1 <= timeout <= 86_400):
-        raise InputError("--pause takes 0 to 86400 seconds, and --timeout 1 to 86400")
+    if not 0 <= pause <= 86_400:
+        raise InputError("--pause takes 0 to 86400 seconds")
+    check_timeout(timeout)
     show_logs()
     address, account = Address.parse(broker), load_credentials(credentials)
-    name, floors = VehicleId.parse(vehicle, prefix), parse_floors(maps or [])
+    vehicles, floors = parse_vehicles([vehicle], prefixes, dialects), parse_floors(maps)
     policy = Policy(bundle, data, scan, features)
-    policy.for_job()  # A bundle that cannot plan should say so before any wait for the vehicle.
-    with Vehicle(address, account, name, floors, Timing(timeout, retry=min(2.0, timeout / 4))) as agv:
-        print_line(f"waiting for {vehicle}", err=True)
-        if agv.wait(lambda status: status.online).busy and replace:
-            agv.cancel()
-            agv.wait(lambda status: status.online and not status.busy, timeout)
-        if (status := agv.status()).hindrance:
-            advice = "; --replace cancels its order" if status.busy and not replace else ""
-            raise VehicleError(status.hindrance + advice)
-        start = agv.locate(policy.graph)
-        plan = policy.plan(text, start.waypoint, start.heading)
-        if refusal := _confirm(plan, yes):
-            _print_outcome(plan, agv.status(), refusal, json)
-            raise VehicleError(refusal)
-        agv.wait(lambda status: status.online)
-        interrupted = stop_on_signals()
-        planner = policy.for_job()
-        check_route(planner.graph, plan.route, plan.stops)  # A lane may have been closed while it asked.
-        agv.send(planner, plan, None if wait else pause)
-        status = _follow(agv, interrupted, wait)
-    _print_outcome(plan, status, str(agv.error or ""), json)
-    if agv.error:
-        raise agv.error
-    if status.job is None or status.job.phase != "arrived":
+    # Words that cannot be planned should be refused before any wait for the vehicle.
+    first_plan = policy.plan(text, policy.graph.viewpoints[0])
+    timing = Timing.scaled(timeout, patience=timeout)
+    with MasterControl(address, account, vehicles, lambda: policy.site, floors, timing) as control:
+        errand = _Errand(control, vehicle, policy, yes)
+        try:
+            if first_plan.intent == "stop":
+                errand.stop(first_plan)
+            else:
+                errand.start(text, None if wait else pause, replace)
+                errand.follow()
+        except EdgenaviError as error:
+            errand.error = error
+        if isinstance(errand.error, MapIdError):
+            errand.error = MapIdError(f"{errand.error}; give it with --map FLOOR=ID")
+        errand.print_outcome(json)
+    if errand.error:
+        raise errand.error
+    if errand.outcome != "arrived" and first_plan.intent != "stop":
         raise typer.Exit(CANCELLED)
 
 
-def _confirm(plan: "Plan", yes: bool) -> str:
-    """Shows the plan, asks about an unsure one, and returns why it may not be sent, or "" if it may."""
-    if not plan.stops:
-        return f"nothing was sent: {plan.reason or 'the instruction asks for no movement'}"
-    print_line(f"route: {', '.join(plan.route)}; stops: {', '.join(plan.stops)}", err=True)
-    if plan.sure:
-        return ""
-    print_line(f"unsure (confidence {plan.confidence:.0%}): {plan.reason}", err=True)
-    for other in plan.alternatives:
-        print_line(f"  or stops: {', '.join(other.stops)} ({other.confidence:.0%})", err=True)
-    if yes or (sys.stdin.isatty() and typer.confirm("Send the route all the same?", err=True)):
-        return ""
-    return "nothing was sent, since the plan is unsure: say it in other words, or confirm with --yes"
+class _Errand:
+    """One vehicle and one instruction, at the terminal."""
+
+    def __init__(self, control: "MasterControl", vehicle: str, policy: "Policy", yes: bool) -> None:
+        self.error: EdgenaviError | None = None
+        self.outcome = "unsent"
+        self._control, self._vehicle, self._master = control, vehicle, control.masters[vehicle]
+        self._policy, self._yes = policy, yes
+        self._plan: Plan | None = None
+        self._interrupted = threading.Event()
+
+    def stop(self, plan: "Plan") -> None:
+        self._plan = replace_in_plan(plan, route=[])
+        if not plan.sure:
+            self._ask(plan, "Stop the vehicle all the same?")
+        self._wait_for_vehicle()
+        self._cancel_order()
+        self.outcome = "cancelled"
+
+    def start(self, text: str, pause: float | None, replace: bool) -> None:
+        from edge_client.vehicles.messages import VehicleError
+        from edge_client.vehicles.routes import plan_from, plan_to
+
+        status = self._wait_for_vehicle()
+        if status.hold or (status.busy and not replace):
+            raise VehicleError(
+                status.hindrance + ("; --replace cancels its order" if not status.hold else "")
+            )
+        plan = self._plan = plan_from(self._policy, text, self._locate())
+        self._confirm(plan)
+        if replace and self._wait_until_online().busy:
+            with self._control.reading() as now:
+                self._master.check(self._policy.site, plan, now)
+            self._cancel_order()
+        self._wait_until_online()
+        # The vehicle may have moved since, or a lane have been closed.
+        plan = self._plan = plan_to(self._policy, text, self._locate(), plan)
+        self._interrupted = stop_on_signals()
+        with self._control.transition() as now:
+            site = self._policy.site
+            self._master.take_up(self._master.prepare(site, plan, pause, now), site, now)
+
+    def follow(self) -> None:
+        """Prints a line for each change until the job ends. Enter ends a halt, and Ctrl-C cancels the job."""
+        last_line, told, job = "", 0, self._master.job
+        while job:
+            status = self._control.wait(self._vehicle, lambda _: job.progress.ended, _POLL_SECONDS)
+            progress = status.job or job.progress
+            if progress.ended:
+                self.outcome, self.error = progress.phase, job.error
+                return
+            line, warnings = _describe(self._policy.site, status, progress), progress.warnings[told:]
+            if line != last_line and progress.waits_for_person and sys.stdin.isatty():
+                termios.tcflush(
+                    sys.stdin, termios.TCIFLUSH
+                )  # A key pressed on the way must not end this halt.
+            for each in [*warnings, *[line] * (line != last_line)]:
+                _tell(each)
+            last_line, told = line, len(progress.warnings)
+            self._heed(job, _read_line_end() if progress.waits_for_person else None)
+
+    def print_outcome(self, json: bool) -> None:
+        status, plan = self._control.status(self._vehicle), self._plan
+        job, reason = status.job, str(self.error or (status.job and status.job.reason) or "")
+        if json:
+            print_json(
+                {
+                    "outcome": self.outcome,
+                    "arrived": self.outcome == "arrived",
+                    "reason": reason,
+                    "intent": plan and plan.intent,
+                    "route": plan.route if plan else [],
+                    "stops": plan.stops if plan else [],
+                    "confidence": plan.confidence if plan else 0.0,
+                    "sure": bool(plan and plan.sure),
+                    "order_id": job.order.id if job and job.order else None,
+                    "visited": job.visited if job else [],
+                    "blocked": job.blocked if job else [],
+                    "warnings": job.warnings if job else [],
+                    "last_node": status.last_node,
+                }
+            )
+        elif job and self.outcome == "arrived":
+            print_line(f"arrived at {job.visited[-1]}")
+        elif not self.error:
+            print_line(f"cancelled after {status.last_node or 'the start'}{f': {reason}' if reason else ''}")
+
+    def _wait_for_vehicle(self) -> "Status":
+        _tell(f"waiting for {self._vehicle}")
+        return self._wait_until_online()
+
+    def _wait_until_online(self) -> "Status":
+        return self._control.wait(self._vehicle, lambda status: status.online)
+
+    def _locate(self) -> "Location":
+        with self._control.reading() as now:
+            return self._master.locate(self._policy.site, now)
+
+    def _cancel_order(self) -> None:
+        from edge_client.vehicles.messages import VehicleError
+
+        with self._control.transition() as now:
+            self._master.cancel(now)
+        status = self._control.wait(self._vehicle, lambda status: not self._master.cancellation)
+        if status.busy or not status.online:
+            raise VehicleError(f"no cancel was confirmed: {status.hindrance}")
+
+    def _confirm(self, plan: "Plan") -> None:
+        """Shows the plan, asks about an unsure one, and raises if it may not be sent."""
+        from edge_client.vehicles.messages import VehicleError
+
+        if not plan.stops:
+            raise VehicleError(f"nothing was sent: {plan.reason or 'the instruction asks for no movement'}")
+        _tell(f"route: {', '.join(plan.route)}; stops: {', '.join(plan.stops)}")
+        if not plan.sure:
+            self._ask(plan, "Send the route all the same?")
+
+    def _ask(self, plan: "Plan", question: str) -> None:
+        from edge_client.vehicles.messages import VehicleError
+
+        _tell(f"unsure (confidence {plan.confidence:.0%}): {plan.reason}")
+        for other in plan.alternatives:
+            _tell(f"  or stops: {', '.join(other.stops)} ({other.confidence:.0%})")
+        if not (self._yes or (sys.stdin.isatty() and typer.confirm(question, err=True))):
+            raise VehicleError(
+                "nothing was sent, since the plan is unsure: say it in other words, or confirm with --yes"
+            )
+
+    def _heed(self, job: "Job", key: bytes | None) -> None:
+        with self._control.transition() as now:
+            if self._interrupted.is_set():
+                job.cancel(now)
+            elif key == b"" and (halt := job.progress.halt):
+                job.cancel(now, f"{halt.reason}, but the input is closed, so nobody can press Enter")
+            elif key == b"\n":
+                try:
+                    job.resume(now)
+                except EdgenaviError as error:
+                    _tell(f"{error}; press Enter again when it can")
 
 
-def _follow(vehicle: "Vehicle", interrupted: threading.Event, wait_for_enter: bool) -> "Status":
-    """Prints a line for each change until the job ends, and returns the status then.
-
-    Enter lets the vehicle go on from a stop, and Ctrl-C cancels the job.
-    """
-    last_line, released = "", 0
-    while True:
-        status = vehicle.wait(lambda status: status.job and status.job.ended, _POLL_SECONDS)
-        if status.job is None or status.job.ended:
-            return status
-        waiting = wait_for_enter and status.job.phase == "halted" and len(status.job.visited) > released
-        if (line := _describe(status, status.job, waiting)) != last_line:
-            if waiting and sys.stdin.isatty():  # A key pressed on the way must not end this halt.
-                termios.tcflush(sys.stdin, termios.TCIFLUSH)
-            print_line(last_line := line, err=True)
-        key = _read_line_end() if waiting else None
-        if key == b"":
-            print_line("the input is closed, so nobody can press Enter", err=True)
-        if interrupted.is_set() or key == b"":
-            vehicle.cancel()
-        elif key == b"\n":
-            released = len(status.job.visited)
-            vehicle.release()
+def _tell(line: str) -> None:
+    with suppress(OSError):  # If the terminal has been closed, the job must still be cancelled.
+        print_line(line, err=True)
 
 
 def _read_line_end() -> bytes | None:
@@ -141,45 +255,26 @@ def _read_line_end() -> bytes | None:
 
     It reads without a buffer, so that each line ends exactly one halt.
     """
-    while select.select([sys.stdin], [], [], 0)[0]:
-        if (byte := os.read(sys.stdin.fileno(), 1)) in (b"\n", b""):
-            return byte
+    try:
+        while select.select([sys.stdin], [], [], 0)[0]:
+            if (byte := os.read(sys.stdin.fileno(), 1)) in (b"\n", b""):
+                return byte
+    except OSError:  # The terminal has been closed.
+        return b""
     return None
 
 
-def _describe(status: "Status", job: "Progress", waiting: bool) -> str:
-    if job.phase == "halted":
-        doing = f"halted at {job.visited[-1]}{': press Enter to go on' if waiting else ''}"
-    elif job.phase == "driving":
-        passed = f", past {job.route[job.reached]} ({job.reached + 1} of {len(job.route)})"
-        doing = f"driving to {job.stops[0]}{passed if job.reached >= 0 else ''}"
+def _describe(site: "Site", status: "Status", job: "Progress") -> str:
+    from edge_client.vehicles.location import label
+
+    if job.phase == "halted" and job.halt:
+        where = f"halted at {job.visited[-1]}" if job.halt.kind in ("stop", "pause") else job.halt.reason
+        doing = where + ": press Enter to go on" * job.waits_for_person
+    elif job.phase == "driving" and job.order:
+        passed = f" (node {job.reached + 1} of {len(job.order.nodes)})" if job.reached >= 0 else ""
+        doing = f"driving to {label(site, job.stops[0])}{passed}"
     elif job.phase == "rerouting":
-        doing = "the way is blocked: planning another"
+        doing = "the way is shut: planning another"
     else:
         doing = f"{job.phase} the order"
-    return "; ".join(
-        filter(None, [doing, status.hold if status.online else status.hindrance, *status.errors])
-    )
-
-
-def _print_outcome(plan: "Plan", status: "Status", reason: str, json: bool) -> None:
-    job = status.job
-    outcome = job.phase if job else "unsent"
-    if json:
-        print_json(
-            {
-                "outcome": outcome,
-                "arrived": outcome == "arrived",
-                "reason": reason,
-                "route": plan.route,
-                "stops": plan.stops,
-                "confidence": plan.confidence,
-                "sure": plan.sure,
-                "order_id": job and job.order_id,
-                "visited": job.visited if job else [],
-                "blocked": job.blocked if job else [],
-                "last_node": status.last_node,
-            }
-        )
-    elif not reason:
-        print_line(f"{outcome} {'at' if outcome == 'arrived' else 'after'} {status.last_node or 'the start'}")
+    return "; ".join(filter(None, [doing, job.detour, status.hold, *status.errors]))

@@ -1,8 +1,6 @@
-"""Keeps other web sites, and other people on the network, away from the console."""
+"""Keeps other web sites, and everyone who lacks the token, away from the console."""
 
-import ipaddress
 import secrets
-from urllib.parse import urlsplit
 
 from flask import Flask, abort, redirect, request
 from werkzeug import Response
@@ -19,47 +17,28 @@ _HEADERS = {
 }
 
 
-def is_loopback(host: str) -> bool:
-    """Whether the host is spelt as loopback.
-
-    A name that merely resolves to loopback may be another site's.
-    """
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
-def guard(app: Flask, token: str | None) -> None:
-    """Makes the app require the token, or without one serve only requests that are addressed to loopback."""
+def guard(app: Flask, token: str) -> None:
+    """Makes the app require the token, on loopback too, where every account of the machine can reach it."""
 
     @app.before_request
     def check() -> Response | None:
         _refuse_other_sites()
-        if token:
-            return _require(token)
-        # DNS rebinding makes another site's page our origin, but its requests still carry that site's name.
-        if not is_loopback(_host_name()):
-            abort(403, "this console answers only at localhost; --host offers it to others, with a token")
-        return None
+        return _require(token)
 
     @app.after_request
     def add_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
+        if response.status_code == 401:
+            response.headers["WWW-Authenticate"] = "Bearer"
         return response
-
-
-def _host_name() -> str:
-    try:
-        return urlsplit(f"//{request.host}").hostname or ""
-    except ValueError:
-        return ""
 
 
 def _refuse_other_sites() -> None:
     """Refuses all from other web sites but a link to the page. Browsers send `Origin` with any change."""
     origin, source = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site", "none")
-    foreign_origin = origin is not None and origin.partition("://")[2] != request.host
+    # `request.host` is empty for a name with an underscore, which browsers and resolvers accept.
+    host = request.headers.get("Host", "")
+    foreign_origin = origin is not None and origin.partition("://")[2].lower() != host.lower()
     if foreign_origin or (source not in ("same-origin", "none") and request.endpoint != "page"):
         abort(403, "another site's page may not use this console")
 
@@ -68,10 +47,11 @@ def _require(token: str) -> Response | None:
     """Requires the token. The address that the command prints holds it once, and a cookie takes its place."""
     cookie = f"edgenavi-{request.environ['SERVER_PORT']}"  # A host's cookies are shared by all its ports.
     in_address = request.args.get("token") if request.endpoint == "page" else None
-    in_header = request.authorization.token if request.authorization else None
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    in_header = credentials.strip() if scheme.lower() == "bearer" else None
     given = in_address or in_header or request.cookies.get(cookie) or ""
     if not secrets.compare_digest(given.encode(), token.encode()):
-        abort(401, "open the whole address that `edgenavi console` printed, with its token")
+        abort(401, "open the whole address that the console printed, or send its token as a Bearer token")
     if not in_address:
         return None
     response = redirect("/")

@@ -13,7 +13,6 @@ from flask import Flask
 from waitress.server import create_server
 
 from edgenavi.console.app import MAX_UPLOAD_BYTES
-from edgenavi.console.guards import is_loopback
 from shared.errors import InputError
 
 MIN_TOKEN_LENGTH = 16
@@ -23,17 +22,14 @@ MIN_TOKEN_LENGTH = 16
 class Listening:
     host: str
     port: int  # 0 for any that is free
-    token: str | None
+    token: str
 
     @classmethod
     def at(cls, host: str, port: int, token: str | None) -> "Listening":
-        """Returns where to listen.
-
-        Any address but loopback has a token, which is made up if none is given.
-        """
+        """Returns where to listen. A token is made up if none is given."""
         if token is not None and len(token) < MIN_TOKEN_LENGTH:
             raise InputError(f"a token has at least {MIN_TOKEN_LENGTH} characters, or it could be guessed")
-        return cls(host, port, token or (None if is_loopback(host) else secrets.token_urlsafe(24)))
+        return cls(host, port, token or secrets.token_urlsafe(24))
 
 
 @contextmanager
@@ -56,8 +52,6 @@ def serving(app: Flask, at: Listening) -> Iterator[str]:
         socket.gethostname() if at.host in ("", "0.0.0.0", "::") else f"[{at.host}]" if is_ipv6 else at.host
     )
     try:
-        yield f"http://{host}:{listener.getsockname()[1]}/" + (
-            f"?token={quote(at.token)}" if at.token else ""
-        )
+        yield f"http://{host}:{listener.getsockname()[1]}/?token={quote(at.token)}"
     finally:
         server.task_dispatcher.shutdown(timeout=30)  # lets an edit that has begun write all its files

@@ -44,6 +44,7 @@ class Disconnected:
 class Received:
     topic: str
     payload: bytes = field(repr=False)
+    retained: bool = field(default=False, compare=False)  # The broker had kept it, so it may be of any age.
 
 
 Event = Connected | Disconnected | Received
@@ -229,7 +230,7 @@ class Connection:
             self._report(Connected())
 
     def _on_message(self, _client: Client, _data: None, message: MQTTMessage) -> None:
-        self._report(Received(message.topic, bytes(message.payload)))
+        self._report(Received(message.topic, bytes(message.payload), bool(message.retain)))
 
     def _on_disconnect(self, _client: Client, _data: None, _flags: Any, code: ReasonCode, _: Any) -> None:
         silent = code.value == _KEEPALIVE_TIMEOUT

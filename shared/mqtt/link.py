@@ -72,6 +72,7 @@ class Link:
         will: tuple[str, bytes] | None = None,
         keepalive: int = 30,
         trial: tuple[str, int] | None = None,
+        longest_retry: float = _LONGEST_RETRY_SECONDS,
     ) -> None:
         tls = credentials.tls_context() if address.tls else None
         client_id = credentials.client_id or _client_id(name)
@@ -80,7 +81,7 @@ class Link:
         self.passed_trial = False
         self._inbox: BoundedQueue[Event] = BoundedQueue(QUEUE_BYTES)
         self._outbox: BoundedQueue[Outgoing] = BoundedQueue(QUEUE_BYTES)
-        self._closing, self._backoff = threading.Event(), Backoff()
+        self._closing, self._backoff = threading.Event(), Backoff(longest_retry)
         self._connected_at: float | None = None
         self._has_connected = False
         self._last_failure: Disconnected | None = None
@@ -248,8 +249,8 @@ class Backoff:
     receives the same messages again, because it is evicted or the same packet is refused, should.
     """
 
-    def __init__(self) -> None:
-        self._rng, self._ceiling = random.Random(), _FIRST_RETRY_SECONDS
+    def __init__(self, longest: float = _LONGEST_RETRY_SECONDS) -> None:
+        self._rng, self._ceiling, self._longest = random.Random(), _FIRST_RETRY_SECONDS, longest
         self._received: set[int] = set()
         self._received_before: set[int] = set()
 
@@ -262,5 +263,5 @@ class Backoff:
             self._ceiling = _FIRST_RETRY_SECONDS
         self._received, self._received_before = set(), self._received or self._received_before
         delay = self._rng.uniform(self._ceiling / 2, self._ceiling)  # Robots must not retry together.
-        self._ceiling = min(2 * self._ceiling, _LONGEST_RETRY_SECONDS)
+        self._ceiling = min(2 * self._ceiling, self._longest)
         return delay

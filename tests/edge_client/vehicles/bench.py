@@ -2,25 +2,34 @@
 
 from datetime import datetime, timezone
 
+import msgspec
+
 from edge_client.vehicles.contact import Timing
-from edge_client.vehicles.master import Master
+from edge_client.vehicles.dialects import DIALECTS
+from edge_client.vehicles.master import Master, Vehicle
 from edge_client.vehicles.messages import VehicleId
+from edge_client.vehicles.progress import Progress
 from shared.mqtt.connection import Connected, Received
-from tests.edge_client.vehicles.stand_ins import Plan, ScriptedVehicle, ShortestRoutes
+from tests.edge_client.vehicles.stand_ins import ScriptedVehicle, make_plan, make_site
 
 ID = VehicleId.parse("acme/0001")
 
 
 class Bench:
-    def __init__(self, graph=None, floors=None, connect=True, **vehicle):
-        self.car, self.planner = ScriptedVehicle(**vehicle), ShortestRoutes(graph)
+    """Its vehicle reports at each event, and also every `period` seconds if that is set."""
+
+    def __init__(self, site=None, floors=None, connect=True, dialect=None, period=30.0, **vehicle):
+        self.car, self.site, self.period = ScriptedVehicle(**vehicle), site or make_site(), period
         self.now = 0.0
-        self.master = Master(ID, floors or {}, Timing(), self.now)
+        self._new_master = lambda: Master(
+            Vehicle(ID, DIALECTS.get(dialect)), floors or {}, Timing(), self.now
+        )
+        self.master = self._new_master()
         self.loses = lambda topic: False
-        self.moving = True
         self.event(Connected())
         if connect:
             self.car.announce()
+            self.car.report()
             self.until(lambda: self.status.online)
 
     @property
@@ -31,9 +40,27 @@ class Bench:
     def job(self):
         return self.status.job
 
-    def send(self, route, stops=None, pause=3.0, avoid=()):
-        self.master.send(self.planner, Plan(list(route), list(stops or route[-1:]), avoid), pause, self.now)
+    def send(self, route, stops=None, pause=3.0, **fields):
+        progress = self.master.prepare(self.site, make_plan(route, stops, **fields), pause, self.now)
+        self.master.take_up(progress, self.site, self.now)
         self._advance()
+
+    def resume(self):
+        self.master.job.resume(self.now)
+        self._advance()
+
+    def cancel(self):
+        self.master.cancel(self.now)
+        self._advance()
+
+    def restart(self):
+        """Starts a new master, which knows only what the last one would have stored."""
+        stored = msgspec.json.decode(msgspec.json.encode(self.job), type=Progress)
+        self.car.outbox.clear()
+        self.master = self._new_master()
+        self.master.take_up(stored, self.site, self.now)
+        self.event(Connected())
+        self.car.announce()
 
     def event(self, event):
         self.master.contact.on_event(event, self.now)
@@ -41,9 +68,9 @@ class Bench:
 
     def run(self, seconds):
         end = self.now + seconds
-        self.until(lambda: self.now >= end, seconds + 1)
+        self.until(lambda: self.now >= end and not self.car.outbox, seconds + 1)
 
-    def until(self, condition, seconds=600):
+    def until(self, condition, seconds=1000):
         deadline = self.now + seconds
         while not condition():
             assert self.now < deadline, self.status
@@ -53,16 +80,22 @@ class Bench:
                     self.event(Received(ID.topic(topic), payload))
                 continue
             self.now += 0.5
-            if self.moving:
-                self.car.step()
+            self.car.step()
+            if self.period and self.now % self.period == 0:
+                self.car.report()
             self._advance()
+
+    def halt(self):
+        self.until(lambda: self.job.phase == "halted" or self.job.ended)
+        assert self.job.phase == "halted", self.job.reason
+        return self.job.halt
 
     def finish(self):
         self.until(lambda: self.job.ended)
         return self.job
 
     def _advance(self):
-        for command in self.master.advance(self.now):
+        for command in self.master.advance(self.site, self.now):
             if not self.loses(command.topic):
                 payload = ID.encode(command, self.master.contact.version, 0, datetime.now(timezone.utc))
                 self.car.receive(command.topic, payload)

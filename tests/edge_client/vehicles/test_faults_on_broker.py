@@ -5,7 +5,7 @@ import pytest
 from edge_client.vehicles.messages import VehicleError
 from shared.errors import BrokerError
 from tests.brokers import wait_until
-from tests.edge_client.vehicles.on_broker import connected, finish, start, watch
+from tests.edge_client.vehicles.on_broker import NAME, cancel, connected, finish, start, watch
 from tests.edge_client.vehicles.stand_ins import ScriptedVehicle, error
 
 
@@ -16,10 +16,10 @@ def car():
 
 def test_what_a_dead_vehicle_left_on_the_broker_starts_no_job(broker, car):
     with connected(car, broker), watch(broker) as vehicle:
-        vehicle.wait(lambda status: status.online)
+        vehicle.wait(NAME, lambda status: status.online)
     with watch(broker, timeout=1.0) as vehicle, pytest.raises((VehicleError, BrokerError)):
         start(vehicle, "b")
-    assert vehicle.status().job is None
+    assert vehicle.status(NAME).job is None
 
 
 def test_an_order_lost_in_a_broker_restart_is_done_once(broker, car):
@@ -31,7 +31,7 @@ def test_an_order_lost_in_a_broker_restart_is_done_once(broker, car):
         car.ignores = set()
         broker.start()
         assert finish(vehicle).phase == "arrived"
-    assert len(car.accepted) == 1 and car.passed == list("abcg")
+    assert len(car.accepted) == 2 and car.passed == list("abcg")
     assert [order["headerId"] for order in car.orders()] == sorted({o["headerId"] for o in car.orders()})
 
 
@@ -40,8 +40,8 @@ def test_a_busy_vehicle_takes_a_job_once_its_order_is_cancelled(broker, car):
     with connected(car, broker), watch(broker) as vehicle:
         with pytest.raises(VehicleError, match="busy with order 'theirs'"):
             start(vehicle, "b")
-        vehicle.cancel()
-        vehicle.wait(lambda status: status.online and not status.busy)
+        cancel(vehicle)
+        vehicle.wait(NAME, lambda status: status.online and not status.hindrance)
         start(vehicle, "b")
         assert finish(vehicle).phase == "arrived"
 

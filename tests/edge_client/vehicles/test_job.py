@@ -6,7 +6,7 @@ from edge_client.vehicles.messages import VehicleError
 from shared.errors import BrokerError
 from shared.mqtt.connection import Connected, Disconnected
 from tests.edge_client.vehicles.bench import Bench
-from tests.edge_client.vehicles.stand_ins import error, site_graph
+from tests.edge_client.vehicles.stand_ins import error, make_site
 
 FIELD_VIOLATED = {"eStop": "NONE", "fieldViolation": True}
 
@@ -20,17 +20,16 @@ def released(order):
     return "".join(node["nodeId"] for node in order["nodes"] if node["released"])
 
 
-def test_an_errand_is_one_order_released_a_leg_at_a_time(bench):
+def test_an_errand_is_an_order_for_each_leg_with_no_horizon(bench):
     bench.send("abcfed", "cd")
-    bench.until(lambda: bench.job.phase == "halted")
+    bench.halt()
     assert (bench.job.reached, bench.job.visited, bench.job.stops) == (2, ("c",), ("d",))
     bench.run(2.5)
     assert bench.car.passed == list("abc")
     assert bench.finish().phase == "arrived"
-    first, update = bench.car.orders()
-    assert (released(first), released(update)) == ("abc", "cfed")
-    assert (update["orderId"], update["orderUpdateId"]) == (first["orderId"], 1)
-    assert update["nodes"][0] == first["nodes"][2]
+    first, second = bench.car.orders()
+    assert (released(first), released(second)) == ("abc", "cfed") and len(first["nodes"]) == 3
+    assert first["orderId"] != second["orderId"] and not bench.car.instant_actions()
 
 
 @pytest.mark.parametrize(
@@ -40,15 +39,15 @@ def test_an_errand_is_one_order_released_a_leg_at_a_time(bench):
         ("abcbe", "cbe", ["abc", "cb", "be"]),
         ("abeda", "a", ["abeda"]),
         ("abcgc", "c", ["abcgc"]),
-        ("abc", "ac", ["a", "abc"]),
+        ("abc", "ac", ["abc"]),
         ("abc", "bbc", ["ab", "bc"]),
-        ("a", "a", ["a"]),
+        ("a", "a", []),
     ],
 )
 def test_a_waypoint_passed_twice_counts_only_where_it_is_a_stop(bench, route, stops, legs):
     bench.send(route, stops)
     assert bench.finish().phase == "arrived"
-    assert bench.car.passed == list(route)
+    assert (bench.car.passed or ["a"]) == list(route)
     assert list(map(released, bench.car.orders())) == legs
 
 
@@ -56,15 +55,16 @@ def test_the_last_jobs_end_is_not_taken_for_the_next_ones(bench):
     for laps in (1, 2):
         bench.send("abeda")
         assert bench.finish().phase == "arrived"
-        assert bench.car.passed == list("abeda") * laps
+        assert bench.car.passed == ["a", *"beda" * laps]
 
 
 def test_a_stop_can_wait_for_a_person_and_an_early_release_does_not_count(bench):
     bench.send("abc", "bc", pause=None)
-    bench.master.job.release()
+    with pytest.raises(VehicleError, match="not waiting"):
+        bench.resume()
     bench.run(300)
     assert (bench.job.phase, bench.car.passed) == ("halted", list("ab"))
-    bench.master.job.release()
+    bench.resume()
     assert bench.finish().phase == "arrived"
 
 
@@ -82,7 +82,7 @@ def test_a_stop_lasts_while_someone_stands_in_the_protective_field(bench):
 @pytest.mark.parametrize(
     ("fields", "why"),
     [
-        ({"driving": True, "orderId": "theirs"}, "busy with order 'theirs'"),
+        ({"orderId": "theirs", "actionStates": [{"actionId": "1", "actionStatus": "WAITING"}]}, "'theirs'"),
         ({"actionStates": [{"actionId": "lift", "actionStatus": "RUNNING"}]}, "busy"),
         ({"errors": [error("motor\x1b[2J", "FATAL")]}, r"fatal error: 'motor\\x1b"),
         ({"operatingMode": "MANUAL"}, "mode 'MANUAL'"),
@@ -109,9 +109,9 @@ def test_a_second_job_is_refused_before_the_vehicle_has_shown_the_first(bench):
 @pytest.mark.parametrize(
     ("route", "stops", "why"),
     [
-        ("bc", "c", "vehicle is at 'a'"),
-        ("ac", "c", "no lane"),
-        ("az", "z", "no lane"),
+        ("bc", "c", "has moved"),
+        ("ac", "c", "lane from 'a' to 'c' is no longer"),
+        ("az", "z", "'z' is no longer"),
         ("ab", "eb", "stop 'e'"),
     ],
 )
@@ -131,8 +131,8 @@ def test_a_refused_order_ends_with_the_vehicles_reason_and_is_not_repeated(bench
     assert len(bench.car.orders()) == 1 and not bench.car.cancels()
 
 
-def test_a_refused_update_frees_the_vehicle(bench):
-    bench.car.refusal = lambda order: order["orderUpdateId"] and error("orderUpdateError")
+def test_a_refused_second_leg_ends_the_job_and_is_known_by_a_reference_in_snake_case(bench):
+    bench.car.refusal = lambda order: bench.car.accepted and error("E4", order_id=order["orderId"])
     bench.send("abc", "bc")
     assert "refused" in bench.finish().reason
     assert not bench.car.nodes
@@ -150,18 +150,19 @@ def test_old_refusals_and_others_refusals_are_not_ours(bench):
 
 
 @pytest.mark.parametrize("lost", [1, 2])
-def test_a_lost_order_or_update_is_repeated_unchanged(bench, lost):
+def test_a_lost_order_is_repeated_unchanged(bench, lost):
     count = iter(range(1, 99))
     bench.loses = lambda topic: topic == "order" and next(count) == lost
     bench.send("abc", "bc")
     assert bench.finish().phase == "arrived"
-    assert [order["orderUpdateId"] for order in bench.car.orders()] == [0, 1]
+    assert list(map(released, bench.car.orders())) == ["ab", "bc"]
 
 
-def test_an_order_that_is_never_taken_ends_with_a_hint(bench):
+def test_an_order_that_is_never_taken_ends_with_what_is_known_and_blames_nobody(bench):
     bench.car.ignores = {"order"}
     bench.send("ab")
-    assert "let this account publish" in bench.finish().reason
+    assert bench.finish().reason.endswith("times on uagv/v2/acme/0001/order; it reports no error")
+    assert "broker" not in bench.job.reason and len(bench.car.received) < 25
     assert len({order["orderId"] for order in bench.car.orders()}) == 1
 
 
@@ -189,18 +190,36 @@ def test_a_vehicle_that_restarts_in_mid_job_is_not_sent_it_again(bench):
 def test_another_masters_order_is_never_cancelled(bench):
     bench.car.ignores = {"order"}
     bench.send("ab")
+    bench.car.nodes = [{"nodeId": "c", "sequenceId": 4, "released": False}]
     bench.car.report(orderId="theirs", driving=True)
     assert "another order" in bench.finish().reason
     assert not bench.car.cancels()
 
 
-def test_an_order_that_someone_cancels_at_a_stop_is_not_revived(bench):
-    bench.send("abc", "bc")
-    bench.until(lambda: bench.job.phase == "halted")
+@pytest.mark.parametrize("phase", ["driving", "halted"])
+def test_a_job_that_another_program_cancels_is_not_revived(bench, phase):
+    bench.send("abcg", "cg")
+    bench.until(lambda: bench.job.phase == phase)
+    cancel = {"actionId": "theirs", "actionType": "cancelOrder", "actionStatus": "FINISHED"}
     bench.car.nodes = []
-    bench.car.report()
-    assert "dropped the order at 'b'" in bench.finish().reason
+    bench.car.report(driving=False, actionStates=[cancel])
+    assert (bench.finish().phase, bench.job.reason) == ("cancelled", "another program cancelled it")
     assert len(bench.car.orders()) == 1
+
+
+def test_an_order_that_vanishes_is_not_blamed_on_a_cancel(bench):
+    bench.send("abcg")
+    bench.until(lambda: bench.job.reached == 1)
+    bench.car.nodes = []
+    bench.car.report(driving=False)
+    assert bench.finish().reason == "the vehicle dropped the order on its way to 'c'"
+
+
+def test_a_job_ends_if_another_program_takes_the_vehicle_at_a_stop(bench):
+    bench.send("abc", "bc", pause=None)
+    bench.halt()
+    bench.car.report(orderId="theirs")
+    assert "another order, 'theirs'" in bench.finish().reason and not bench.car.cancels()
 
 
 @pytest.mark.parametrize("fault", ["fatal error", "its position"])
@@ -214,7 +233,7 @@ def test_a_fault_on_the_way_cancels_the_order(bench, fault):
 
 
 def test_a_vehicle_that_falls_silent_is_told_to_stop_and_the_doubt_is_stated(bench):
-    bench.moving = False
+    bench.car.moving = False
     bench.send("abc")
     bench.loses = lambda topic: topic == "state"
     reason = bench.finish().reason
@@ -241,35 +260,32 @@ def test_a_broker_that_stays_away_is_blamed(bench):
     assert isinstance(bench.master.job.error, BrokerError)
 
 
-@pytest.mark.parametrize("lost", [0, 2])
+@pytest.mark.parametrize("lost", [1, 2])
 def test_a_cancel_is_repeated_until_the_vehicle_has_stopped(bench, lost):
-    bench.moving = False
+    bench.car.moving = False
     bench.send("abc")
     bench.car.ignores = {"cancelOrder"}
-    bench.master.cancel(bench.now)
+    bench.cancel()
     bench.until(lambda: len(bench.car.cancels()) == lost)
     bench.car.ignores = set()
     assert bench.finish().phase == "cancelled"
     assert not bench.car.nodes and len(bench.car.cancels()) == lost + 1
 
 
-@pytest.mark.parametrize("update", [0, 1])
-def test_a_cancel_that_overtakes_its_order_is_sent_again(bench, update):
-    bench.moving, bench.car.ignores = False, set() if update else {"order"}
-    bench.send("abc", "ac")
-    bench.car.ignores = {"order"}
-    bench.until(lambda: len(bench.car.orders()) > update)
-    bench.master.cancel(bench.now)
+def test_a_cancel_that_overtakes_its_order_is_sent_again(bench):
+    bench.car.moving, bench.car.ignores = False, {"order"}
+    bench.send("abc")
+    bench.cancel()
     bench.run(1)
-    bench.car.take(bench.car.orders()[update])
+    bench.car.take(bench.car.orders()[0])
     assert bench.finish().phase == "cancelled"
     assert bench.car.accepted and not bench.car.nodes
 
 
 def test_an_ignored_cancel_is_not_called_a_success(bench):
-    bench.moving, bench.car.ignores = False, {"cancelOrder"}
+    bench.car.moving, bench.car.ignores = False, {"cancelOrder"}
     bench.send("abc")
-    bench.master.cancel(bench.now)
+    bench.cancel()
     assert "keeps its order" in bench.finish().reason
 
 
@@ -277,7 +293,7 @@ def test_without_a_job_a_cancel_clears_the_order_that_was_left(bench):
     bench.car.nodes = [{"nodeId": "c", "sequenceId": 4, "released": False}]
     bench.car.report(orderId="left")
     bench.run(1)
-    bench.master.cancel(bench.now)
+    bench.cancel()
     bench.until(lambda: not bench.status.hindrance)
     assert len(bench.car.cancels()) == 1
 
@@ -325,7 +341,7 @@ def test_a_way_round_keeps_out_of_what_the_instruction_ruled_out(bench):
 
 
 def test_a_blocked_vehicle_does_not_back_up_a_one_way_lane():
-    bench = Bench(site_graph(one_way=["bc"]))
+    bench = Bench(make_site(one_way=["bc"]))
     bench.car.obstacles["b", "c"] = error("edgeBlocked", edgeId="b-c")
     bench.send("abc")
     assert "cannot turn back" in bench.finish().reason
@@ -341,20 +357,24 @@ def test_other_warnings_change_nothing(bench, warning):
     assert len(bench.car.orders()) == 1
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_whatever_is_lost_or_restarted_no_job_is_done_twice_and_arrival_is_true(bench, seed):
-    rng = random.Random(seed)
+@pytest.mark.parametrize("seed", range(80))
+def test_whatever_is_lost_or_restarted_no_job_is_done_twice_and_arrival_is_true(seed):
+    rng, habits = random.Random(seed), [[], ["keeps-nodes"], ["stays-driving"], ["no-position"]][seed % 4]
+    bench = Bench(habits=habits, period=5.0)
+    bench.car.report(lastNodeId="a")
+    bench.run(0.5)
     bench.loses = lambda topic: rng.random() < 0.3
     bench.send("abcfeda", "cea")
     restarts = seed % 3 == 0
-    while not bench.job.ended:
-        bench.run(1)
+    while not bench.job.ended and bench.now < 300:
         if rng.random() < 0.05:
             bench.event(Disconnected())
             bench.event(Connected())
+        if rng.random() < 0.1:
+            bench.restart()
         if restarts and rng.random() < 0.05:
             bench.car.restart()
-    assert len(bench.car.accepted) <= 1
+        bench.run(1)
     assert "abcfeda".startswith("".join(bench.car.passed))
     assert bench.job.phase != "arrived" or bench.car.passed == list("abcfeda")
     assert restarts or bench.job.phase == "arrived", bench.job.reason

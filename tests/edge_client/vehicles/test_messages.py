@@ -1,6 +1,7 @@
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
@@ -8,13 +9,10 @@ import pytest
 
 from edge_client.vehicles.messages import VehicleId
 from shared.errors import InputError
+from shared.site.rules import Action, ActionParameter, FixtureActions, LaneRules
 from tests.edge_client.vehicles.bench import Bench
-from tests.edge_client.vehicles.stand_ins import error
+from tests.edge_client.vehicles.stand_ins import error, keys_in, make_site
 from tests.virtual_vehicle.process import validation_faults
-
-
-def known_keys(schema):
-    return set(re.findall(r'"(\w+)":', json.dumps(schema)))
 
 
 def read_schemas(version):
@@ -27,48 +25,55 @@ def read_schemas(version):
 
 def kinds(topic, message):
     if topic == "instantActions":
-        return {action["actionType"] for action in message["actions"]}
-    first = message["nodes"][0]
+        (action,) = message.get("actions") or message["instantActions"]
+        return {action.get("actionType") or action["actionName"]}
+    first, keys = message["nodes"][0], keys_in(message)
     found = {
         "update" if message["orderUpdateId"] else "order": True,
-        "horizon": not message["nodes"][-1]["released"],
-        "deviation": "allowedDeviationXY" in first["nodePosition"],
+        "deviation": keys & {"allowedDeviationXY", "allowedDeviationXy"},
         "start in a lane": first["nodeId"].endswith("-start"),
         "no edges": not message["edges"],
+        "rules": keys >= {"maxSpeed", "orientation", "rotationAllowed"},
+        "actions": "actionParameters" in keys,
     }
     return {kind for kind, present in found.items() if present}
 
 
-def every_kind_of_message(version):
+def every_kind_of_message(version, dialect):
     """Returns each (topic, message) that a vehicle is sent in two jobs, and then a state of its own."""
-    bench = Bench(version=version, x=0.2)
+    rules = LaneRules(speed_limit=0.5, orientation=3.0, rotation_allowed=False)
+    lifting = FixtureActions(
+        "drop", after=(Action("lower", action_parameters=(ActionParameter("height", 0.1),)),)
+    )
+    site = replace(make_site().with_lane_rules({("a", "b"): rules}), fixture_actions=(lifting,))
+    bench = Bench(site, version=version, x=0.2, dialect=dialect, connect=False, habits=["keeps-nodes"])
+    bench.car.announce()
+    bench.until(lambda: bench.status.online)
     bench.car.obstacles["b", "c"] = error("edgeBlocked", edgeId="b-c")
     bench.send("abcg", "bg")
     assert bench.finish().phase == "arrived"
-    assert len(bench.car.orders()) == 3
-    bench.send("g")
+    bench.send("g", actions=["drop"])
     assert bench.finish().phase == "arrived"
     sent = {kind for topic, message in bench.car.received for kind in kinds(topic, message)}
-    orders = {"order", "update", "horizon", "deviation", "start in a lane", "no edges"}
-    assert sent == orders | {"stateRequest", "cancelOrder"}
+    orders = {"order", "update", "deviation", "start in a lane", "no edges", "rules", "actions"}
+    assert sent == orders | {"stateRequest", "factsheetRequest", "cancelOrder"}
     bench.car.report()  # The stand-in is held to the standard too.
     return bench.car.received, json.loads(bench.car.outbox[-1][1])
 
 
-@pytest.mark.parametrize("version", ["2.0.0", "2.1.0"])
-def test_every_kind_of_message_passes_the_standards_schema_of_the_vehicles_version(version):
+@pytest.mark.parametrize(("version", "dialect"), [("2.0.0", "schema-2.0"), ("2.1.0", None)])
+def test_every_kind_of_message_passes_the_standards_schema_and_has_no_other_key(version, dialect):
     schemas = read_schemas(version)
-    messages, state = every_kind_of_message(version)
-    other_spellings = {"allowedDeviationXY", "instantActions", "actionType"} if version == "2.0.0" else set()
+    messages, state = every_kind_of_message(version, dialect)
     for topic, message in messages:
         jsonschema.Draft202012Validator(schemas[topic]).validate(message)
         assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d\dZ", message["timestamp"])
-        assert known_keys(message) <= known_keys(schemas[topic]) | other_spellings
+        assert keys_in(message) <= keys_in(schemas[topic])
     jsonschema.Draft202012Validator(schemas["state"]).validate(state)
 
 
-def test_every_kind_of_message_in_version_2_0_passes_the_validators_of_vda_5050_lib():
-    messages, state = every_kind_of_message("2.0.0")
+def test_every_kind_of_message_in_its_dialect_passes_the_validators_of_vda_5050_lib():
+    messages, state = every_kind_of_message("2.0.0", "vda-5050-lib")
     assert validation_faults([*messages, ("state", state)]) == [None] * (len(messages) + 1)
     damaged = [(topic, message | {"headerId": "one"}) for topic, message in messages]
     assert all("headerId" in fault for fault in validation_faults(damaged))

@@ -9,6 +9,7 @@ from edgenavi.console.planning import Planning
 from edgenavi.console.training import Training
 from sim_bridges.data.folder import DataFolder
 
+TOKEN = "a-token-of-our-own-making"
 QUICKLY = ["options.own_instructions=100", "federation.rounds=1"]
 
 
@@ -16,15 +17,16 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def app_for(folder, scan=None, token=None, bundle=None, assignments=()):
+def app_for(folder, scan=None, token=TOKEN, bundle=None, assignments=(), jobs=None):
     editor = Editor(DataFolder(folder, may_be_new=True), scan)
     planning = Planning(editor, bundle or folder / "bundle", assignments=assignments)
-    return create_app(editor, planning, Training(), token=token)
+    return create_app(editor, planning, Training(), token, jobs)
 
 
 class Tab:
     def __init__(self, app):
         self.app, self.client = app, app.test_client()
+        self.client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {TOKEN}"
         self.reload()
 
     def reload(self):

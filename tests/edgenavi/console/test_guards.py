@@ -6,17 +6,15 @@ import pytest
 
 from edgenavi.console.server import Listening
 from tests.edgenavi.console.in_browser import running_console
-from tests.edgenavi.console.in_process import app_for, contents
+from tests.edgenavi.console.in_process import TOKEN, app_for, contents
 
-TOKEN = "a-token-of-our-own-making"
 RENAME = {"edit": "name", "label": "", "waypoint": "a", "name": "theirs"}
 
 
 @pytest.mark.parametrize(
     "headers",
     [
-        {"Host": "rebound.example:8750", "Origin": "http://rebound.example:8750"},
-        {"Host": "127.0.0.1.rebound.example"},
+        {"Host": "my_robot:8750", "Origin": "http://other_robot:8750"},
         {"Origin": "https://other.example"},
         {"Origin": "http://localhost:3000"},
         {"Origin": "null"},
@@ -36,8 +34,8 @@ def test_another_sites_page_can_neither_read_nor_change_anything(folder, tab, he
     assert len(rules) > 5 and contents(folder) == before
 
 
-@pytest.mark.parametrize("host", ["localhost:8750", "127.0.0.1:9000", "[::1]:8750"])
-def test_the_page_is_served_at_any_loopback_address_and_cannot_be_framed(tab, host):
+@pytest.mark.parametrize("host", ["localhost:8750", "127.0.0.1:9000", "[::1]:8750", "my_robot.lan:8750"])
+def test_the_page_is_served_at_any_address_and_cannot_be_framed(tab, host):
     response = tab.client.get("/", headers={"Host": host, "Sec-Fetch-Site": "cross-site"})
     assert (
         response.status_code == 200
@@ -51,11 +49,13 @@ def test_the_page_is_served_at_any_loopback_address_and_cannot_be_framed(tab, ho
 
 
 def test_a_token_is_needed_for_everything_and_a_cookie_then_takes_its_place(folder):
-    client = app_for(folder, token=TOKEN).test_client()
+    client = app_for(folder).test_client()
     for path in [
         "/",
         "/static/main.js",
         "/api/site",
+        "/api/v1/jobs",
+        "/api/v1/openapi.json",
         "/?token=wrong",
         "/?token=é",
         f"/api/site?token={TOKEN}",
@@ -68,9 +68,10 @@ def test_a_token_is_needed_for_everything_and_a_cookie_then_takes_its_place(fold
     assert client.post("/api/training/start", headers={"Origin": "http://localhost:3000"}).status_code == 403
 
 
-@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.7", "robot.example"])
-def test_any_address_but_loopback_gets_a_token(host):
-    assert len(Listening.at(host, 0, None).token) >= 32 and Listening.at("127.0.0.1", 0, None).token is None
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "0.0.0.0"])
+def test_every_address_gets_a_new_token(host):
+    first, second = (Listening.at(host, 0, None).token for _ in range(2))
+    assert len(first) >= 32 and first != second
 
 
 def test_the_command_prints_an_address_that_holds_its_token(folder):

@@ -1,12 +1,11 @@
 import shutil
 
-from edge_client.runtime.policy import Policy
 from tests.brokers import wait_until
 from tests.edgenavi.console.in_process import QUICKLY, Tab, app_for, contents
 
 
 def ask(tab, instruction, status=200):
-    return tab.post("plan", status, json={"instruction": instruction, "start": "a"})
+    return tab.post("v1/plans", status, json={"instruction": instruction, "start": "a"})
 
 
 def status(tab):
@@ -24,13 +23,6 @@ def test_names_demonstrations_and_closed_lanes_count_at_once(folder, bundle):
     tab.post("undo")
     tab.post("undo")
     assert ask(tab, "go to the boiler")["stops"] == ["f"]
-
-
-def test_a_running_jobs_way_round_a_blockage_takes_no_lane_that_was_closed_since(folder, bundle, tab):
-    planner = Policy(bundle, folder).for_job()
-    assert planner.reroute(["d"], "a", blocked=[("b", "c")]).route == list("abefcd")
-    tab.edit("link", a="e", b="f", way="both", closed=True)
-    assert not planner.reroute(["d"], "a", blocked=[("b", "c")]).stops
 
 
 def test_the_old_bundle_serves_while_training_runs_and_after_it_is_stopped(folder, bundle):
