@@ -12,7 +12,7 @@ from coordinator.aggregation.concerns import RECENT_ROUNDS, recently_noted
 from coordinator.aggregation.lateness import MEASURED_ROUNDS, discount, lowered_momentum, mean_lateness
 from coordinator.aggregation.momentum import agreement_of
 from coordinator.aggregation.rule import Update, find_rule
-from coordinator.records import Progress, Verdict
+from coordinator.records import Progress, RoundRecord, Verdict
 from coordinator.store.run_store import RunStore, read_range
 from shared.errors import EdgenaviError
 from shared.privacy.requests import parse_response
@@ -67,7 +67,8 @@ class Aggregator:
         if self._round != progress.closed:  # A pause or a stop kept the last step from being committed.
             self._master, self._velocity = self._read(progress.closed)
         self._round = number
-        turns = self._median_turns(progress) if federation.decay_turns else 0
+        history = self._database.rounds(RECENT_ROUNDS) if federation.decay_turns else []
+        turns = median_turns(history, progress)
         lateness = mean_lateness(self._database.rounds(MEASURED_ROUNDS))
         server_step(self._master, self._velocity, delta, federation, number, turns, lateness, agreement)
         if not all(map(codec.is_encodable, self._master.values())):
@@ -85,12 +86,6 @@ class Aggregator:
         except MalformedError as error:
             return f"its update is unusable: {error}"
         return ""
-
-    def _median_turns(self, progress: Progress) -> int:
-        in_schedule = min(RECENT_ROUNDS, progress.closed - progress.settings.federation.schedule_start)
-        records = self._database.rounds(max(0, in_schedule))
-        turns = Counter(name for record in records for name in record.included)
-        return median_low([turns[name] for name in progress.cohort] or [0])
 
     def _open(self, client: str, offer: Offer) -> Encoded:
         path, payload = self._spool.path(client), self._spool.read_accepted(client, offer.update)
@@ -118,6 +113,13 @@ def check_shapes(update: Shapes, model: Shapes) -> None:
             raise MalformedError(f"{name} has shape {shape}, not {model[name]}")
     if lacking := [name for name in model if layer_of(name) in sent and name not in update]:
         raise MalformedError(f"it holds part of a layer, without {lacking[0]}")
+
+
+def median_turns(history: Sequence[RoundRecord], progress: Progress) -> int:
+    """Returns how many updates of the cohort's median robot were included since the schedule started."""
+    start = progress.settings.federation.schedule_start
+    turns = Counter(name for record in history if record.round > start for name in record.included)
+    return median_low([turns[name] for name in progress.cohort] or [0])
 
 
 def server_step(
