@@ -1,12 +1,14 @@
 """The commands `edgenavi demo`, `simulate`, `compare` and `report`."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec import to_builtins
 from typer import Argument, Option
 
 from edgenavi.cli.options import (
@@ -27,7 +29,7 @@ from shared.errors import InputError, require_extra
 
 if TYPE_CHECKING:
     from edgenavi.experiments.simulation.experiment import Experiment
-    from edgenavi.experiments.simulation.summary import Metrics, Summary
+    from edgenavi.experiments.simulation.summary import Summary
 
 app = typer.Typer()
 
@@ -45,23 +47,33 @@ def demo(
     out: Annotated[Path, Option(metavar="RUN", help="Where to keep the run.")] = Path("runs/demo"),
     json: Json = False,
 ) -> None:
-    """Train six robots in generated houses, export their policies and run them."""
+    """Correct a wording in one building, and see a fleet carry the lesson to another."""
     require_extra("train", "torch", "onnx")
-    from edgenavi.experiments.simulation.demo import SETTINGS, run_demo
+    from edgenavi.experiments.simulation.demo import CORRECTIONS, LEARNER, SETTINGS, TEACHER, run_demo
 
     with round_bars(SETTINGS.federation.rounds) as show:
-        summary, onnx, random = run_demo(out, partial(show, "Rounds"))
+        summary, questions = run_demo(out, partial(show, "Rounds"))
     if json:
-        kept = {scan: house.last_kept for scan, house in summary.houses.items()}
-        extra = {"onnx": {"val_seen": onnx}, "random": {"val_seen": random}, "personal_layers": kept}
-        print_json(summary.headline() | extra)
+        print_json(summary.headline() | {"questions": to_builtins(questions)})
         return
-    rows = (
-        (scan, house.personal["sr"], house.global_["sr"], ", ".join(house.last_kept) or "none")
-        for scan, house in summary.houses.items()
-    )
-    print_table("Robots", ("house", "own SR", "global SR", "layers kept on the robot"), rows)
-    _print_summary(out, summary, {"ONNX bundles, val_seen": onnx, "random agent, val_seen": random})
+    if not questions:
+        print_line(f"{out} holds another run, which is now finished. Give the demo a new folder with --out.")
+        return
+    print_line(f"On its first day, the {LEARNER}'s robot is asked:")
+    for question in questions:
+        _print_answer(question.instruction, question.before.stops, question.remark(question.before))
+    print_line(f"Someone in the {TEACHER} corrects that wording, for places of its own:")
+    for instruction, stops in CORRECTIONS:
+        _print_answer(instruction, stops, "taught")
+    print_line(f"After {summary.rounds} rounds of the fleet, the {LEARNER}'s robot is asked again:")
+    for question in questions:
+        _print_answer(question.instruction, question.after.stops, question.remark(question.after))
+    print_line(f"Nobody taught the {LEARNER}, and no name left its building.")
+    print_line(f"Next: edgenavi console --data {out / 'data'} --scan {LEARNER}")
+
+
+def _print_answer(instruction: str, stops: Sequence[str], remark: str) -> None:
+    print_line(f'  "{instruction}": {" > ".join(stops) or "no route"} ({remark})')
 
 
 @app.command(epilog="Example: edgenavi simulate --data r2r --out runs/pfednavi")
@@ -105,7 +117,7 @@ def simulate(
     if json:
         print_json(summary.headline())
     else:
-        _print_summary(out, summary, {})
+        _print_summary(out, summary)
 
 
 @app.command(
@@ -212,8 +224,8 @@ def experiment_from_flags(
     )
 
 
-def _print_summary(out: Path, summary: "Summary", more: "dict[str, Metrics]") -> None:
-    rows = {f"{model}, {split}": row for (model, split), row in summary.scores().items()} | more
+def _print_summary(out: Path, summary: "Summary") -> None:
+    rows = {f"{model}, {split}": row for (model, split), row in summary.scores().items()}
     if rows:
         print_metrics("Held-out episodes", rows)
     print_line(

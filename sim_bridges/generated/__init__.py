@@ -1,1 +1,1 @@
-"""Generates houses with captions and instructions, for the demo and for tests, with no download."""
+"""Generates houses with captions and instructions, for tests and benchmarks, with no download."""

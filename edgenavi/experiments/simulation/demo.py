@@ -1,82 +1,103 @@
-"""The demo, which generates houses, trains a fleet in them, and exports and runs each robot's planner."""
+"""The demo: a wording that fails in an office is corrected in a clinic, and then works in the office."""
 
-import math
+from itertools import pairwise
 from pathlib import Path
-from random import Random
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from coordinator.run import is_run, read_settings
-from edge_client.agents import choose_settings
-from edge_client.runtime.running import Runner
+from edge_client.agents import agent_for, choose_settings
+from edge_client.runtime.bundle import Bundle
+from edge_client.runtime.policy import Policy
 from edgenavi.experiments.simulation.experiment import Experiment
 from edgenavi.experiments.simulation.fleet import OnProgress, simulate
 from edgenavi.experiments.simulation.host import state_folder
-from edgenavi.experiments.simulation.summary import Metrics, Summary
+from edgenavi.experiments.simulation.summary import Summary
 from edgenavi.runs import export_model
 from shared.navigation.episode import Episode
-from shared.navigation.graph import Graph
-from shared.navigation.metrics import score_episode, summarize
 from shared.settings.choices import changed
-from sim_bridges.data.folder import DataFolder
-from sim_bridges.generated.folder import write_houses
+from shared.site.model import Site, Waypoint, both_ways
+from shared.site.store import SiteStore
 
-# The run is short, and its few houses differ more than real ones do, so robots personalize sooner.
-SETTINGS = changed(
-    choose_settings(default_preset="planner"),
-    {
-        "options.own_instructions": 0,
-        "federation.rounds": 10,
-        "federation.per_round": 4,
-        "federation.server_momentum": 0.5,
-        "federation.final_server_share": 1.0,
-        "training.final_rate_share": 0.5,
-        "personal.warmup_share": 0.25,
-        "personal.plain_share": 0.25,
-        "personal.threshold": 0.5,
-    },
+SETTINGS = changed(choose_settings(default_preset="planner"), {"federation.rounds": 8})
+LEARNER, TEACHER = "office", "clinic"
+_START = "hall 0"
+_ROOMS = {
+    LEARNER: ("the mail room", "reception", "accounts", "the print shop"),
+    TEACHER: ("the ward", "the pharmacy", "radiology", "the lab"),
+    "hotel": ("the bar", "the spa", "the laundry", "the kitchen"),
+}
+
+Errand = tuple[str, tuple[str, ...]]  # an instruction, and the names of its stops
+CORRECTIONS: tuple[Errand, ...] = (
+    ("do the ward on the way back from the pharmacy", ("the pharmacy", "the ward")),
+    ("do radiology on the way back from the lab", ("the lab", "radiology")),
+    ("do the lab on your way back from the ward", ("the ward", "the lab")),
 )
-_RANDOM_TRIES = 20
+_ASKED: tuple[Errand, ...] = (
+    ("do accounts on the way back from the mail room", ("the mail room", "accounts")),
+    ("do reception on your way back from the print shop", ("the print shop", "reception")),
+)
 
 
-class Demo(NamedTuple):
-    summary: Summary
-    onnx: Metrics  # val_seen, each house with its own bundle
-    random: Metrics
+class Answer(Struct, frozen=True):
+    stops: tuple[str, ...]  # by name
+    sure: bool
 
 
-def run_demo(out: Path, on_progress: OnProgress) -> Demo:
+class Question(Struct, frozen=True):
+    """An instruction in the office, with the answers on its first day and after the fleet's run."""
+
+    instruction: str
+    meant: tuple[str, ...]
+    before: Answer
+    after: Answer
+
+    def remark(self, answer: Answer) -> str:
+        return f"{'right' if answer.stops == self.meant else 'wrong'}, {'sure' if answer.sure else 'unsure'}"
+
+
+def run_demo(out: Path, on_progress: OnProgress) -> tuple[Summary, list[Question]]:
+    """Runs the fleet, or finishes the run that `out` holds. One with other sites gives no questions."""
     data = out / "data"
-    write_houses(data, houses=6, unseen=2, paths=50, seed=0)
-    settings = read_settings(out) if is_run(out) else SETTINGS  # A stored demo keeps its own settings.
+    if not is_run(out):
+        for name, rooms in _ROOMS.items():
+            _store(data, _site(name, rooms, CORRECTIONS if name == TEACHER else ()))
+    settings = read_settings(out) if is_run(out) else SETTINGS
     experiment = Experiment(data=str(data.absolute()), out=str(out.absolute()), settings=settings)
     summary = simulate(experiment, None, on_progress)
+    if LEARNER not in summary.houses:
+        return summary, []
     on_progress(summary.rounds, "exporting")
-    folder, scores = DataFolder(data), []
-    for scan in summary.houses:
-        export_model(state_folder(out, scan), out / "bundles" / scan)
-        runner = Runner(out / "bundles" / scan, data)
-        episodes = runner.episodes("val_seen", [scan])
-        walked = runner.run(episodes).trajectories
-        scores += [
-            score_episode(folder.graph(scan), e, [v for v, *_ in walked[e.instr_id]]) for e in episodes
-        ]
-    return Demo(summary, summarize(scores), _random_agent(folder))
+    graphs, files = agent_for(settings).ready_made()
+    base = Bundle(settings, graphs, files=files)
+    own = export_model(state_folder(out, LEARNER), out / "bundles" / LEARNER)
+    before, after = (Policy(bundle, data, LEARNER) for bundle in (base, own))
+    return summary, [
+        Question(said, meant, _answer(before, said), _answer(after, said)) for said, meant in _ASKED
+    ]
 
 
-def _random_agent(folder: DataFolder) -> Metrics:
-    """Returns the scores of a random walk that has a path's mean length and never turns straight back."""
-    episodes, random = folder.episodes("val_seen"), Random(0)
-    steps = math.ceil(sum(len(episode.path) - 1 for episode in episodes) / len(episodes))
-    return summarize(
-        score_episode(graph, episode, _random_walk(graph, episode, steps, random))
-        for episode in episodes
-        for graph in [folder.graph(episode.scan)] * _RANDOM_TRIES
-    ) | {"episodes": len(episodes)}
+def _answer(policy: Policy, instruction: str) -> Answer:
+    plan = policy.plan(instruction, _START)
+    return Answer(tuple(plan.stops), plan.sure)
 
 
-def _random_walk(graph: Graph, episode: Episode, steps: int, random: Random) -> list[str]:
-    walk = [graph.index[episode.path[0]]]
-    for _ in range(steps):
-        if onward := [other for other in graph.neighbours[walk[-1]] if other not in walk[-2:]]:
-            walk.append(random.choice(onward))
-    return [graph.viewpoints[number] for number in walk]
+def _site(name: str, rooms: tuple[str, ...], corrections: tuple[Errand, ...]) -> Site:
+    """Returns rooms off a corridor. A room's id is its name."""
+    halls = [Waypoint(f"hall {n}", (4.0 * n, 0.0)) for n in range(len(rooms) + 1)]
+    named = [Waypoint(room, (4.0 * n, 4.0), names=(room,)) for n, room in enumerate(rooms, 1)]
+    links = [(a.id, b.id) for a, b in (*pairwise(halls), *zip(halls[1:], named, strict=True))]
+    site = Site.of(name, halls + named, both_ways(links))
+    return site.with_episodes([_correction(site, *each) for each in corrections])
+
+
+def _correction(site: Site, instruction: str, stops: tuple[str, ...]) -> Episode:
+    path = [_START]
+    for stop in stops:
+        path += site.graph.shortest_path(path[-1], stop)[1:]
+    return Episode(instruction, instruction, site.name, instruction, tuple(path), 0.0, stops=stops)
+
+
+def _store(data: Path, site: Site) -> None:
+    SiteStore(data).edit(site.name, lambda _: site)

@@ -1,17 +1,12 @@
 import json
 
-import pytest
-
-from edge_client.agents.planner.config import LAYERS
 from tests.edgenavi.experiments.simulation.tiny import one_worker
 
 
 @one_worker()
-def test_the_demo_trains_exports_and_beats_a_random_agent(cli, tmp_path):
-    result = json.loads(cli("demo", "--json", cwd=tmp_path).stdout)
-    onnx = result["onnx"]["val_seen"]
-    assert onnx["sr"] >= max(50, 2 * result["random"]["val_seen"]["sr"])
-    assert onnx["sr"] == pytest.approx(result["personal"]["val_seen"]["sr"], abs=1)
-    assert result["global"]["val_unseen"]["sr"] >= 2 * result["random"]["val_seen"]["sr"]
-    kept = result["personal_layers"]
-    assert len(kept) == 6 and any(kept.values()) and all(set(each) < set(LAYERS) for each in kept.values())
+def test_a_wording_that_is_corrected_in_the_clinic_then_works_in_the_office(cli, tmp_path):
+    questions = json.loads(cli("demo", "--json", cwd=tmp_path).stdout)["questions"]
+    assert questions
+    for question in questions:
+        assert question["before"]["stops"] != question["meant"]
+        assert question["after"]["stops"] == question["meant"]
