@@ -60,7 +60,10 @@ _OBJECT = dict[str, Any]
 
 def migrate_settings(table: Mapping[str, Any]) -> dict[str, object]:
     """Returns, by dotted key, what a stored table of settings means today."""
-    values = {**IMPLIED_SETTINGS, **dict(dotted_items(table))}
+    stored = dict(dotted_items(table))
+    # A continuous run has no one result to reproduce, and may diverge without this limit.
+    mended = {"federation.limit_momentum": True} if stored.get("federation.continuous") else {}
+    values = {**IMPLIED_SETTINGS, **mended, **stored}
     if values["agent"] == "planner":
         values.setdefault("options.train_reader", False)  # Its weights have no reader's layers.
         values.setdefault("options.last_epochs", 1)

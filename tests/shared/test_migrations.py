@@ -32,6 +32,12 @@ def test_a_record_of_the_first_release_means_envdrop_and_the_plain_mean():
     assert FIRST_RELEASE.items() <= flatten(settings).items()
 
 
+@pytest.mark.parametrize("is_continuous", [False, True])
+def test_a_stored_run_gets_the_limit_on_its_momentum_only_if_it_is_continuous(is_continuous):
+    stored = FIRST_RELEASE | {"federation.continuous": is_continuous}
+    assert migrate_settings(stored)["federation.limit_momentum"] == is_continuous
+
+
 def test_a_planners_record_loses_only_the_keys_that_it_never_read():
     today = choose_settings([], "planner")
     assert unflatten(migrate_settings(FIRST_RELEASE | flatten(today))) == today
