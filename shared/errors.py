@@ -5,9 +5,17 @@ from collections.abc import Iterable
 
 
 class EdgenaviError(Exception):
-    """A failure whose message says what is wrong, where, and what to do."""
+    """A failure whose message says what is wrong, where, and what to do.
+
+    The message names no flag, since a page or a program may show it too. If an `argument` would mend the
+    failure, the command line adds the flag of that name.
+    """
 
     exit_code = 1
+
+    def __init__(self, *args: object, argument: str = "") -> None:
+        super().__init__(*args)
+        self.argument = argument
 
     def lines(self) -> list[str]:
         """Returns the message for a terminal.

@@ -30,7 +30,8 @@ def print_line(text: str, *, err: bool = False) -> None:
 
 
 def print_error(error: EdgenaviError) -> None:
-    typer.echo("error: " + "\n".join(map(printable, error.lines())), err=True)
+    advice = f"; give --{error.argument}" if error.argument else ""
+    typer.echo("error: " + "\n".join(map(printable, error.lines())) + advice, err=True)
 
 
 def print_json(result: Mapping[str, object]) -> None:

@@ -182,7 +182,7 @@ class Link:
         # TLS that worked before and fails now is more likely a captive portal than a wrong setting.
         curable = failure.fault == "connection" or (failure.fault == "tls" and self._has_connected)
         if not curable:
-            advice = "`edgenavi doctor --broker URL` says what to check"
+            advice = "`edgenavi doctor` with this broker says what to check"
             raise RefusedError(f"broker {self._login.address}: {failure.reason}; {advice}", failure)
         if failure != self._last_failure:
             reason, fixed_id = failure.reason, self._login.credentials.client_id

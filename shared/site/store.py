@@ -435,7 +435,7 @@ class SiteStore:
 def choose_site(names: Sequence[str], wanted: str | None, holder: str) -> str:
     """Returns the wanted one of a holder's sites, which needs no naming if it is the only one."""
     if wanted is None and len(names) > 1:
-        raise InputError(f"{holder}: holds {len(names)} sites, so give --scan; {did_you_mean('', names)}")
+        raise InputError(f"{holder}: holds {len(names)} sites; {did_you_mean('', names)}", argument="scan")
     if (name := unicodedata.normalize("NFC", wanted or names[0])) not in names:
         raise InputError(f"{holder}: has no site {name!r}; {did_you_mean(name, names)}")
     return name

@@ -56,7 +56,9 @@ def load_house(
 
 def _image_views(graph: Graph, features: FeatureSettings, file: Path | None) -> list[Floats]:
     if file is None:
-        raise InputError(f"this model takes {features.width}-wide image features: give --features FILE")
+        raise InputError(
+            f"this model needs a file of {features.width}-wide image features", argument="features"
+        )
     store = open_features(file)
     if features.width not in (store.width, _without_logits(store.width)):
         raise InputError(

@@ -52,7 +52,7 @@ def test_a_run_that_does_not_fit_the_robot_gives_its_own_reason_code(building, c
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [
-        ([], "holds 2 sites, so give --scan"),
+        ([], "house01, house02; give --scan"),
         (["--scan", "house03"], "has no episode in house03"),
         (["--scan", "house01", "--pin", "critc"], "did you mean 'critic'?"),
     ],

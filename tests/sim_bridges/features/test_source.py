@@ -38,7 +38,7 @@ def test_appended_class_logits_are_left_out(tmp_path):
     [
         (FeatureSettings(kind="image", width=3), FILE, "2 wide, and this model takes 3"),
         (FeatureSettings(kind="image", width=2, encoder="ffff"), FILE, "encoder 'sample'.*another"),
-        (FeatureSettings(kind="image", width=2), None, "give --features FILE"),
+        (FeatureSettings(kind="image", width=2), None, "needs a file of 2-wide"),
         (FeatureSettings(kind="image", width=2), SAMPLES / "absent", "cannot be read"),
         (FeatureSettings(kind="captions"), FILE, "takes no image features"),
     ],
