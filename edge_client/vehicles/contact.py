@@ -23,7 +23,9 @@ TOPICS = ("connection", "state", "visualization", "factsheet")
 
 _ASSUMED_VERSION = "2.0.0"  # of a vehicle that states none
 _STANDING_METRES = 0.05
+_FACTSHEET_REQUESTS = 2  # in case one is lost
 _LACKS_LIBRARY_KEY = re.compile(r"required\b.{0,20}\binstantActions\b")  # in a validation error
+_NO_VERSION = "%s states no version. If it runs NVIDIA's client, only the dialect isaac can cancel its orders"
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +39,11 @@ class Timing:
     @classmethod
     def scaled(cls, timeout: float, patience: float = patience) -> "Timing":
         return cls(timeout, min(cls.retry, timeout / 4), patience)
+
+    @property
+    def answer(self) -> float:
+        """The seconds within which a vehicle that is in touch answers a request."""
+        return 1.5 * self.retry
 
     @property
     def stall(self) -> float:
@@ -67,7 +74,10 @@ class Contact:
         self._is_offline = False
         self._unreadable = ""
         self._next_request_at, self._request_interval = now, timing.retry
-        self._factsheet_asked_at: float | None = None
+        self._factsheet_asked_at: list[float] = []
+        self._has_heard_factsheet_request = False
+        self._fresh_state_asked_at = -math.inf
+        self._answers_requests: bool | None = None  # None until there is evidence
 
     def on_event(self, event: Event, now: float) -> None:
         if isinstance(event, Connected):
@@ -99,7 +109,8 @@ class Contact:
             return VehicleError("the vehicle is offline")
         silent = f"the vehicle is silent: no state comes on {self.vehicle.topic('state')}"
         if self.other_prefix and self.is_unheard:
-            silent += f", but it was heard under the prefix {self.other_prefix!r}"
+            heard = f"it was heard under the prefix {self.other_prefix!r}"
+            return VehicleError(f"{silent}, but {heard}", argument="prefix")
         return VehicleError(self._unreadable or silent)
 
     def is_lost(self, now: float, needed_since: float = -math.inf) -> bool:
@@ -133,14 +144,29 @@ class Contact:
         self._request_interval = min(2 * self._request_interval, 10 * timeout)
         return [self.dialect.instant_action("stateRequest")]
 
+    def request_fresh_state(self, since: float, now: float) -> list[Command] | None:
+        """Returns one request for a state from after `since`, and then nothing. None ends the wait.
+
+        A link can be dead for some time before either end notices, so a recent state proves nothing.
+        """
+        if self.heard_at >= since or not self._takes_requests or self._answers_requests is False:
+            return None
+        if self._fresh_state_asked_at >= since:
+            return []
+        self._fresh_state_asked_at = now
+        return [self.dialect.instant_action("stateRequest")]
+
     def request_factsheet(self, now: float) -> list[Command] | None:
-        """Returns the one request, and then nothing while its answer may come. None ends the wait."""
+        """Returns a request, and then nothing while its answer may come. None ends the wait."""
+        asked_at = self._factsheet_asked_at
         if self.factsheet or not self._takes_requests:
             return None
-        if self._factsheet_asked_at is None:
-            self._factsheet_asked_at = now
-            return [self.dialect.instant_action("factsheetRequest")]
-        return [] if now - self._factsheet_asked_at < self._timing.retry else None
+        if asked_at and now - asked_at[-1] < self._timing.retry:
+            return []
+        if self._has_heard_factsheet_request or len(asked_at) == _FACTSHEET_REQUESTS:
+            return None
+        asked_at.append(now)
+        return [self.dialect.instant_action("factsheetRequest")]
 
     @property
     def _takes_requests(self) -> bool:
@@ -150,6 +176,7 @@ class Contact:
 
     def _begin_again(self, now: float) -> None:
         self._current, self._changed_at = False, now
+        self._factsheet_asked_at, self._has_heard_factsheet_request = [], False  # Its answer may be lost.
         self._next_request_at, self._request_interval = now + self._timing.retry, self._timing.retry
 
     def _on_message(self, message: Received, now: float) -> None:
@@ -159,6 +186,8 @@ class Contact:
         if topic == "state":
             state = msgspec.json.decode(payload, type=State)
             self._set_version(state.version or self.version or _ASSUMED_VERSION)
+            if not (state.version or self.state or message.retained or self._is_dialect_named):
+                _log.warning(_NO_VERSION, self.vehicle.name)
             if not message.retained and not self._is_late(state):
                 self._on_state(state, now)
         elif topic == "connection":
@@ -188,10 +217,20 @@ class Contact:
     def _on_state(self, state: State, now: float) -> None:
         if not self.live_state(now):
             self.in_touch_since = now
+        self._heed_requests(state, now)
         self.state, self.position = self._corrected(self._heed_spelling(state)), state.agv_position
         self.heard_at = self._changed_at = self._next_request_at = now
         self._current, self._is_offline, self._unreadable = True, False, ""
         self._request_interval = self._timing.retry
+
+    def _heed_requests(self, state: State, now: float) -> None:
+        """Notes what a state shows of our requests. Some vehicles ignore them, and report seldom."""
+        self._has_heard_factsheet_request |= state.lists_request("factsheetRequest")
+        is_late = self.heard_at < self._fresh_state_asked_at < now - self._timing.answer
+        if state.lists_request("stateRequest"):
+            self._answers_requests = True
+        elif is_late and self._answers_requests is None:
+            self._answers_requests = False
 
     def _heed_spelling(self, state: State) -> State:
         """Changes the dialect if the vehicle has said which key it missed, and drops that error."""
@@ -200,7 +239,7 @@ class Contact:
             return state
         if self.dialect is not DIALECTS["vda-5050-lib"]:
             _log.info("%s refuses the standard's spelling, and asks for vda-5050-lib's", self.vehicle.name)
-            self.dialect, self._factsheet_asked_at = DIALECTS["vda-5050-lib"], None
+            self.dialect, self._factsheet_asked_at = DIALECTS["vda-5050-lib"], []
         return replace(state, errors=others)
 
     def _corrected(self, state: State) -> State:

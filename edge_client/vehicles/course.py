@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from edge_client.vehicles.factsheet import Factsheet
-from edge_client.vehicles.location import STOREY_METRES, MapIdError, label
+from edge_client.vehicles.location import STOREY_METRES, label
 from edge_client.vehicles.messages import VehicleError
 from shared.site.model import Lane, Site
 from shared.site.passages import Passage, find_passages
@@ -108,8 +108,9 @@ def _check_floors(site: Site, route: Sequence[str], vehicle: Outfit) -> None:
         )
     for floor in (site.waypoints[name].floor for name in route):
         if floor not in vehicle.map_ids:
-            raise MapIdError(
-                f"the route crosses floor {floor!r}, and the vehicle's map id for it is not known"
+            raise VehicleError(
+                f"the route crosses floor {floor!r}, and the vehicle's map id for it is not known",
+                argument="map",
             )
 
 

@@ -111,7 +111,7 @@ class Job:
         return self._headway[2] if progress.phase == "driving" and is_idle else None
 
     def resume(self, now: float) -> None:
-        """Ends a halt. That is refused unless the vehicle can leave at once."""
+        """Ends a halt, unless the vehicle is known to be held. If it cannot leave at once, it halts again."""
         halt, state = self.progress.halt, self._contact.live_state(now)
         if not halt or self.progress.phase != "halted" or halt.kind == "map":
             raise VehicleError("the job is not waiting for anyone")
@@ -162,12 +162,16 @@ class Job:
         phase, order = self.progress.phase, self.progress.order
         if self._cancellation:
             return self._advance_cancellation(self._cancellation, now)
+        if self.progress.has_go_ahead and (asked := self._check_touch(now)) is not None:
+            return asked
         if state and phase == "starting":
             return self._start_order(state, now)
         if state and order and phase in ("sending", "driving"):
             return self._follow(order, state, now)
         if self.progress.halt and phase == "halted":
             self._stand(self.progress.halt, state, now)
+        if state and self.progress.waits_for_person:  # so that a go-ahead need not wait for it
+            return self._request_factsheet(now) or []
         return []
 
     def _update(self, note: str = "", **changes: Any) -> None:
@@ -193,9 +197,8 @@ class Job:
 
     def _observe(self, state: State, now: float) -> None:
         progress, order = self.progress, self.progress.order
-        self._old_errors = set(state.errors) & (
-            set(state.errors) if self._old_errors is None else self._old_errors
-        )
+        errors = set(state.errors)
+        self._old_errors = errors if self._old_errors is None else errors & self._old_errors
         self._known_cancels = state.cancels if self._known_cancels is None else self._known_cancels
         if order and progress.leg_after and order.is_shown_by(state):
             self._update(taken=True, reached=order.reached(state, progress.reached))
@@ -205,6 +208,9 @@ class Job:
 
     def _new_errors(self, state: State) -> list[Error]:
         return [error for error in state.errors if error not in (self._old_errors or ())]
+
+    def _is_cancelled_by_others(self, state: State) -> bool:
+        return not state.cancels <= (self._known_cancels or set())
 
     def _is_out_of_time(self, now: float) -> bool:
         """Whether a vehicle that is not heard must be given up. One that stands at a halt can do no harm."""
@@ -234,11 +240,10 @@ class Job:
     def _is_taken_over(self, state: State, now: float) -> bool:
         """Ends the job if another program has cancelled it, or has given the standing vehicle an order."""
         order = self.progress.order
-        if state.cancels - (self._known_cancels or set()):
+        is_others = state.order_id not in ("", order.id, order.departure.order_id) if order else state.busy
+        if self._is_cancelled_by_others(state):
             self.cancel(now, "another program cancelled it")
-        elif state.order_id not in (("", order.id, order.departure.order_id) if order else ()) and (
-            order or state.busy
-        ):
+        elif is_others:
             raise VehicleError(f"the vehicle has taken another order, {state.order_id!r}")
         return self.progress.phase not in ("halted", "starting")
 
@@ -253,11 +258,7 @@ class Job:
             raise VehicleError(state.hindrance)
         if state.hindrance:  # A vehicle refuses an order while the person who loads it is in its field.
             return self._ask_again(now) if progress.halt and progress.halt.needs_person else []
-        if (
-            not progress.order
-            and self._needs_factsheet()
-            and (asked := contact.request_factsheet(now)) is not None
-        ):
+        if (asked := self._request_factsheet(now)) is not None:
             return asked
         factsheet = contact.factsheet or Factsheet()
         if self._sent_at and now - self._sent_at[-1] < min(factsheet.order_interval, self._timing.timeout):
@@ -286,8 +287,10 @@ class Job:
         self._enter("sending", now, note, order=order, leg_after=after, taken=False, reached=-1)
         return [order.command(factsheet, contact.dialect)]
 
-    def _needs_factsheet(self) -> bool:
-        return bool(self._site.lane_rules) or any(leg.task != "visit" for leg in self.progress.legs)
+    def _request_factsheet(self, now: float) -> list[Command] | None:
+        """Returns None unless the factsheet could change an order, and may still come."""
+        is_needed = self._site.lane_rules or any(leg.task != "visit" for leg in self.progress.legs)
+        return self._contact.request_factsheet(now) if is_needed else None
 
     def _find_way(self, state: State, now: float) -> tuple[Location, Leg]:
         """Returns where the vehicle stands, and the first leg as it can be driven from there.
@@ -303,21 +306,13 @@ class Job:
         if not start.at_waypoint and route[1:] and start.entries.get(route[1]) == entry:
             route = route[1:]
         obstacle = first_obstacle(site, route or rest, progress.blocked)
-        if (
-            route
-            and not obstacle
-            and start.at_waypoint
-            and leg.begun
-            and {*leg.route} <= site.waypoints.keys()
-        ):
+        is_on_route = route and not obstacle and start.at_waypoint
+        if is_on_route and leg.begun and {*leg.route} <= site.waypoints.keys():
             return start, replace(leg, begun=len(leg.route) - len(route))
         if obstacle or not route:
             route = self._way_round(start, leg.stop, obstacle)
-            self._note_detour(
-                describe_obstacle(site, obstacle)
-                if obstacle
-                else progress.detour or "the vehicle has left it"
-            )
+            cause = describe_obstacle(site, obstacle) if obstacle else progress.detour
+            self._note_detour(cause or "the vehicle has left it")
         behind = () if start.at_waypoint else (start.entries[route[0]],)
         return start, Leg((*behind, *route), leg.task)
 
@@ -329,7 +324,7 @@ class Job:
         if blocked and shortest_way(site, start, stop, avoid):
             raise VehicleError(f"{label(site, blocked[-1])} is blocked, and there is no way round")
         if stop not in site.waypoints:
-            raise NoWayError(f"the stop {stop!r} is no longer on the map")
+            raise NoWayError("its next stop is no longer on the map")
         cause = f"{describe_obstacle(site, obstacle)}, and " if obstacle else ""
         raise NoWayError(f"{cause}no open lanes lead to {label(site, stop)}")
 
@@ -337,13 +332,21 @@ class Job:
         """Returns the leg's nodes from where the vehicle stands."""
         here = start.position
         outfit = Outfit(self._contact.vehicle.name, factsheet, map_ids(self._site, here, self._floors))
-        first, *others = lay_course(self._site, leg.route, leg.task, outfit, here.theta if here else 0.0)[
-            leg.begun :
-        ]
+        nodes = lay_course(self._site, leg.route, leg.task, outfit, here.theta if here else 0.0)
+        first, *others = nodes[leg.begun :]
         if here and not start.at_waypoint:
             first = replace(first, waypoint="", x=here.x, y=here.y)
         # The order that brought the vehicle here had this node's actions.
         return [replace(first, edge=None, actions=() if leg.begun else first.actions), *others]
+
+    def _check_touch(self, now: float) -> list[Command] | None:
+        """Returns None once the vehicle has been heard since a person's go-ahead."""
+        contact = self._contact
+        asked = contact.request_fresh_state(self._since, now)
+        is_overdue = asked is not None and now - self._since > self._timing.answer
+        if is_overdue or not contact.live_state(now) or contact.in_touch_since > self._since:
+            return self._ask_again(now)
+        return asked
 
     def _ask_again(self, now: float) -> list[Command]:
         """Takes a person's go-ahead back, since the vehicle must not start at some later moment."""
@@ -374,7 +377,7 @@ class Job:
             raise VehicleError(state.fault)
         elif not progress.taken:
             return self._send_again(order, state, now)
-        elif not state.busy and state.cancels - (self._known_cancels or set()):
+        elif not state.busy and self._is_cancelled_by_others(state):
             self.cancel(now, "another program cancelled it")
         else:
             self._check_actions(order, state)
@@ -443,7 +446,7 @@ class Job:
             self._halt(Halt("pause", f"it pauses at {place}"), now)
 
     def _check_actions(self, order: Order, state: State) -> None:
-        if not state.cancels - (self._known_cancels or set()):  # A cancel fails the actions that are left.
+        if not self._is_cancelled_by_others(state):  # A cancel fails the actions that are left.
             for key, action in order.actions.items():
                 if (shown := state.action(key)) and shown.action_status == "FAILED":
                     why = shown.result_description or _describe_errors(state.errors) or "it gives no reason"
@@ -452,26 +455,25 @@ class Job:
     def _check_headway(self, order: Order, state: State, new: list[Error]) -> None:
         """Raises if the vehicle has given the order up, is not where it says, or has got no further."""
         reached, heard_at, here = self.progress.reached, self._contact.heard_at, state.agv_position
-        behind, ahead = order.nodes[max(reached, 0)], order.nodes[min(reached + 1, order.last)]
-        acting = {a for a in state.action_states if not a.has_ended and a.action_status != "WAITING"}
-        acting = {each for each in acting if each.action_id in state.unfinished_actions}
-        milestone = order.id, reached, state.hold, acting, state.busy
+        behind, ahead = order.nodes[max(reached, 0)], order.nodes[min(max(reached, 0) + 1, order.last)]
+        milestone = order.id, reached, state.hold, state.running_actions, state.busy
         metres = here.metres_to(ahead.x, ahead.y) if here else math.inf
         if milestone != self._headway[0] or metres < self._headway[1] - _HEADWAY_METRES:
             self._headway = milestone, metres, heard_at
-        seconds, errors = heard_at - self._headway[2], _describe_errors(new)
-        reports, place = f"; it reports {errors}" if errors else "", label(self._site, ahead.waypoint)
-        if not state.busy and seconds >= self._timing.retry and reached == order.last:
-            raise VehicleError(
-                f"the vehicle says that it has reached {place}, but it {order.miss(state)}{reports}"
-            )
-        if not state.busy and seconds >= self._timing.retry and not state.node_states:
-            raise VehicleError(f"the vehicle dropped the order on its way to {place}{reports}")
+        seconds, reports = heard_at - self._headway[2], f"; it reports {_describe_errors(new)}" * bool(new)
+        is_idle = not state.busy and seconds >= self._timing.retry
         unseen = 0.0 if here else math.hypot(ahead.x - behind.x, ahead.y - behind.y) / _SLOWEST_SPEED
-        is_excused = state.hold or acting or behind.floor != ahead.floor
-        if seconds > (self._timing.long_stall if is_excused else self._timing.stall) + unseen:
-            cause = f"; {state.hold}" if state.hold else reports
-            raise VehicleError(f"the vehicle has got no nearer to {place} for {seconds:.0f} s{cause}")
+        is_excused = state.hold or state.running_actions or behind.floor != ahead.floor
+        if is_idle and reached == order.last:
+            fault, detail = "says that it has reached", f", but it {order.miss(state)}{reports}"
+        elif is_idle and not state.node_states:
+            fault, detail = "dropped the order on its way to", reports
+        elif seconds > (self._timing.long_stall if is_excused else self._timing.stall) + unseen:
+            fault = "has not finished its order at" if reached == order.last else "has got no nearer to"
+            detail = f" for {seconds:.0f} s" + (f"; {state.hold}" if state.hold else reports)
+        else:
+            return
+        raise VehicleError(f"the vehicle {fault} {label(self._site, ahead.waypoint)}{detail}")
 
     # When the map changes
 
@@ -482,24 +484,17 @@ class Job:
         if progress.ended or progress.phase == "cancelling":
             return
         order = progress.order if progress.leg_after else None
-        sent = (
-            {node.waypoint: (node.x, node.y) for node in order.nodes[progress.reached + 1 :]} if order else {}
-        )
-        planned = {
-            each: before.waypoints[each].xy for each in progress.unsent_route() if each in before.waypoints
-        }
+        sent = {n.waypoint: (n.x, n.y) for n in order.nodes[progress.reached + 1 :]} if order else {}
+        planned = {w: before.waypoints[w].xy for w in progress.unsent_route() if w in before.waypoints}
         for waypoint, xy in (planned | sent).items():
             self._warn_of_change(before, waypoint, xy, was_sent=waypoint in sent)
         kept = 1 if order or progress.legs[0].begun else 0
         self._update(legs=(*progress.legs[:kept], *map(self._mended, progress.legs[kept:])))
         if order and progress.phase in ("sending", "driving"):
             # A vehicle may leave a lane that it started in, and it is warned of a waypoint that is gone.
-            ahead = (
-                edge.lane for index, edge in order.edges(progress.reached) if order.nodes[index - 1].waypoint
-            )
-            if shut := next(
-                (e for e in ahead if e not in site.lanes and {*e} <= site.waypoints.keys()), None
-            ):
+            ahead = (edge.lane for i, edge in order.edges(progress.reached) if order.nodes[i - 1].waypoint)
+            lanes = (lane for lane in ahead if {*lane} <= site.waypoints.keys())
+            if shut := next((lane for lane in lanes if lane not in site.lanes), None):
                 self._note_detour(describe_obstacle(site, shut))
                 self._begin_cancellation("rerouting", now)
 
@@ -507,11 +502,8 @@ class Job:
         now = self._site.waypoints.get(waypoint)
         if waypoint and (now is None or math.dist(now.xy, xy) > 0.01):
             fate = f"moved by {math.dist(now.xy, xy):.1f} m" if now else "deleted"
-            effect = (
-                "after the order was sent, so the vehicle drives to where it was"
-                if was_sent
-                else "during the job"
-            )
+            too_late = "after the order was sent, so the vehicle drives to where it was"
+            effect = too_late if was_sent else "during the job"
             self._warn(f"{label(before, waypoint)} was {fate} {effect}")
 
     def _mended(self, leg: Leg) -> Leg:
@@ -563,19 +555,15 @@ class Job:
             self._finish_order(order, state, now)
         elif progress.phase == "rerouting":
             leg = progress.leg_after or progress.legs[0]
-            passed = (
-                leg.begun - order.last + max(progress.reached, 0)
-                if order and progress.leg_after
-                else leg.begun
-            )
+            undriven = order.last - max(progress.reached, 0) if order and progress.leg_after else 0
             driven = order and replace(order, nodes=order.nodes[: max(progress.reached, 0) + 1])
-            legs = (Leg(leg.route[passed:], leg.task), *progress.legs[1:])
+            legs = (Leg(leg.route[leg.begun - undriven :], leg.task), *progress.legs[1:])
             self._enter("starting", now, legs=legs, order=driven, leg_after=None)
         if progress.phase == "cancelling" and not self.progress.ended:
-            outcome: Phase = "failed" if progress.has_failed else "cancelled"
-            self._enter(
-                outcome, now, progress.reason if progress.has_failed else "it was cancelled", halt=None
-            )
+            if progress.has_failed:
+                self._enter("failed", now, progress.reason, halt=None)
+            else:
+                self._enter("cancelled", now, "it was cancelled", halt=None)
 
 
 def _describe_errors(errors: Iterable[Error]) -> str:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from edge_client.vehicles.messages import Position, State, VehicleError
 from shared.errors import InputError, did_you_mean
-from shared.site.model import Lane, Site
+from shared.site.model import Lane, Site, Waypoint
 
 AT_WAYPOINT_METRES = 0.3
 ARRIVAL_METRES = 0.75  # A vehicle that says it has reached a waypoint must be this near to it.
@@ -22,10 +22,6 @@ Floors = Mapping[str, str]  # The vehicle's map id for each floor, where that is
 
 class NoWayError(VehicleError):
     """The site's map, as it is now, has no way for the vehicle."""
-
-
-class MapIdError(VehicleError):
-    """It is not known which of the vehicle's maps a floor is."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +47,28 @@ class Location:
 
 
 def label(site: Site, place: Blocked) -> str:
-    """Returns what a message calls a waypoint or a lane. A waypoint goes by its id only if it has no name."""
+    """Returns what a message calls a waypoint or a lane.
+
+    One without a name is told by the nearest named waypoint of its floor, and by its id if there is none.
+    """
     if not isinstance(place, str):
+        start, end = (site.waypoints.get(each) for each in place)
+        if start and end and not (start.names or end.names) and (near := _near_a_name(site, start)):
+            return f"a lane {near}"
+        if start and end and bool(start.names) != bool(end.names):
+            return f"a lane from {start.names[0]!r}" if start.names else f"a lane to {end.names[0]!r}"
         return f"the lane from {label(site, place[0])} to {label(site, place[1])}"
-    waypoint = site.waypoints.get(place)
-    return repr(waypoint.names[0] if waypoint and waypoint.names else place)
+    if (waypoint := site.waypoints.get(place)) is None:
+        return "a deleted waypoint"
+    if waypoint.names:
+        return repr(waypoint.names[0])
+    return f"a waypoint {near}" if (near := _near_a_name(site, waypoint)) else repr(place)
+
+
+def _near_a_name(site: Site, waypoint: Waypoint) -> str:
+    named = (each for each in site.waypoints.values() if each.names and each.floor == waypoint.floor)
+    found = min(((math.dist(each.xy, waypoint.xy), each.names[0]) for each in named), default=None)
+    return f"{max(found[0], 1):.0f} m from {found[1]!r}" if found else ""
 
 
 def map_ids(site: Site, position: Position | None, floors: Floors) -> dict[str, str]:
@@ -73,8 +86,9 @@ def map_ids(site: Site, position: Position | None, floors: Floors) -> dict[str, 
         known = dict.fromkeys(names, own_map) | known
     if own_map and own_map not in known.values():
         listed = ", ".join(map(repr, list(names)[:12]))
-        raise MapIdError(
-            f"it is not known which floor the vehicle's map {own_map!r} is; the site has {listed}"
+        raise VehicleError(
+            f"it is not known which floor the vehicle's map {own_map!r} is; the site has {listed}",
+            argument="map",
         )
     return known
 

@@ -130,6 +130,12 @@ class State(Report, frozen=True):
         return {each for each in unfinished if not each.startswith(("stateRequest-", "factsheetRequest-"))}
 
     @property
+    def running_actions(self) -> set[ActionState]:
+        """The unfinished actions that have begun."""
+        unfinished = self.unfinished_actions
+        return {a for a in self.action_states if a.action_id in unfinished and a.action_status != "WAITING"}
+
+    @property
     def cancels(self) -> set[str]:
         """The ids of the requests to cancel an order that it shows, whether or not it had one to cancel."""
         needless = (error for error in self.errors if error.error_type == "noOrderToCancel")
@@ -165,6 +171,10 @@ class State(Report, frozen=True):
         """The reason why the vehicle cannot take an order, or "" if it can."""
         busy = f"the vehicle is busy with order {self.order_id!r}" if self.busy else ""
         return self.fault or busy or self.hold
+
+    def lists_request(self, kind: str) -> bool:
+        """Returns whether it shows an instant action of ours of this type."""
+        return any(action.action_id.startswith(f"{kind}-") for action in self.action_states)
 
     def action(self, action_id: str) -> ActionState | None:
         return next((action for action in self.action_states if action.action_id == action_id), None)

@@ -72,6 +72,11 @@ class Progress(Struct, frozen=True):
     def waits_for_person(self) -> bool:
         return self.phase == "halted" and self.halt is not None and self.halt.needs_person
 
+    @property
+    def has_go_ahead(self) -> bool:
+        """Whether a person has ended the halt, and the next order has yet to be sent."""
+        return self.phase == "starting" and self.halt in self.cleared
+
     def unsent_route(self) -> Iterator[str]:
         """Yields the waypoints that follow the latest order, or all of them if there has been none."""
         legs = (self.leg_after, *self.legs[1:]) if self.leg_after else self.legs

@@ -135,6 +135,10 @@ class JobQueue:
         readings = [record.plan.stops, *(each.stops for each in record.plan.alternatives)]
         if reading >= len(readings):
             raise InputError(f"job {job_id} has readings 0 to {len(readings) - 1}")
+        if not (stops or readings[reading] or record.plan.intent == "stop"):
+            raise InputError(
+                f"reading {reading} of job {job_id} leads nowhere: choose another, or give stops"
+            )
         meant, number = list(stops or readings[reading]), None if stops else reading
         plan = self._as_meant(record.request, record.plan, meant)
         with self.control.transition() as now:
@@ -147,11 +151,17 @@ class JobQueue:
         return self.get(job_id)
 
     def resume(self, job_id: int) -> JobRecord:
+        """Lets a waiting job go on. It raises unless the vehicle answers, and can leave at once."""
         with self.control.transition() as now:
             record = self.get(job_id)
             if not (record.state == "waiting" and (master := self._master_of(record)) and master.job):
                 raise VehicleError(f"job {job_id} is not waiting for anyone: it is {record.state}")
-            master.job.resume(now)
+            job, waiting = master.job, master.job.progress
+            job.resume(now)
+        name, seconds = master.contact.vehicle.name, 2 * self.control.timing.answer
+        status = self.control.wait(name, lambda _: not job.progress.has_go_ahead, seconds)
+        if replace(job.progress, notes=waiting.notes) == waiting:
+            raise VehicleError(f"it cannot go on now: {status.hold or 'the vehicle does not answer'}")
         return self.get(job_id)
 
     def cancel(self, job_id: int) -> JobRecord:

@@ -37,8 +37,8 @@ def plan_to(planner: Planner, instruction: str, start: Location, meant: Plan) ->
     fresh, site = plan_from(planner, instruction, start), planner.site
     if fresh.stops == meant.stops:  # Its route keeps to what the instruction says about the way.
         return fresh
-    if gone := [stop for stop in meant.stops if stop not in site.waypoints]:
-        raise NoWayError(f"{gone[0]!r} is no longer on the map")
+    if not {*meant.stops} <= site.waypoints.keys():
+        raise NoWayError("one of its stops is no longer on the map")
     avoid = [
         each for each in meant.avoid if each in site.waypoints and each not in (*start.entries, *meant.stops)
     ]
@@ -87,6 +87,8 @@ def first_obstacle(site: Site, route: Sequence[str], blocked: Collection[Blocked
 
 
 def describe_obstacle(site: Site, obstacle: Blocked) -> str:
+    if isinstance(obstacle, str) and obstacle not in site.waypoints:
+        return "a waypoint of the route is no longer on the map"
     is_open = obstacle in site.waypoints or obstacle in site.lanes
     fate = "blocked" if is_open else "closed" if obstacle in site.closed else "no longer on the map"
     return f"{label(site, obstacle)} is {fate}"

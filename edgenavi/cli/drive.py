@@ -71,7 +71,6 @@ def drive(
     from edge_client.runtime.policy import Policy
     from edge_client.vehicles.contact import Timing
     from edge_client.vehicles.control import MasterControl
-    from edge_client.vehicles.location import MapIdError
     from shared.mqtt.address import Address
     from shared.mqtt.credentials import load_credentials
 
@@ -95,8 +94,6 @@ def drive(
                 errand.follow()
         except EdgenaviError as error:
             errand.error = error
-        if isinstance(errand.error, MapIdError):
-            errand.error = MapIdError(f"{errand.error}; give it with --map FLOOR=ID")
         errand.print_outcome(json)
     if errand.error:
         raise errand.error
@@ -129,9 +126,7 @@ class _Errand:
 
         status = self._wait_for_vehicle()
         if status.hold or (status.busy and not replace):
-            raise VehicleError(
-                status.hindrance + ("; --replace cancels its order" if not status.hold else "")
-            )
+            raise VehicleError(status.hold or f"{status.hindrance}; --replace cancels its order")
         plan = self._plan = plan_from(self._policy, text, self._locate())
         self._confirm(plan)
         if replace and self._wait_until_online().busy:
@@ -157,9 +152,8 @@ class _Errand:
                 return
             line, warnings = _describe(self._policy.site, status, progress), progress.warnings[told:]
             if line != last_line and progress.waits_for_person and sys.stdin.isatty():
-                termios.tcflush(
-                    sys.stdin, termios.TCIFLUSH
-                )  # A key pressed on the way must not end this halt.
+                # A key that was pressed on the way must not end this halt.
+                termios.tcflush(sys.stdin, termios.TCIFLUSH)
             for each in [*warnings, *[line] * (line != last_line)]:
                 _tell(each)
             last_line, told = line, len(progress.warnings)

@@ -9,8 +9,8 @@ from edge_client.vehicles.dialects import DIALECTS
 from edge_client.vehicles.master import Master, Vehicle
 from edge_client.vehicles.messages import VehicleId
 from edge_client.vehicles.progress import Progress
-from shared.mqtt.connection import Connected, Received
-from tests.edge_client.vehicles.stand_ins import ScriptedVehicle, make_plan, make_site
+from shared.mqtt.connection import Connected, Disconnected, Received
+from tests.edge_client.vehicles.stand_ins import ScriptedVehicle, closed, make_plan, make_site
 
 ID = VehicleId.parse("acme/0001")
 
@@ -52,6 +52,18 @@ class Bench:
     def cancel(self):
         self.master.cancel(self.now)
         self._advance()
+
+    def close(self, *links):
+        self.site = closed(self.site, *links)
+
+    def cut_link(self):
+        self.loses = lambda topic: True
+        self.event(Disconnected("gone"))
+
+    def mend_link(self):
+        self.loses = lambda topic: False
+        self.event(Connected())
+        self.car.announce()
 
     def restart(self):
         """Starts a new master, which knows only what the last one would have stored."""

@@ -111,7 +111,7 @@ def test_a_second_job_is_refused_before_the_vehicle_has_shown_the_first(bench):
     [
         ("bc", "c", "has moved"),
         ("ac", "c", "lane from 'a' to 'c' is no longer"),
-        ("az", "z", "'z' is no longer"),
+        ("az", "z", "a waypoint of the route is no longer"),
         ("ab", "eb", "stop 'e'"),
     ],
 )
@@ -254,8 +254,7 @@ def test_a_vehicle_may_pass_through_a_dead_spot(bench):
 
 def test_a_broker_that_stays_away_is_blamed(bench):
     bench.send("abc")
-    bench.loses = lambda topic: True
-    bench.event(Disconnected("gone"))
+    bench.cut_link()
     bench.finish()
     assert isinstance(bench.master.job.error, BrokerError)
 

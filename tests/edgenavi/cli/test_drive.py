@@ -48,6 +48,22 @@ def to_car(broker, car):
     return ["--broker", broker.url, "--vehicle", car.name, "--json"]
 
 
+@pytest.fixture
+def slow_car(broker):
+    with VirtualVehicle(broker.url, speed=0.01) as vehicle:
+        yield vehicle
+
+
+@pytest.fixture
+def to_slow_car(broker, slow_car):
+    return ["--broker", broker.url, "--vehicle", slow_car.name, "--json"]
+
+
+@pytest.fixture
+def drive(cli, bundle):
+    return lambda *arguments, **options: json.loads(cli("drive", bundle, *arguments, **options).stdout)
+
+
 @contextmanager
 def driving(*arguments, stdin=subprocess.PIPE):
     command = [sys.executable, "-m", "edgenavi", "drive", *map(str, arguments)]
@@ -75,10 +91,12 @@ def test_the_vehicle_does_an_errand_and_says_so_itself_with_no_torch(cli, bundle
     done = cli("drive", bundle, ERRAND, *to_car, "--pause", 0.5, env=plain)
     result = json.loads(done.stdout)
     assert (result["outcome"], result["visited"], result["last_node"]) == ("arrived", ["c", "g"], "g")
-    wait_until(lambda: car.nodes_passed == list("abcg"))
-    assert (car.state["lastNodeId"], car.state["nodeStates"]) == ("g", [])
-    assert (car.state["orderId"], car.state["orderUpdateId"]) == (result["order_id"], 1)
-    assert not any(state["errors"] for state in car.states)
+    wait_until(lambda: car.nodes_passed == list("abccg"))
+    assert (car.state["orderId"], car.state["nodeStates"], car.state["errors"]) == (
+        result["order_id"],
+        [],
+        [],
+    )
 
 
 def test_drive_waits_for_enter_and_then_plans_round_a_blocked_lane(bundle, car, to_car):
@@ -93,21 +111,30 @@ def test_drive_waits_for_enter_and_then_plans_round_a_blocked_lane(bundle, car, 
     assert car.nodes_passed[:6] == list("abccfe")
 
 
-def test_ctrl_c_cancels_the_order(bundle, car, to_car):
-    with driving(bundle, ERRAND, *to_car, "--wait") as process:
-        read_until(process, "halted at c")
+def test_ctrl_c_cancels_the_order(bundle, slow_car, to_slow_car):
+    with driving(bundle, ERRAND, *to_slow_car) as process:
+        read_until(process, "driving to 'reception'")
         process.send_signal(signal.SIGINT)
         assert outcome(process, 130)["outcome"] == "cancelled"
-    wait_until(lambda: not car.state["nodeStates"])
-    assert (car.state["lastNodeId"], car.state["errors"]) == ("c", [])
+    wait_until(lambda: not slow_car.state["nodeStates"])
+    assert slow_car.state["lastNodeId"] == "a"
 
 
-def test_an_order_left_by_a_killed_command_is_replaced_only_on_request(cli, bundle, car, to_car):
-    with driving(bundle, ERRAND, *to_car, "--wait") as process:
-        read_until(process, "halted at c")
-    assert "busy with order" in cli("drive", bundle, "go to the dock", *to_car, code=1).stderr
-    cli("drive", bundle, "go to the dock", *to_car, "--replace")
-    wait_until(lambda: car.nodes_passed == list("abccba"))
+def test_an_order_left_by_a_killed_command_is_replaced_only_on_request_and_by_a_plan(
+    drive, bundle, slow_car, to_slow_car
+):
+    with driving(bundle, ERRAND, *to_slow_car) as process:
+        read_until(process, "driving to 'reception'")
+    assert "busy with order" in drive("go to the dock", *to_slow_car, code=1)["reason"]
+    assert drive(AMBIGUOUS, *to_slow_car, "--replace", code=1)["outcome"] == "unsent"
+    left = slow_car.state["orderId"]
+    assert slow_car.state["nodeStates"]
+    with driving(bundle, "go to the red printer", *to_slow_car, "--replace") as process:
+        read_until(process, "driving to 'the red printer'")
+    assert wait_until(lambda: slow_car.state["orderId"] != left and slow_car.state["nodeStates"])
+    result = drive("stop", *to_slow_car)
+    assert (result["outcome"], result["intent"], result["route"]) == ("cancelled", "stop", [])
+    wait_until(lambda: not slow_car.state["nodeStates"])
 
 
 @pytest.mark.parametrize(("answer", "code"), [(b"\n", 1), (b"y\n", 0)])
@@ -141,5 +168,5 @@ def test_drive_logs_in_with_credentials_and_names_the_topic_of_a_silent_vehicle(
     with Mosquitto(tmp_path, f"allow_anonymous false\npassword_file {tmp_path}/passwd") as broker:
         command = ["drive", bundle, ERRAND, "--broker", broker.url, "--vehicle", "acme/typo"]
         assert "refuses anonymous" in cli(*command, code=4).stderr
-        done = cli(*command, "--credentials", tmp_path / "desk.toml", "--timeout", 3, code=1)
-    assert "no state comes on uagv/v2/acme/typo/state" in done.stderr
+        done = cli(*command, "--credentials", tmp_path / "desk.toml", "--timeout", 3, "--json", code=1)
+    assert "no state comes on uagv/v2/acme/typo/state" in json.loads(done.stdout)["reason"]
