@@ -8,6 +8,7 @@ from coordinator.keyholder.serve import sum_masks
 from coordinator.rounds.cohort import draw
 from edge_client.agents import agent_for
 from edge_client.federation.upload import clipped_integers, mask, shared_delta
+from edge_client.federation.words import withheld_word_layers
 from edge_client.local_trainer import LocalTrainer
 from edge_client.turn import PersonalState, Turn
 from shared.navigation.episode import Episode
@@ -23,8 +24,13 @@ from sim_bridges.features.source import load_house
 
 class PrivateFleet:
     def __init__(
-        self, folder: DataFolder, settings: Settings, episodes: Mapping[str, Sequence[Episode]]
+        self,
+        folder: DataFolder,
+        settings: Settings,
+        episodes: Mapping[str, Sequence[Episode]],
+        shares_words: bool = False,
     ) -> None:
+        self._shares_words, self._withheld = shares_words, withheld_word_layers(settings, shares_words)
         self.folder, self.settings, self._episodes = folder, settings, episodes
         self.master, self._velocity = agent_for(settings).initial_weights(), {}
         self.shapes = {name: tensor.shape for name, tensor in self.master.items()}
@@ -47,9 +53,10 @@ class PrivateFleet:
             if scan not in self._learners:
                 data = self._episodes[scan], {scan: self.house(scan)}
                 self._learners[scan] = LocalTrainer(lambda _, data=data: data)
-            turn = Turn(self.settings, scan, number, start)
+            turn = Turn(self.settings, scan, number, start, shares_words=self._shares_words)
             trained = self._learners[scan].take_turn(turn, self._states.get(scan, PersonalState()))
-            self._states[scan], deltas[scan] = trained.private, shared_delta(trained.private, start, ())
+            self._states[scan] = trained.private
+            deltas[scan] = shared_delta(trained.private, start, self._withheld)
         mean = self.sum_securely(deltas, self.settings, keyholders=2)[1]
         server_step(self.master, self._velocity, mean, self.settings.federation, number)
         return deltas
