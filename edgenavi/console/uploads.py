@@ -1,10 +1,13 @@
-"""Sorts the files that someone chose in the page into the arguments of an import."""
+"""Turns the files and settings that someone chose in the page into the arguments of an import."""
 
 import re
+import tempfile
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 
+import msgspec
 import yaml
 from werkzeug.datastructures import FileStorage
 
@@ -17,14 +20,50 @@ _PICTURE = re.compile(r"\.(p[gnpb]m|png|bmp|jpe?g|tiff?|gif)$", re.IGNORECASE)
 _MASK = re.compile(r"keep.?out|mask", re.IGNORECASE)
 
 
-def store_uploads(
-    uploads: Iterable[FileStorage], folder: Path, radius: float | None
-) -> tuple[Path, ImportOptions]:
-    """Returns the map to import, and how to import it."""
-    files = []
-    for upload in uploads:
-        files.append(folder / _last_part(upload.filename or ""))
-        upload.save(files[-1])
+class ImportForm(msgspec.Struct):
+    """The import form's settings. One that is left empty stays as it was at the last import."""
+
+    radius: float | None = None
+    spacing: float | None = None
+    x: float | None = None  # of a point inside the area to cover
+    y: float | None = None
+    vehicle_type: str | None = None
+    reset_settings: bool = False
+    keep_edits: bool | None = None
+    confirmed: bool = False
+
+    @classmethod
+    def of(cls, fields: Mapping[str, str]) -> "ImportForm":
+        try:
+            return msgspec.convert({key: text for key, text in fields.items() if text}, cls, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"the form is not understood: {error}") from None
+
+    @property
+    def inside(self) -> tuple[float, float] | None:
+        if (self.x is None) != (self.y is None):
+            raise InputError("a point inside the area needs both its x and its y")
+        return None if self.x is None or self.y is None else (self.x, self.y)
+
+
+@contextmanager
+def stored(uploads: Iterable[FileStorage]) -> Iterator[list[Path]]:
+    """Yields the uploads as files. An error about one names it as the person knows it, without its folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = []
+        for upload in uploads:
+            files.append(Path(folder, _last_part(upload.filename or "")))
+            upload.save(files[-1])
+        if not files:
+            raise InputError("choose a file first")
+        try:
+            yield files
+        except InputError as error:
+            raise InputError(str(error).replace(f"{folder}/", "")) from None
+
+
+def choose_map(files: list[Path], form: ImportForm) -> tuple[Path, ImportOptions]:
+    """Returns the one of these files to import, and how to import it."""
     graphs: list[Path] = []
     floor_plans: list[Path] = []
     for file in files:
@@ -39,13 +78,18 @@ def store_uploads(
     floor_plans = [file for file in floor_plans if file not in masks]
     if len(graphs) > 1 or len(floor_plans) > 1 or len(masks) > 1:
         raise InputError("choose one map at a time; a keep-out mask needs 'keepout' in its file's name")
-    if graphs:
-        if masks:
-            raise InputError(
-                f"{masks[0].name}: a route graph has its lanes already, and takes no keep-out mask"
-            )
-        return graphs[0], ImportOptions(over=next(iter(floor_plans), None))
-    return floor_plans[0], ImportOptions(radius=radius, keepout=next(iter(masks), None))
+    if graphs and masks:
+        raise InputError(f"{masks[0].name}: a route graph has its lanes already, and takes no keep-out mask")
+    return (graphs or floor_plans)[0], ImportOptions(
+        radius=form.radius,
+        spacing=form.spacing,
+        keepout=next(iter(masks), None),
+        inside=form.inside,
+        vehicle_type=form.vehicle_type,
+        over=floor_plans[0] if graphs and floor_plans else None,
+        reset_settings=form.reset_settings,
+        keep_edits=form.keep_edits,
+    )
 
 
 def _point_at_upload(description: Record, files: list[Path]) -> None:

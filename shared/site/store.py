@@ -302,9 +302,6 @@ class SiteStore:
                     return Edited(before, after, Change(done + self._write_demonstrations(before, after)))
         raise ConflictError
 
-    def can_revert(self, change: Change) -> bool:
-        return all(patch.inverse().fits() for patch in change.patches[-1:])
-
     def revert(self, change: Change) -> Change:
         """Undoes a change, unless what it wrote has been changed again.
 

@@ -2,7 +2,8 @@
 
 export class Site {
   constructor(view) {
-    Object.assign(this, { waypoints: [], lanes: [], closed: [], demonstrations: [] }, view);
+    Object.assign(this, { waypoints: [], lanes: [], closed: [], demonstrations: [], lost: [] }, view);
+    this.files = view.version.split("-", 2).join(); // changes only when one of the site's files does
     this.byId = new Map(this.waypoints.map((waypoint) => [waypoint.id, waypoint]));
     this.named = this.waypoints.filter((waypoint) => waypoint.names.length);
     this.links = this.#pairLanes();
@@ -46,9 +47,38 @@ export class Site {
     return this.byId.get(id)?.names[0] ?? `waypoint ${id}`;
   }
 
+  // The waypoint's floor, where a site has more than one.
+  floorOf(id) {
+    return this.floors.length > 1 && this.byId.has(id) ? floorName(this.byId.get(id).floor) : "";
+  }
+
+  labelWithFloor(id) {
+    return this.floorOf(id) ? `${this.label(id)} (${this.floorOf(id)})` : this.label(id);
+  }
+
+  // The server's messages quote waypoints by their ids.
+  withNames(message) {
+    const named = (quoted, id) => (this.byId.has(id) ? this.label(id) : quoted);
+    return message.replace(/(?:waypoint )?(?<!\w)'([^']+)'/g, named);
+  }
+
   // Those that are still on the map.
   points(ids) {
     return ids.map((id) => this.byId.get(id)).filter(Boolean);
+  }
+
+  // Returns a job's route on the page's floors, which have names even where the site's have none.
+  onFloors(route) {
+    const floorAt = (n) => this.byId.get(route[n]?.id)?.floor;
+    return route.map((point, n) => ({
+      ...point,
+      floor: point.floor || (floorAt(n) ?? floorAt(n + 1) ?? floorAt(n - 1) ?? ""),
+    }));
+  }
+
+  // Returns where a vehicle is, if that is known. Its floor may not be.
+  placeOf({ position, waypoint }) {
+    return position && { ...position, floor: this.byId.get(waypoint)?.floor };
   }
 
   metres(route) {
@@ -60,7 +90,7 @@ export class Site {
   }
 
   describeStops(stops) {
-    return stops.map((id) => this.label(id)).join(", then ");
+    return stops.map((id) => this.labelWithFloor(id)).join(", then ");
   }
 }
 

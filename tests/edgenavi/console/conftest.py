@@ -1,9 +1,11 @@
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 
 from tests.edge_client.agents.planner.brief_training import train_briefly
+from tests.edgenavi.console.in_browser import opened, serving_folder
 from tests.edgenavi.console.in_process import Tab, app_for
 from tests.sites import (
     WAYPOINTS,
@@ -50,3 +52,11 @@ def browser():
         playwright.chromium.launch(executable_path=program, args=QUIET) as it,
     ):
         yield it
+
+
+@pytest.fixture
+def visit(browser, folder):
+    """Opens the page of a console on `folder`, which runs in this process. Each call is another tab."""
+    with ExitStack() as stack:
+        url = stack.enter_context(serving_folder(folder))
+        yield lambda *size, **options: stack.enter_context(opened(browser, url, *size, **options))

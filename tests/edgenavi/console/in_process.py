@@ -27,6 +27,7 @@ class Tab:
     def __init__(self, app):
         self.app, self.client = app, app.test_client()
         self.client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {TOKEN}"
+        self.client.environ_base["HTTP_EDGENAVI_TAB"] = str(id(self))
         self.reload()
 
     def reload(self):

@@ -4,10 +4,12 @@ import os
 
 import pytest
 
+from shared.site import edits
 from sim_bridges.data.folder import DataFolder
 from tests.edgenavi.console.in_process import Tab, app_for, contents
 from tests.sites import (
     WAYPOINTS,
+    edit_site,
     name_waypoint,
     read_lines,
     write_lines,
@@ -57,7 +59,7 @@ def test_undo_and_redo_give_back_every_byte(folder, tab):
     for earlier in reversed(seen):
         tab.post("undo")
         assert contents(folder) == earlier
-    assert (tab.site["undo"], tab.site["redo"]) == ("teach", "name")
+    assert tab.site["steps"] == {"undo": "teach", "redo": "name"}
     for _ in seen:
         tab.post("redo")
     assert contents(folder) == last
@@ -95,15 +97,80 @@ def test_neither_an_edit_nor_an_undo_overwrites_a_change_from_elsewhere(folder, 
         os.utime(file, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
     theirs = contents(folder)
     assert "meanwhile" in tab.edit("move", 409, waypoint="f", x=0, y=9)["error"]
-    tab.post("undo", 409)
-    if other != "tab":
-        assert "undo" not in tab.reload()
-        tab.post("undo", 409)
     assert contents(folder) == theirs
     tab.reload()
     tab.edit("move", waypoint="f", x=0, y=9)
     tab.post("undo")
     assert contents(folder) == theirs
+    tab.post("undo")
+    assert "the hall" not in file.read_text() and (
+        "store" in file.read_text() or "canteen" in file.read_text()
+    )
+
+
+def site_in(folder):
+    site = DataFolder(folder).read_map("office")
+    return site, sorted(each.instruction for each in DataFolder(folder).demonstrations())
+
+
+@pytest.mark.parametrize(("kind", "fields"), EDITS)
+def test_any_edit_is_undone_and_redone_beneath_another_tabs_and_comes_back_after_an_older_copy(
+    folder, kind, fields
+):
+    file = folder / "waypoints" / "office.jsonl"
+    write_lines(
+        file, [w | {"lane_rules": {"f": {"speed_limit": 0.5}}} if w["id"] == "e" else w for w in WAYPOINTS]
+    )
+    tab = Tab(app_for(folder))
+    other = Tab(tab.app)
+    other.edit("name", waypoint="d", name="room 4")
+    older, theirs = file.read_bytes(), site_in(folder)
+    other.post("undo")
+    tab.reload()
+    tab.edit(kind, **fields)
+    other.post("redo")
+    both = site_in(folder)
+    tab.post("undo")
+    assert site_in(folder) == theirs
+    tab.post("redo")
+    assert site_in(folder) == both and not tab.site["lost"]
+    file.write_bytes(older)
+    assert tab.reload()["lost"]
+    tab.post("lost/restore")
+    assert site_in(folder) == both and not tab.site["lost"]
+
+
+@pytest.mark.parametrize("theirs", [("name", {"name": "the nook"}), ("move", {"x": 1, "y": 1})])
+def test_an_undo_that_would_cost_another_tabs_edit_is_refused_and_the_step_before_it_is_next(
+    folder, tab, theirs
+):
+    tab.edit("name", waypoint="b", name="the hall")
+    tab.edit("add", x=0, y=3, beside="a")
+    Tab(tab.app).edit(theirs[0], waypoint="p1", **theirs[1])
+    before = contents(folder)
+    assert "“add” cannot be undone" in tab.post("undo", 400)["error"] and contents(folder) == before
+    assert tab.post("undo")["label"] == "name" and "p1" in graph_of(folder).index
+
+
+def test_a_deliberate_change_elsewhere_is_no_loss_and_a_name_without_its_waypoint_stays_listed(folder, tab):
+    file = folder / "waypoints" / "office.jsonl"
+    tab.edit("move", waypoint="d", x=13, y=0)
+    tab.edit("name", waypoint="f", name="the store")
+    tab.teach("tea", "abc")
+    file.write_text(file.read_text().replace("13.0", "14.0"))
+    assert not tab.reload()["lost"]
+    edit_site(folder, edits.remove_waypoint, "f")
+    (folder / "train.jsonl").write_text("")
+    assert tab.reload()["lost"] == ["the name “the store” of waypoint f", "the route taught for “tea”"]
+    assert tab.post("lost/restore")["notes"] and len(tab.site["lost"]) == len(tab.site["demonstrations"]) == 1
+    tab.post("lost/give-up")
+    assert not tab.site["lost"]
+
+
+def test_a_request_that_the_page_has_given_up_on_does_nothing(folder, tab):
+    before = contents(folder)
+    tab.client.environ_base["HTTP_EDGENAVI_DEADLINE"] = tab.client.get("/api/status").json["clock"]
+    assert "too long" in tab.edit("remove", 408, waypoint="f")["error"] and contents(folder) == before
 
 
 @pytest.mark.parametrize(

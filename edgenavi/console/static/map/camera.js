@@ -51,8 +51,12 @@ export function reveal(waypoints) {
   if (!waypoints.length) return;
   update({ floor: waypoints.at(-1).floor });
   const here = waypoints.filter((waypoint) => waypoint.floor === state.floor);
-  const inside = ({ x, y }) => x > 20 && y > 20 && x < camera.width - 20 && y < camera.height - 20;
-  if (!here.map(toScreen).every(inside)) fit(here, camera.scale);
+  if (!here.every(isInView)) fit(here, camera.scale);
+}
+
+export function isInView(point) {
+  const { x, y } = toScreen(point);
+  return x > 20 && y > 20 && x < camera.width - 20 && y < camera.height - 20;
 }
 
 function range(points, axis) {

@@ -1,6 +1,6 @@
 // The buttons for floors and zoom.
 
-import { button, byId, fill } from "../dom.js";
+import { button, byId, refill } from "../dom.js";
 import { floorName } from "../site.js";
 import { state, update, watch } from "../state.js";
 import { fit, reveal, zoom } from "./camera.js";
@@ -17,5 +17,5 @@ watch(["site", "floor"], () => {
     button(floorName(floor), () => reveal(state.site.waypoints.filter((each) => each.floor === floor)), {
       ariaPressed: floor === state.floor,
     });
-  fill(byId("floors"), floors.length > 1 && floors.map(choice).reverse());
+  refill(byId("floors"), floors.length > 1 && floors.map(choice).reverse());
 });

@@ -28,10 +28,10 @@ export function hitAt(pixel, reach) {
   const waypoint = nearest(waypoints, (each) => distance(each, place), close);
   const link =
     choosesLanes && !waypoint ? nearest(links, (each) => distanceToLink(each, place), metres) : null;
-  return { place, waypoint, link };
+  return { pixel, place, waypoint, link };
 }
 
-function nearest(candidates, measure, limit) {
+export function nearest(candidates, measure, limit = Infinity) {
   let best = null;
   for (const candidate of candidates) {
     const metres = measure(candidate);

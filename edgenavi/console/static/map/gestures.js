@@ -4,6 +4,7 @@ import { byId } from "../dom.js";
 import { state, update } from "../state.js";
 import { pan, toSite, zoom } from "./camera.js";
 import { distance, hitAt } from "./floor.js";
+import { optionAt } from "./overlay.js";
 
 const SLIP = 6; // pixels that a click may wander
 const PANS = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] };
@@ -17,6 +18,7 @@ export function listenToGestures({ click, drop }) {
   const pointers = new Map();
   let gesture = null; // "click" until the pointer strays, then "pan" or "drag"
   let holdsSelected = false;
+  let released = null; // what a click's pointer was over
 
   canvas.onpointerdown = (event) => {
     if (event.button) return;
@@ -46,9 +48,11 @@ export function listenToGestures({ click, drop }) {
 
   canvas.onpointerup = (event) => {
     if (!pointers.delete(event.pointerId)) return;
-    if (gesture === "click") click(hitOf(event));
+    released = gesture === "click" ? hitOf(event) : null;
     if (gesture === "drag") drop(state.drag);
   };
+
+  canvas.onclick = () => released && click(released);
 
   canvas.onpointercancel = (event) => {
     pointers.delete(event.pointerId);
@@ -70,7 +74,7 @@ export function listenToGestures({ click, drop }) {
 }
 
 function hover(event) {
-  const { waypoint, link } = hitOf(event);
-  canvas.style.cursor = waypoint || link ? "pointer" : state.tool ? "crosshair" : "grab";
+  const { pixel, waypoint, link } = hitOf(event);
+  canvas.style.cursor = waypoint || link || optionAt(pixel) ? "pointer" : state.tool ? "crosshair" : "grab";
   update({ hover: waypoint });
 }

@@ -21,7 +21,8 @@ export function drawLabels(context, waypoints, room) {
     ...labelsOf(unnamed, ({ id }) => id, font(12), colours.quiet),
   ];
   placed = [];
-  for (const label of labels) place(context, label, named.length > CROWD ? 24 : 0, room > 12 ? 23 : 13);
+  for (const label of labels)
+    place(context, label, placed, named.length > CROWD ? 24 : 0, room > 12 ? 23 : 13);
   for (const label of placed) draw(context, label);
 }
 
@@ -31,20 +32,31 @@ export function repeatLabels(context, route) {
   for (const label of placed) if (ids.has(label.waypoint.id)) draw(context, label);
 }
 
+// Draws names that are yet to be given, clear of those that are there.
+export function drawNewLabels(context, waypoints, textOf) {
+  const boxes = placed.map((label) => {
+    const { x, y } = toScreen(label.waypoint);
+    return { ...label, x, y: y + label.shift };
+  });
+  for (const label of labelsOf(waypoints, textOf, font(14, 600), colours.route))
+    place(context, label, boxes, 0, 20);
+  for (const label of boxes.slice(placed.length)) draw(context, label);
+}
+
 function labelsOf(waypoints, textOf, face, colour) {
   const some = waypoints.filter((_, n) => n % Math.ceil(waypoints.length / MAX_OF_A_KIND) === 0);
   return some.map((waypoint) => ({ waypoint, text: shorten(textOf(waypoint)), face, colour }));
 }
 
-function place(context, label, air, gap) {
+function place(context, label, boxes, air, gap) {
   context.font = label.face;
   const { x, y } = toScreen(label.waypoint);
   const half = context.measureText(label.text).width / 2 + 3 + air;
   const isClear = (box, shift) =>
     Math.abs(box.y - y - shift) > 15 + air || Math.abs(box.x - x) > box.half + half;
   const shifts = lanesLeadUp(label.waypoint) ? [gap, -gap] : [-gap, gap];
-  const shift = shifts.find((each) => placed.every((box) => isClear(box, each)));
-  if (shift) placed.push({ ...label, x, y: y + shift, half, shift });
+  const shift = shifts.find((each) => boxes.every((box) => isClear(box, each)));
+  if (shift) boxes.push({ ...label, x, y: y + shift, half, shift });
 }
 
 function draw(context, { waypoint, text, face, colour, shift }) {

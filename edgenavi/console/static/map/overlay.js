@@ -1,70 +1,123 @@
-// Draws what changes as people work: routes, the selection and the vehicle.
+// Draws what changes as people work: routes, the selection and the vehicles.
 
+import { isRunning } from "../jobs.js";
 import { otherEnd } from "../site.js";
-import { state } from "../state.js";
+import { isDrafting, state } from "../state.js";
 import { camera, toScreen } from "./camera.js";
-import { distance } from "./floor.js";
-import { repeatLabels } from "./labels.js";
+import { distance, nearest } from "./floor.js";
+import { drawNewLabels, repeatLabels } from "./labels.js";
 import { arrowAlong, arrowhead, colours, discs, font, haloText, lines, pin, shorten } from "./shapes.js";
-import { runningJob, vehicleFloor, whereVehicleAppears } from "./vehicle.js";
+import { whereVehicleAppears } from "./vehicles.js";
+
+const PIN_REACH = 20; // pixels
 
 export const letter = (number) => String.fromCharCode(65 + number);
 
 const isHere = (waypoint) => waypoint?.floor === state.floor;
+const pointsOf = (ids) => ids.map((id) => state.site.byId.get(id));
 
 export function drawOverlay(context) {
-  const { tab, draft, answer, shown, start } = state;
-  if (runningJob()) drawJob(context, runningJob());
-  if (tab === "map") drawSelection(context);
-  else if (draft) drawTrip(context, draft, draft.heading);
-  else if (tab === "teach" && shown) drawTrip(context, shown, shown.heading);
+  const { site, tab, draft, answer, start } = state;
+  const shown = site.demonstrations.find(({ key }) => key === state.shown);
+  for (const job of state.jobs) {
+    if (isRunning(job) || (tab === "jobs" && job.id === state.shownJob)) drawJob(context, job);
+  }
+  if (state.importing) drawNewNames(context);
+  else if (tab === "map") drawSelection(context);
+  else if (isDrafting()) drawTrip(context, draft, draft.heading);
+  else if (tab === "teach" && shown)
+    drawTrip(context, { ...shown, ...state.meanings[shown.key] }, shown.heading);
   else if (tab === "ask" && answer) drawAnswer(context, answer);
   else if (tab === "ask" && start) drawStart(context, start.id, start.heading);
   drawHover(context);
-  drawVehicle(context);
+  for (const vehicle of state.vehicles) drawVehicle(context, vehicle);
   drawScale(context);
 }
 
-function drawAnswer(context, { options, chosen, start, heading }) {
+// Returns the reading of the answer whose pin is at this pixel, if there is one.
+export function optionAt(pixel) {
+  const { answer, tab } = state;
+  if (!answer || tab !== "ask" || isDrafting() || state.importing) return null;
+  const pins = pinsOf(answer).filter(({ option }) => answer.options.length > 1 || option !== answer.chosen);
+  return nearest(pins, ({ waypoint }) => distance(toScreen(waypoint), pixel), PIN_REACH)?.option;
+}
+
+// Each reading has its pin at a stop that tells it from the others, and from those with a pin already.
+function pinsOf({ options }) {
+  const pins = [];
+  for (const option of options) {
+    const own = option.stops.filter((id) => !options.every(({ stops }) => stops.includes(id)));
+    const candidates = [...own, ...option.stops.toReversed()];
+    const id = candidates.find((each) => !pins.some((pin) => pin.id === each)) ?? candidates[0];
+    pins.push({ option, id, waypoint: state.site.byId.get(id) });
+  }
+  return pins.filter(({ waypoint }) => isHere(waypoint));
+}
+
+function drawAnswer(context, answer) {
+  const { options, chosen, start, heading } = answer;
   const others = options.filter((option) => option !== chosen);
-  for (const { route } of others) lines(context, steps(route), colours.doubt, 3, [7, 5]);
+  for (const { route } of others) lines(context, steps(pointsOf(route)), colours.doubt, 3, [7, 5]);
   for (const { route } of others) repeatLabels(context, route);
   drawTrip(context, chosen ?? { route: [start], stops: [] }, heading);
-  for (const option of others) {
-    const ownStop = option.stops.find((id) => !options.every(({ stops }) => stops.includes(id)));
-    const waypoint = state.site.byId.get(ownStop ?? option.stops.at(-1));
-    if (isHere(waypoint)) pin(context, toScreen(waypoint), letter(options.indexOf(option)), colours.doubt);
+  for (const { option, waypoint } of pinsOf(answer)) {
+    if (option !== chosen) pin(context, toScreen(waypoint), letter(options.indexOf(option)), colours.doubt);
   }
+}
+
+function drawNewNames(context) {
+  const firstNames = new Map(
+    state.newNames?.placed.toReversed().map(({ waypoint, names }) => [waypoint, names[0]]),
+  );
+  const waypoints = state.site.points([...firstNames.keys()]).filter(isHere);
+  discs(context, waypoints.map(toScreen), 7, colours.route);
+  drawNewLabels(context, waypoints, ({ id }) => firstNames.get(id));
 }
 
 function drawTrip(context, trip, heading) {
-  drawRoute(context, trip.route, colours.route);
+  drawRoute(context, pointsOf(trip.route), colours.route);
   drawStart(context, trip.route[0], heading);
-  drawStops(context, trip.stops, colours.route);
+  const passed = state.site
+    .points(trip.past?.flat() ?? [])
+    .filter(isHere)
+    .map(toScreen);
+  discs(context, passed, 8, colours.route);
+  discs(context, passed, 5, "#fff");
+  if (trip.intent !== "none" && trip.intent !== "stop")
+    drawStops(context, pointsOf(trip.stops), colours.route);
 }
 
-function drawJob(context, { route, reached, stops }) {
-  drawRoute(context, route.slice(Math.max(reached, 0)), colours.vehicle);
-  drawStops(context, stops, colours.vehicle);
+// A job is drawn where its vehicle was sent, whatever has become of the map. What is yet to be sent is dashed.
+function drawJob(context, job) {
+  const { reached, sent, stops, visited } = job;
+  const route = state.site.onFloors(job.route);
+  const colour = isRunning(job) && !state.offline ? colours.vehicle : colours.lane;
+  const first = isRunning(job) ? Math.max(reached, 0) : 0;
+  lines(context, steps(route.slice(Math.max(sent - 1, first))), colour, 4, [8, 6]);
+  drawRoute(context, route.slice(first, sent), colour);
+  const where = (id) => route.slice(first).find((point) => point.id === id);
+  drawStops(context, (isRunning(job) ? stops : [...visited, ...stops]).map(where), colour);
 }
 
-function drawRoute(context, route, colour) {
-  const segments = steps(route);
+function drawRoute(context, points, colour) {
+  const segments = steps(points);
   lines(context, segments, "#fff", 11);
   lines(context, segments, colour, 8);
   for (const ends of segments) if (distance(...ends) > 24) arrowAlong(context, ends, 4, "#fff", 0.4);
-  repeatLabels(context, route);
+  repeatLabels(
+    context,
+    points.map((point) => point?.id),
+  );
 }
 
-function drawStops(context, stops, colour) {
-  for (const waypoint of state.site.points(stops).filter(isHere)) {
-    const numbers = stops.flatMap((id, n) => (id === waypoint.id ? [n + 1] : []));
-    pin(context, toScreen(waypoint), numbers.join(","), colour);
+function drawStops(context, points, colour) {
+  for (const point of points.filter(isHere)) {
+    const numbers = points.flatMap((each, n) => (each?.id === point.id ? [n + 1] : []));
+    pin(context, toScreen(point), numbers.join(","), colour);
   }
 }
 
-function steps(route) {
-  const points = route.map((id) => state.site.byId.get(id));
+function steps(points) {
   const pairs = points.slice(1).map((point, n) => [points[n], point]);
   return pairs.filter((pair) => pair.every(isHere)).map((pair) => pair.map(toScreen));
 }
@@ -107,13 +160,15 @@ function drawHover(context) {
   haloText(context, shorten(state.site.label(hover.id)), { x: at.x + 17, y: at.y }, colours.route, "left");
 }
 
-function drawVehicle(context) {
-  const position = whereVehicleAppears();
-  if (!position || (vehicleFloor() ?? state.floor) !== state.floor) return;
-  const at = toScreen(position);
+function drawVehicle(context, { name, online }) {
+  const position = whereVehicleAppears(name);
+  if (!position || (position.floor ?? state.floor) !== state.floor) return;
+  const [at, colour] = [toScreen(position), online && !state.offline ? colours.vehicle : colours.lane];
   discs(context, [at], 17, "#fff");
-  discs(context, [at], 15, state.vehicle.online && !state.offline ? colours.vehicle : colours.lane);
+  discs(context, [at], 15, colour);
   arrowhead(context, at, -position.theta, 9, "#fff");
+  context.font = font(12, 600);
+  if (state.vehicles.length > 1) haloText(context, shorten(name), { x: at.x, y: at.y + 27 }, colour);
 }
 
 function drawScale(context) {

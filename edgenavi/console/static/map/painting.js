@@ -10,7 +10,7 @@ import { drawBase } from "./base.js";
 import { camera, fit, move, toScreen } from "./camera.js";
 import { shownFloor } from "./floor.js";
 import { drawOverlay } from "./overlay.js";
-import { isGliding } from "./vehicle.js";
+import { isGliding } from "./vehicles.js";
 
 const CROWDED = 400; // waypoints in view
 const MARGIN = 160; // pixels drawn beyond each edge, for a pan to uncover
@@ -26,10 +26,12 @@ export function startPainting() {
   camera.onMove = requestFrame;
   loadBackdrops(redraw);
   watch(["site", "floor", "tab"], redraw);
+  watch(["importing"], requestFrame);
   watch(
-    ["answer", "draft", "shown", "start", "selection", "drag", "hover", "vehicle", "offline"],
+    ["answer", "draft", "shown", "meanings", "newNames", "start", "selection", "drag", "hover"],
     requestFrame,
   );
+  watch(["vehicles", "jobs", "shownJob", "offline"], requestFrame);
   new ResizeObserver(([{ contentRect }]) => {
     if (contentRect.width) move({ width: contentRect.width, height: contentRect.height });
     redraw();

@@ -1,19 +1,28 @@
 // Shows a plan, or asks which of several was meant.
 
-import { actions, button, byId, element, fill, item, list, paragraph } from "../dom.js";
+import { actions, button, byId, element, item, list, paragraph, refill } from "../dom.js";
+import { sendJob, sendStop, vehicleNamed } from "../jobs.js";
 import { reveal } from "../map/camera.js";
 import { letter } from "../map/overlay.js";
 import { sentence } from "../notices.js";
 import { state, update, watch } from "../state.js";
 import { beginDraft, teach } from "./draft.js";
-import { sendVehicle } from "./vehicle.js";
+
+const ACTIONS = { pick: "pick up", drop: "drop off" };
 
 const percent = ({ confidence }) => `${Math.floor(100 * confidence)}%`;
+const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
-watch(["answer", "site"], () => fill(byId("answer"), state.answer && card(state.answer)));
+export function chooseOption(option) {
+  update({ answer: { ...state.answer, chosen: option } });
+  reveal(state.site.points(option.route));
+}
+
+watch(["answer", "site"], () => refill(byId("answer"), state.answer && card(state.answer)));
 
 function card(answer) {
-  const { plan, options, chosen } = answer;
+  const { plan, options, chosen, error } = answer;
+  if (error) return paragraph(sentence(state.site.withNames(error)), "error");
   const badge = element(
     "span",
     { className: "badge" },
@@ -26,8 +35,9 @@ function card(answer) {
     { className: plan.sure ? "card" : "card unsure" },
     element("div", { className: "row" }, element("h2", { className: "grow" }, title(answer)), badge),
     plan.reason && paragraph(sentence(reason(plan))),
+    startOfVehicle(answer),
     plan.from_correction && paragraph("You taught it these words.", "hint"),
-    hasRoute ? stopsOf(chosen) : options.length && choices(answer, options),
+    hasRoute ? stopsOf(answer) : options.length && choices(answer, options),
     nextSteps(answer),
     plan.sure && others.length && [paragraph("Or did you mean", "hint"), choices(answer, others)],
   );
@@ -40,49 +50,69 @@ function title({ plan, options }) {
   return plan.stops.length ? "It can only guess" : "It found no route";
 }
 
-// A plan without a way names its ends by their ids.
-function reason({ reason, stops }) {
-  const named = (quoted, id) => (state.site.byId.has(id) ? state.site.label(id) : quoted);
-  return stops.length ? reason : reason.replace(/'([^']+)'/g, named);
+function startOfVehicle({ plan, start }) {
+  const vehicle = vehicleNamed(plan.vehicle);
+  if (!vehicle || !plan.stops.length || (state.vehicles.length === 1 && !vehicle.job)) return null;
+  const when = vehicle.job ? "after its present job, from" : "from";
+  return paragraph(`For ${vehicle.name}, ${when} ${state.site.labelWithFloor(start)}.`, "hint");
 }
 
-function stopsOf({ route, stops }) {
+// A plan without a way names its ends by their ids. Any other quotes the person's words.
+const reason = ({ reason, stops }) => (stops.length ? reason : state.site.withNames(reason));
+
+function stopsOf({ instruction, start, heading, chosen: { route, stops, actions } }) {
+  const { site } = state;
+  const without = (n) => () =>
+    beginDraft({ instruction, heading, route: [start], stops: stops.toSpliced(n, 1) });
   const row = (id, n) => [
     element("span", { className: "number" }, `${n + 1}`),
-    element("bdi", {}, state.site.label(id)),
+    element(
+      "p",
+      { className: "grow" },
+      element("bdi", {}, site.label(id)),
+      element("span", { className: "hint" }, ` ${joined(site.floorOf(id), ACTIONS[actions?.[n]])}`),
+    ),
+    stops.length > 1 &&
+      button("✕", without(n), {
+        className: "small",
+        ariaLabel: `Correct it: leave out ${site.label(id)}`,
+        title: "Correct it: leave out this stop",
+      }),
   ];
-  return [list(stops.map(row)), paragraph(`${state.site.metres(route)} in all`, "hint")];
+  return [list(stops.map(row)), paragraph(`${site.metres(route)} in all`, "hint")];
 }
 
 function choices(answer, options) {
-  const choice = (option) => {
-    const title = `${letter(answer.options.indexOf(option))}. ${state.site.describeStops(option.stops)}`;
-    const floor = state.site.floors.length > 1 && state.site.byId.get(option.stops.at(-1))?.floor;
-    const detail = [floor, state.site.metres(option.route), `${percent(option)} likely`]
-      .filter(Boolean)
-      .join(" · ");
-    const choose = () => {
-      update({ answer: { ...answer, chosen: option } });
-      reveal(state.site.points(option.route));
-    };
-    return item(title, detail, choose, { ariaPressed: option === answer.chosen });
-  };
+  const choice = (option) =>
+    item(
+      `${letter(answer.options.indexOf(option))}. ${state.site.describeStops(option.stops)}`,
+      joined(state.site.metres(option.route), `${percent(option)} likely`),
+      () => chooseOption(option),
+      { ariaPressed: option === answer.chosen },
+    );
   return list(options.map(choice));
 }
 
 function nextSteps(answer) {
-  const { instruction, start, heading, guesses, options, chosen } = answer;
+  const { instruction, start, heading, vehicle, plan, guesses, options, chosen } = answer;
   const correct = () => beginDraft({ instruction, heading, route: [start], stops: [] });
   const showGuesses = button("See its guesses", () => update({ answer: { ...answer, options: guesses } }));
+  const stopAll = vehicle || state.vehicles.length === 1 ? "Stop the vehicle" : "Stop all vehicles";
+  const stop =
+    plan.intent === "stop" &&
+    state.vehicles.length &&
+    button(stopAll, () => sendStop(answer), { className: "danger solid" });
   if (!chosen)
-    return actions(button("Show the right way", correct), guesses.length > options.length && showGuesses);
+    return actions(
+      stop,
+      button("Show the right way", correct),
+      guesses.length > options.length && showGuesses,
+    );
+  const confirm = () => teach({ instruction, heading, route: chosen.route, stops: chosen.stops });
   return actions(
-    state.vehicle &&
-      !answer.from &&
-      button("Send the vehicle…", () => sendVehicle(answer), { className: "primary" }),
-    button("That’s right", () => teach({ instruction, heading, ...chosen }), {
-      title: "Remember this route",
-    }),
+    !answer.from && button("Send the vehicle…", () => sendJob(answer), { className: "primary" }),
+    !(plan.from_correction && chosen === plan) &&
+      button("That’s right", confirm, { title: "Remember this route" }),
     button("Show the right way", correct),
   );
 }

@@ -1,27 +1,30 @@
-// What surrounds the panels: the title, undo, the tabs, and problems with the site's files.
+// What surrounds the panels: the title, undo and the tabs.
 
-import { byId, count, fill, paragraph } from "../dom.js";
+import { change } from "../changes.js";
+import { byId, count, fill } from "../dom.js";
+import { fit, isInView } from "../map/camera.js";
+import { shownFloor } from "../map/floor.js";
 import { complain, notify } from "../notices.js";
-import { change } from "../server.js";
-import { state, update, watch } from "../state.js";
+import { isDrafting, state, update, watch } from "../state.js";
 
 const WAYS = { undo: "Undone", redo: "Done again" };
 const tabs = [...document.querySelectorAll("[data-tab]")];
 
-for (const tab of tabs) {
-  tab.onclick = () => {
-    fill(byId("notices"));
-    update({ tab: tab.dataset.tab, tool: null });
-  };
-}
+for (const tab of tabs) tab.onclick = () => update({ tab: tab.dataset.tab, tool: null, importing: null });
 
 for (const [way, said] of Object.entries(WAYS)) {
-  byId(way).onclick = () => change(way, {}).then(({ label }) => notify(`${said}: ${label}.`), complain);
+  byId(way).onclick = () =>
+    change(way, {}).then(({ label }) => {
+      notify(`${said}: ${label}.`);
+      // Another building's map may lie anywhere.
+      if (!shownFloor().waypoints.some(isInView)) fit(shownFloor().waypoints);
+    }, complain);
 }
 
 addEventListener("keydown", (event) => {
+  if (event.defaultPrevented || byId("dialog").open) return;
   if (event.key === "Escape") update(state.tool ? { tool: null } : { selection: null });
-  const isTyping = event.target.value || byId("dialog").open;
+  const isTyping = event.target.matches(":read-write");
   if ((event.ctrlKey || event.metaKey) && event.key.toLowerCase() === "z" && !isTyping) {
     event.preventDefault();
     byId(event.shiftKey ? "redo" : "undo").click();
@@ -29,35 +32,25 @@ addEventListener("keydown", (event) => {
 });
 
 watch(["site"], () => {
-  const { scan, waypoints, named } = state.site;
+  const { scan, waypoints, named, steps } = state.site;
   document.title = scan ? `${scan} · edgenavi` : "edgenavi";
   fill(byId("site-name"), scan ?? "edgenavi");
   fill(
     byId("site-size"),
     waypoints.length && `${count(waypoints.length, "waypoint")}, ${count(named.length, "named place")}`,
   );
-  for (const way in WAYS)
-    Object.assign(byId(way), { disabled: !state.site[way], title: state.site[way] ?? "" });
+  for (const way in WAYS) Object.assign(byId(way), { disabled: !steps[way], title: steps[way] ?? "" });
 });
 
+// One panel shows at a time. The vehicles stay beneath it whatever it is, so a job can always be cancelled.
 watch(["site", "tab", "draft", "importing"], () => {
-  const { site, tab, draft, importing } = state;
-  const isDrafting = draft && tab !== "map";
-  byId("workspace").hidden = importing || !site.waypoints.length;
-  byId("draft").hidden = !isDrafting;
-  for (const each of tabs) {
-    each.ariaPressed = each.dataset.tab === tab;
-    byId(each.dataset.tab).hidden = isDrafting || each.dataset.tab !== tab;
-  }
+  const { site, tab } = state;
+  const importing = site.scan ? state.importing : "map";
+  const hasMap = site.waypoints.length > 0;
+  const panel = importing ? `import-${importing}` : hasMap && (isDrafting() ? "draft" : tab);
+  Object.assign(byId("workspace"), { hidden: false, className: hasMap ? "" : "without-map" });
+  for (const each of byId("panels").children) each.hidden = each.id !== panel;
+  for (const each of tabs) each.ariaPressed = each.dataset.tab === tab;
 });
 
-watch(["site", "offline"], () => {
-  const { site, offline } = state;
-  const parts =
-    (offline && [paragraph(`${offline} Trying again…`)]) ||
-    (site?.problems.length && [
-      paragraph(["A file of this site needs mending:", ...site.problems].join("\n")),
-    ]);
-  fill(byId("problems"), parts);
-  byId("problems").hidden = !parts;
-});
+watch(["tab", "importing", "selection"], () => byId("panels").scrollTo(0, 0));

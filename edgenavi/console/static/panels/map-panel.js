@@ -8,11 +8,15 @@ import { changeLink, removeName, removeWaypoint, selectLink, selectWaypoint } fr
 const MOST_LISTED = 100;
 const TOOLS = {
   add: ["Add a waypoint", "Click where the new waypoint goes. It will be linked to this one."],
-  link: ["Link", "Click the waypoint to link this one to."],
+  link: ["Link", "Click the waypoint to link this one to. For a lift, show its other floor first."],
   move: ["Move", "Click where it should be. You can also drag it."],
 };
 
 const label = ({ id }) => state.site.label(id);
+const toolButton = (name) =>
+  button(TOOLS[name][0], () => update({ tool: state.tool === name ? null : name }), {
+    ariaPressed: state.tool === name,
+  });
 const heading = (text) => element("h3", {}, text);
 const title = (text) =>
   element(
@@ -38,16 +42,24 @@ function siteParts({ named, links }) {
   const closed = links.filter((link) => link.closed);
   const place = (each) => item(each.names.join(", "), each.floor, () => selectWaypoint(each));
   const lane = (link) => item(`${label(link.a)} – ${label(link.b)}`, link.a.floor, () => selectLink(link));
-  const next = named.length
-    ? "Click a waypoint to name, move or link it. Click a lane to close it."
-    : "Start by naming places: click a waypoint, and type what people call it.";
+  const next =
+    (state.tool &&
+      "Click where the new waypoint goes. It will be linked to the nearest one on this floor.") ||
+    (named.length && "Click a waypoint to name, move or link it. Click a lane to close it.") ||
+    "Start by naming places: click a waypoint, and type what people call it.";
   return [
-    paragraph(next, "prompt"),
+    [
+      paragraph(next, "prompt"),
+      actions(
+        toolButton("add"),
+        button("Import names…", () => update({ importing: "names", tool: null })),
+        button("Import a newer map…", () => update({ importing: "map", tool: null })),
+      ),
+    ],
     [
       closed.length && [heading("Closed lanes"), list(closed.slice(0, MOST_LISTED).map(lane))],
       named.length && [heading("Named places"), list(named.slice(0, MOST_LISTED).map(place))],
       named.length > MOST_LISTED && paragraph("Use “Find a place” for the others.", "hint"),
-      actions(button("Import a newer map…", () => update({ importing: true }))),
     ],
   ];
 }
@@ -64,10 +76,6 @@ function waypointParts(waypoint) {
         ariaLabel: `Remove the name ${name}`,
       }),
     );
-  const tool = ([name, [text]]) =>
-    button(text, () => update({ tool: state.tool === name ? null : name }), {
-      ariaPressed: state.tool === name,
-    });
   const lane = (link) => {
     const way = link.closed
       ? "Closed"
@@ -76,7 +84,10 @@ function waypointParts(waypoint) {
         : link.a === waypoint
           ? "One way, to there"
           : "One way, from there";
-    return item(label(otherEnd(link, waypoint)), way, () => selectLink(link));
+    const other = otherEnd(link, waypoint);
+    return item(other.floor === floor ? label(other) : state.site.labelWithFloor(other.id), way, () =>
+      selectLink(link),
+    );
   };
   const facts = [
     names.length && names[0] !== id && `waypoint ${id}`,
@@ -90,7 +101,7 @@ function waypointParts(waypoint) {
       names.length && actions(names.map(chip)),
     ],
     [
-      actions(Object.entries(TOOLS).map(tool)),
+      actions(Object.keys(TOOLS).map(toolButton)),
       state.tool && paragraph(TOOLS[state.tool][1], "prompt"),
       heading("Lanes"),
       links.length ? list(links.map(lane)) : paragraph("None, so the robot cannot get here.", "error"),
@@ -112,7 +123,10 @@ function linkParts(link) {
     item(text, "", change("changed the direction between", { way: name }), { ariaPressed: name === current });
   const toggle = change(`${link.closed ? "reopened" : "closed"} the lane between`, { closed: !link.closed });
   return [
-    [title(link.closed ? "Closed lane" : "Lane"), paragraph(`Between ${label(a)} and ${label(b)}`, "hint")],
+    [
+      title(link.closed ? "Closed lane" : "Lane"),
+      paragraph(`Between ${[a, b].map(({ id }) => state.site.labelWithFloor(id)).join(" and ")}`, "hint"),
+    ],
     [
       actions(button(link.closed ? "Reopen this lane" : "Close this lane", toggle, { className: "primary" })),
       paragraph("No new route takes a closed lane. You can reopen it at any time.", "hint"),

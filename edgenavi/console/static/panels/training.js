@@ -1,4 +1,4 @@
-// Starts training and follows it. Until there is a bundle, this is the first thing that "Ask" shows.
+// Starts training and follows it.
 
 import { byId, fill, paragraph } from "../dom.js";
 import { complain, confirmed, notify } from "../notices.js";
@@ -10,45 +10,33 @@ let wasRunning = false;
 byId("train").onclick = async () => {
   const warning = paragraph("The new planner will replace the present one, even if that came from a fleet.");
   if (state.trained && !(await confirmed("Train again?", warning, "Train"))) return;
+  byId("train").disabled = true;
   await request("training/start", {}).then((training) => update({ training }), complain);
+  byId("train").disabled = false;
 };
 byId("stop-training").onclick = () => request("training/stop", {}).catch(complain);
 
-watch(["training", "trained", "tab", "draft", "site"], () => {
-  const { training, trained, tab, draft } = state;
+watch(["training", "trained"], () => {
+  const { training, trained } = state;
   const [isRunning, hasFailed] = [training.phase === "running", training.phase === "failed"];
   if (wasRunning && training.phase === "done") notify("Training is finished.");
+  if (wasRunning && hasFailed) notify("Training failed. “Teach” says why.", "failure");
   wasRunning = isRunning;
-  byId("training").hidden =
-    Boolean(draft) || !(tab === "teach" || (tab === "ask" && (!trained || isRunning || hasFailed)));
   const [title, text] = words(training, trained);
   fill(byId("training-title"), title);
   fill(Object.assign(byId("training-text"), { className: hasFailed ? "error" : "hint" }), text);
-  Object.assign(byId("train"), {
-    hidden: isRunning,
-    className: trained ? "" : "primary",
-    textContent: trained ? "Train again" : "Train now",
-  });
+  Object.assign(byId("train"), { hidden: isRunning, textContent: trained ? "Train again" : "Train now" });
   byId("stop-training").hidden = byId("training-progress").hidden = !isRunning;
   if (training.epochs) byId("training-progress").value = training.epoch / training.epochs;
   else byId("training-progress").removeAttribute("value");
 });
 
 function words({ phase, epoch, epochs, reason }, trained) {
-  const meanwhile = trained ? " You can go on asking meanwhile." : "";
+  const use = "Training helps it with other wordings like those you taught.";
   if (phase === "running")
-    return ["Training…", (epochs ? `Step ${epoch} of ${epochs}.` : "Getting ready.") + meanwhile];
+    return ["Training…", `${epochs ? `Step ${epoch} of ${epochs}` : "Getting ready"}. You can go on asking.`];
   if (phase === "failed") return ["Training failed", reason];
-  if (!trained && !state.site?.named.length)
-    return [
-      "It has not learnt this map yet",
-      "First name a few places under “Edit map”. Then train it, once.",
-    ];
-  if (!trained)
-    return [
-      "It has not learnt this map yet",
-      "Train it once. After that, new names and taught routes count at once.",
-    ];
+  if (!trained) return ["Training is optional", `It plans with the base model. ${use}`];
   const when = new Date(trained * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  return ["Training", `Last trained ${when}. Training again helps it with wordings like those you taught.`];
+  return ["Training", `Last trained ${when}. ${use}`];
 }
