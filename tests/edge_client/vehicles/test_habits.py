@@ -94,9 +94,12 @@ def test_a_dialect_has_one_spelling_of_each_key(dialect, keys):
 
 
 def test_a_vehicle_under_another_prefix_is_found_and_sent_nothing(broker):
-    with connected(ScriptedVehicle(), broker, prefix="uagv/v1") as car, watch(broker) as control:
-        with pytest.raises(VehicleError, match="heard under the prefix 'uagv/v1'") as caught:
-            control.wait(NAME, lambda status: status.online)
+    with (
+        connected(ScriptedVehicle(), broker, prefix="uagv/v1") as car,
+        watch(broker) as control,
+        pytest.raises(VehicleError, match="heard under the prefix 'uagv/v1'") as caught,
+    ):
+        control.wait(NAME, lambda status: status.online)
     assert caught.value.argument == "prefix" and not car.received
 
 
