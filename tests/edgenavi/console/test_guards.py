@@ -75,8 +75,8 @@ def test_every_address_gets_a_new_token(host):
 
 
 def test_the_command_prints_an_address_that_holds_its_token(folder):
-    with running_console("--data", folder, "--token", TOKEN) as url:
-        address = urlsplit(url)
+    with running_console("--data", folder, "--token", TOKEN) as console:
+        address = urlsplit(console.url)
         for path, status in [("/api/site", 401), (f"/?{address.query}", 302)]:
             connection = http.client.HTTPConnection(address.netloc)
             connection.request("GET", path)
