@@ -55,6 +55,11 @@ class Bag:
             return self._types.deserialize_cdr(data, self.types[topic])
 
 
+def stamp_of(header: Any, recorded: int) -> int:
+    """Returns when a message's data held, in nanoseconds. Without a stamp, that is when it was recorded."""
+    return int(header.stamp.sec * 10**9 + header.stamp.nanosec) or recorded
+
+
 @contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
     """Opens the bag at `path`, which is its folder or one of its files."""

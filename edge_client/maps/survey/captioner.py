@@ -3,7 +3,10 @@
 import logging
 import math
 import re
+from bisect import bisect
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +14,7 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from edge_client.maps.occupancy import FreeSpace
-from edge_client.maps.survey.bag import Bag, to_picture
+from edge_client.maps.survey.bag import Bag, stamp_of, to_picture
 from edge_client.maps.survey.poses import Pose
 from shared.errors import InputError
 from shared.site.edits import add_captions
@@ -21,6 +24,7 @@ from shared.site.store import SiteStore
 DIRECTIONS = 8
 REACH = 1.0  # metres from a waypoint within which a frame counts as taken there
 _MAX_LAG = 0.5e9  # nanoseconds between a frame and its pose
+_MAX_DELAY = 10e9  # nanoseconds by which a frame may be recorded later or sooner than its pose
 _SAVE_EVERY = 20  # captions
 
 Describe = Callable[[Image.Image], str]
@@ -33,27 +37,63 @@ class View(NamedTuple):
     direction: int  # clockwise from +y
 
 
+class Frame(NamedTuple):
+    number: int  # among the camera's messages
+    pose: Pose
+    lag: int  # nanoseconds between the two
+
+
+def locate_frames(bag: Bag, camera: str, poses: Iterator[Pose], notes: list[str]) -> Iterator[Frame]:
+    """Yields the frames for which there is a pose. Stamps pair them, as in tf2, if they are of one clock."""
+    around, clocks_differ = deque([next(poses)]), False
+    for number, (_, recorded, data) in enumerate(bag.messages([camera])):
+        while around[-1].recorded < recorded + _MAX_DELAY and (following := next(poses, None)):
+            around.append(following)
+            if around[0].recorded < recorded - _MAX_DELAY:
+                around.popleft()
+        stamp = stamp_of(bag.decode(camera, data).header, recorded)
+        pose = _nearest(around, recorded, attrgetter("recorded"))
+        lag = abs(recorded - pose.recorded)
+        if abs(stamp - pose.time) <= _MAX_DELAY + lag:
+            pose = _nearest(around, stamp, attrgetter("time"))
+            lag = abs(stamp - pose.time)
+        elif lag <= _MAX_LAG:
+            clocks_differ = True
+        if lag <= _MAX_LAG:
+            yield Frame(number, pose, lag)
+    if clocks_differ:
+        notes.append(
+            f"frames of {camera} are stamped by another clock than the poses, so their times of recording "
+            "were used; if the camera lags, captions may face the wrong way"
+        )
+
+
+def _nearest(poses: deque[Pose], time: int, time_of: Callable[[Pose], int]) -> Pose:
+    after = bisect(poses, time, hi=len(poses) - 1, key=time_of)
+    return min(poses[max(after - 1, 0)], poses[after], key=lambda pose: abs(time_of(pose) - time))
+
+
 def choose_frames(
-    times: Iterable[int], poses: Iterator[Pose], waypoints: list[Waypoint], space: FreeSpace | None
+    frames: Iterable[Frame], waypoints: list[Waypoint], space: FreeSpace | None
 ) -> dict[int, View]:
-    """Returns the view that each chosen frame shows, by the frame's time.
+    """Returns the view that each chosen frame shows, by the frame's number.
 
     Directions with a caption are left out.
     """
     tree = KDTree([waypoint.xy for waypoint in waypoints])
     best: dict[View, tuple[float, int]] = {}
-    for time, pose in _with_poses(times, poses):
+    for frame, pose, lag in frames:
         metres, number = tree.query((pose.x, pose.y))
         if metres <= REACH:
             waypoint = waypoints[number]
             captions = waypoint.captions or [""] * DIRECTIONS
             heading = (math.pi / 2 - pose.yaw) / math.tau * len(captions)
             view = View(waypoint.id, round(heading) % len(captions))
-            flaw = metres / REACH + 2 * abs(heading - round(heading)) + abs(time - pose.time) / _MAX_LAG
+            flaw = metres / REACH + 2 * abs(heading - round(heading)) + lag / _MAX_LAG
             wanted = not captions[view.direction] and flaw < best.get(view, (math.inf,))[0]
             if wanted and (space is None or space.in_sight(waypoint.xy, (pose.x, pose.y))):
-                best[view] = flaw, time
-    return {time: view for view, (_, time) in best.items()}
+                best[view] = flaw, frame
+    return {frame: view for view, (_, frame) in best.items()}
 
 
 def caption_frames(
@@ -63,8 +103,8 @@ def caption_frames(
     left, added = dict(frames), 0
     unsaved: dict[tuple[str, int], str] = {}
     try:
-        for _, time, data in bag.messages([camera] if left else []):
-            if (view := left.pop(time, None)) and (picture := to_picture(bag.decode(camera, data))):
+        for number, (_, _, data) in enumerate(bag.messages([camera] if left else [])):
+            if (view := left.pop(number, None)) and (picture := to_picture(bag.decode(camera, data))):
                 unsaved[view] = describe(picture)
                 added += bool(unsaved[view])
                 log.info(
@@ -75,16 +115,6 @@ def caption_frames(
     finally:
         _save(store, site, unsaved)
     return added
-
-
-def _with_poses(times: Iterable[int], poses: Iterator[Pose]) -> Iterator[tuple[int, Pose]]:
-    before = after = next(poses)
-    for time in times:
-        while after.time <= time and (following := next(poses, None)):
-            before, after = after, following
-        pose = before if time - before.time < after.time - time else after
-        if abs(time - pose.time) <= _MAX_LAG:
-            yield time, pose
 
 
 def _save(store: SiteStore, site: str, unsaved: dict[tuple[str, int], str]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from edge_client.maps.survey.bag import Bag
+from edge_client.maps.survey.bag import Bag, stamp_of
 from shared.site.model import MAX_METRES
 
 _TRANSFORMS = "tf2_msgs/msg/TFMessage"
@@ -25,7 +25,8 @@ Matrix = NDArray[np.float64]  # [4, 4]
 
 
 class Pose(NamedTuple):
-    time: int  # nanoseconds
+    time: int  # nanoseconds, by its header's stamp
+    recorded: int  # nanoseconds, by the recorder's clock
     x: float
     y: float
     yaw: float
@@ -62,31 +63,42 @@ def find_poses(bag: Bag, asked: PoseSource) -> PoseSource:
 
 
 def read_poses(bag: Bag, source: PoseSource, frames: set[str] | None = None) -> Iterator[Pose]:
-    """Yields the robot's poses, each from the latest transforms. Adds the frames it meets to `frames`."""
+    """Yields a pose each time that the robot's own transform is told. Adds the frames it meets to `frames`.
+
+    The localizer's correction is the latest one, as it changes slowly, and AMCL stamps it ahead of time.
+    """
     topic, frame = str(source.topic), source.frame.lstrip("/")
     tree = _TransformTree(set() if frames is None else frames)
     sibling = f"{topic.rpartition('/')[0]}/tf"
     tf = topic if bag.types[topic] == _TRANSFORMS else sibling if sibling in bag.types else "/tf"
     transforms = {tf, f"{tf}_static"} & set(bag.topics_of([_TRANSFORMS]))
     bases = [source.base.lstrip("/")] if source.base else _BASES
-    for each, time, data in bag.messages({topic, *transforms}):
-        message = bag.decode(each, data)
+    for each, recorded, data in bag.messages({topic, *transforms}):
+        message, headers = bag.decode(each, data), {}
         if each in transforms:
             for link in message.transforms:
-                moved = link.transform
-                tree.set(link.header.frame_id, link.child_frame_id, moved.translation, moved.rotation)
-            changed = {link.child_frame_id.lstrip("/") for link in message.transforms}
+                child, moved = link.child_frame_id.lstrip("/"), link.transform
+                tree.set(link.header.frame_id, child, moved.translation, moved.rotation, each != tf)
+                headers[child] = link.header
         else:
             pose = getattr(message.pose, "pose", message.pose)  # A pose with a covariance is nested.
-            tree.set(message.header.frame_id or frame, f"<{topic}>", pose.position, pose.orientation)
-            bases, changed = [f"<{topic}>"], {f"<{topic}>"}
-        for base in bases if each == topic else ():
-            if (
-                not changed.isdisjoint(tree.ancestry(base))
-                and (found := tree.between(frame, base)) is not None
-            ):
-                yield Pose(time, float(found[0, 3]), float(found[1, 3]), math.atan2(found[1, 0], found[0, 0]))
-                break
+            tree.set(message.header.frame_id or frame, f"<{topic}>", pose.position, pose.orientation, False)
+            bases, headers = [f"<{topic}>"], {f"<{topic}>": message.header}
+        if each == topic:
+            for base in bases:
+                header = headers.get(base if topic != tf else tree.moving_frame(base))
+                if header and (found := tree.between(frame, base)) is not None:
+                    x, y, yaw = float(found[0, 3]), float(found[1, 3]), math.atan2(found[1, 0], found[0, 0])
+                    yield Pose(stamp_of(header, recorded), recorded, x, y, yaw)
+                    break
+
+
+class _Link(NamedTuple):
+    parent: str
+    translation: list[float]
+    rotation: list[float]
+    is_static: bool
+    has_moved: bool
 
 
 class _TransformTree:
@@ -94,22 +106,26 @@ class _TransformTree:
 
     def __init__(self, frames: set[str]) -> None:
         self._frames = frames
-        self._links: dict[str, tuple[str, list[float], list[float]]] = {}
+        self._links: dict[str, _Link] = {}
 
-    def set(self, parent: str, child: str, offset: Any, quaternion: Any) -> None:
-        parent, child = parent.lstrip("/"), child.lstrip("/")
+    def set(self, parent: str, child: str, offset: Any, quaternion: Any, is_static: bool) -> None:
+        parent, last = parent.lstrip("/"), self._links.pop(child, None)
         self._frames |= {frame for frame in (parent, child) if not frame.startswith("<")}
         translation = [offset.x, offset.y, offset.z]
         rotation = [quaternion.x, quaternion.y, quaternion.z, quaternion.w]
         # A localizer that is lost sends NaN.
         if math.hypot(*translation) < MAX_METRES and 0.5 < math.hypot(*rotation) < 2:
-            self._links[child] = parent, translation, rotation
-        else:
-            self._links.pop(child, None)
+            has_moved = bool(last and (last.has_moved or last[1:3] != (translation, rotation)))
+            self._links[child] = _Link(parent, translation, rotation, is_static, has_moved)
+
+    def moving_frame(self, base: str) -> str:
+        """Returns the frame nearest to the robot that moves in its parent, which is mostly the odometry's."""
+        told = [each for each in self.ancestry(base)[:-1] if not self._links[each].is_static]
+        return max(told, key=lambda each: self._links[each].has_moved, default="")
 
     def ancestry(self, frame: str) -> list[str]:
         frames = [frame]
-        while frames[-1] in self._links and (parent := self._links[frames[-1]][0]) not in frames:
+        while frames[-1] in self._links and (parent := self._links[frames[-1]].parent) not in frames:
             frames.append(parent)
         return frames
 
@@ -123,7 +139,7 @@ class _TransformTree:
 
     def _chain(self, frames: list[str]) -> Matrix:
         whole, step = np.eye(4), np.eye(4)
-        for _, translation, rotation in map(self._links.__getitem__, frames):
-            step[:3, :3], step[:3, 3] = Rotation.from_quat(rotation).as_matrix(), translation
+        for link in map(self._links.__getitem__, frames):
+            step[:3, :3], step[:3, 3] = Rotation.from_quat(link.rotation).as_matrix(), link.translation
             whole = step @ whole
         return whole

@@ -11,7 +11,7 @@ from edge_client.maps.occupancy import FreeSpace, stored_keepout, stored_occupan
 from edge_client.maps.picture import draw_site
 from edge_client.maps.roadmap import lay_roadmap, to_site
 from edge_client.maps.survey.bag import Bag, find_camera, open_bag
-from edge_client.maps.survey.captioner import REACH, Describe, caption_frames, choose_frames
+from edge_client.maps.survey.captioner import REACH, Describe, caption_frames, choose_frames, locate_frames
 from edge_client.maps.survey.poses import PoseSource, find_poses, read_poses
 from edge_client.maps.survey.track import swept_floor
 from shared.errors import InputError
@@ -71,9 +71,9 @@ def survey_bag(
         elif survey.picture:
             write_atomically(survey.picture, draw_site(site, stored_occupancy(store, name)))
         if describe and camera:
-            times = (time for _, time, _ in bag.messages([camera]))
+            located = locate_frames(bag, camera, read_poses(bag, source), notes)
             walls = laid.fresh.space if laid else _known_walls(store, name)
-            frames = choose_frames(times, read_poses(bag, source), _on_floor(site, survey.floor), walls)
+            frames = choose_frames(located, _on_floor(site, survey.floor), walls)
             notes += _notes_on_captions(
                 len(frames), caption_frames(bag, camera, frames, describe, store, name)
             )
@@ -100,7 +100,7 @@ def _lay_waypoints(
         raise InputError(f"{bag.path}: {str(error).removeprefix(f'{bag.path}: ')}") from None
     # The swept floor already allows for the robot's body, so a link may use nearly all its width.
     space = FreeSpace(floor.without(keepout) if keepout else floor, floor.resolution / 2)
-    site = to_site(name, lay_roadmap(space, settings.spacing, None, notes, leeway=1.0))
+    site = to_site(name, lay_roadmap(space, settings.spacing, None, leeway=1.0)[0])
     return ImportedMap(FreshMap(site, site.waypoints.keys(), space), settings, keepout, notes=notes)
 
 

@@ -70,7 +70,7 @@ def _metres(a: Pose, b: Pose) -> float:
 
 
 def _seconds(a: Pose, b: Pose) -> float:
-    return (b.time - a.time) / 1e9
+    return abs(b.time - a.time) / 1e9
 
 
 def _track(places: Iterable[Place | None], close: float) -> tuple[Roadmap, dict[Place, Place]]:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from PIL import Image
@@ -112,13 +112,29 @@ def read_colour(picture):
     return f"{red / 10} {green / 10} {blue * 2}"
 
 
+def stamped(source, late=0.0, clock=START):
+    """Stamps a source's messages by a clock, and has them recorded `late` seconds afterwards."""
+
+    def messages(tick, *pose):
+        for topic, sent in source(tick, *pose):
+            (part,) = getattr(sent, "transforms", [sent])
+            ahead = 10 * (getattr(part, "child_frame_id", "") == "odom")  # as AMCL does
+            time = divmod(clock + (tick + ahead) * TICK, 10**9)
+            part.header.stamp = message("builtin_interfaces/Time", *time)
+            yield topic, sent
+
+    messages.late = round(late * 10**9)
+    return messages
+
+
 def write_bag(path, poses, *sources, storage="SQLITE3"):
     """A pose of None is a tick in which nothing was recorded."""
     with Writer(path, version=9, storage_plugin=StoragePlugin[storage]) as writer:
         topics = {}
-        for tick, pose in enumerate(poses):
-            for topic, sent in (each for source in sources if pose for each in source(tick, *pose)):
+        for (tick, pose), source in product(enumerate(poses), sources):
+            for topic, sent in source(tick, *pose) if pose else ():
                 if topic not in topics:
                     topics[topic] = writer.add_connection(topic, sent.__msgtype__, typestore=STORE)
-                writer.write(topics[topic], START + tick * TICK, STORE.serialize_cdr(sent, sent.__msgtype__))
+                time = START + tick * TICK + getattr(source, "late", 0)
+                writer.write(topics[topic], time, STORE.serialize_cdr(sent, sent.__msgtype__))
     return path

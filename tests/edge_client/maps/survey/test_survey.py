@@ -27,6 +27,7 @@ from tests.edge_client.maps.survey.drives import (
     camera,
     drive,
     read_colour,
+    stamped,
     write_bag,
 )
 from tests.sites import import_map, name_waypoint, survey_bag
@@ -95,6 +96,28 @@ def test_captions_run_clockwise_from_north_and_are_blank_where_it_never_looked(t
         assert abs(math.remainder(90 - yaw - 45 * direction, 360)) <= 23
     assert list(map(bool, site[nearest(site, 11.5, 0.9)]["captions"])) == [0, 0, 0, 0, 0, 0, 1, 0]
     assert DataFolder(tmp_path).captioned("tour").waypoints[nearest(site, 2, 9)].captions[0]
+
+
+@pytest.mark.parametrize(
+    ("poses", "frames", "is_noted"),
+    [
+        (stamped(by_transforms), stamped(camera(), late=0.5), False),
+        (stamped(by_transforms, late=2), stamped(camera()), False),
+        (stamped(by_amcl, 0.2, clock=5), stamped(camera(compressed=True), 4, clock=5), False),
+        (by_amcl, stamped(camera(), late=0.5), False),
+        (stamped(by_transforms), stamped(camera(), clock=5), True),
+    ],
+    ids=["late camera", "late poses", "simulated time", "poses without stamps", "two clocks"],
+)
+def test_a_frame_faces_as_the_robot_did_at_its_stamp(tmp_path, poses, frames, is_noted):
+    spin = [(6, 1, math.radians(degrees)) for degrees in range(0, 450, 9)]
+    bag = write_bag(tmp_path / "bag", [*drive(CORNER[:2]), *spin, *drive(CORNER[1:])], poses, frames)
+    saved = survey_bag(bag, tmp_path / "site", None, Survey(), lambda: read_colour)
+    site = records(tmp_path / "site")
+    assert all(site[nearest(site, 6, 1)]["captions"])
+    assert ["another clock" in note for note in saved.notes] == [True] * is_noted
+    for _, direction, _, _, yaw in captions_of(site):
+        assert abs(math.remainder(90 - yaw - 45 * direction, 360)) <= 5
 
 
 def test_an_imported_site_gains_captions_and_keeps_all_else(tmp_path):
