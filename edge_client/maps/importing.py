@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import structs
 
 from edge_client.maps import likeness
+from edge_client.maps.floor import fill_specks, without_paper
 from edge_client.maps.graphs import lif, nav2, rmf
 from edge_client.maps.map_file import Format, read_map_file
 from edge_client.maps.merging import FreshMap, merge, start_afresh
@@ -28,7 +29,7 @@ from edge_client.maps.occupancy import (
     stored_occupancy,
 )
 from edge_client.maps.picture import draw_site
-from edge_client.maps.roadmap import Place, lay_roadmap, to_site
+from edge_client.maps.roadmap import Coverage, Place, lay_roadmap, to_site
 from shared.errors import InputError
 from shared.records import Record
 from shared.site.edits import notes_on_demonstrations
@@ -36,6 +37,8 @@ from shared.site.imports import ImportRecord, ImportSettings
 from shared.site.model import MAX_WAYPOINTS, Site
 from shared.site.store import Edited, SiteStore
 from shared.storage import write_atomically
+
+_NOTED_AREA, _NOTED_SHARE = 4.0, 0.01  # Less floor than these, in square metres and of all, needs no note.
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class ImportedMap:
     notes: list[str] = field(default_factory=list)
     is_another_building: bool = False
     keeps_edits: bool = True
+    coverage: Coverage | None = None  # of an occupancy map
 
 
 @dataclass(frozen=True)
@@ -231,7 +235,7 @@ def _read_graph(
     else:
         graph = (rmf if kind == "rmf-graph" else nav2).read_graph(content)
     site, notes = graph.site(name), graph.notes()
-    over = read_occupancy_file(options.over, notes) if options.over else None
+    over = fill_specks(read_occupancy_file(options.over, notes)) if options.over else None
     is_another = bool(site.waypoints) and not _fits_site(store, name, site, over)
     if is_another:
         settings = structs.replace(settings, keepout=None, inside=None)
@@ -255,17 +259,50 @@ def _read_occupancy_map(store: SiteStore, name: str, content: Record, options: I
     elif not options.reset_settings and (keepout := _mask_in_picture(store, name, occupancy)):
         settings = structs.replace(settings, keepout="the earlier picture")
     notes += _notes_on_settings(settings, options)
-    floor = occupancy.without(keepout) if keepout else occupancy
     try:
+        floor = _find_floor(occupancy, keepout, settings.inside, notes)
         space = FreeSpace(floor, settings.radius)
-        site = to_site(name, lay_roadmap(space, settings.spacing, settings.inside, notes))
+        roadmap, coverage = lay_roadmap(space, settings.spacing, settings.inside)
     except InputError as error:
         raise InputError(f"{content.file}: {error}") from None
+    site = to_site(name, roadmap)
+    notes += _notes_on_coverage(coverage)
     if len(site.waypoints) == 1:
         notes.append("one waypoint covers it all; a smaller spacing lays more")
     return ImportedMap(
-        FreshMap(site, site.waypoints.keys(), space), settings, keepout, floor, notes, is_another
+        FreshMap(site, site.waypoints.keys(), space),
+        settings,
+        keepout,
+        floor,
+        notes,
+        is_another,
+        coverage=coverage,
     )
+
+
+def _find_floor(
+    occupancy: Occupancy, keepout: Occupancy | None, inside: Place | None, notes: list[str]
+) -> Occupancy:
+    floor = fill_specks(occupancy)
+    if (plan := without_paper(floor)) and (inside is None or plan.at([inside])[0] == FREE):
+        floor = plan
+        notes.append(
+            "the free space round the building was taken for paper; to cover it too, name a point inside it"
+        )
+    return floor.without(keepout) if keepout else floor
+
+
+def _notes_on_coverage(coverage: Coverage) -> list[str]:
+    floor, left_out, cut_off, (x, y) = coverage
+    if left_out < max(_NOTED_AREA, _NOTED_SHARE * floor):
+        return []
+    note = f"{left_out / floor:.0%} of the floor is left out ({left_out:,.0f} of {floor:,.0f} square metres)"
+    if cut_off < _NOTED_AREA:
+        return [f"{note}, as it is too narrow or too little seen for the robot"]
+    return [
+        f"{note}. The robot cannot get from the rest to {cut_off:,.0f} of them, "
+        f"such as those round ({x:.1f}, {y:.1f}). If it fits through to there, give a smaller radius"
+    ]
 
 
 def _fits_site(store: SiteStore, name: str, graph: Site | None, occupancy: Occupancy | None) -> bool:
@@ -293,7 +330,7 @@ def _mask_in_picture(store: SiteStore, name: str, occupancy: Occupancy) -> Occup
     if not picture or picture.cells.shape != occupancy.cells.shape:
         return None
     zones = (picture.cells == UNKNOWN) & (occupancy.cells == FREE)
-    if not zones.any() or (picture.cells != occupancy.cells)[~zones].any():
+    if not zones.any() or ((picture.cells == OCCUPIED) != (occupancy.cells == OCCUPIED)).any():
         return None
     return replace(occupancy, cells=np.where(zones, np.uint8(OCCUPIED), np.uint8(FREE)))
 

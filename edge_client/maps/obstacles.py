@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from edge_client.maps.occupancy import KEEPOUT, OCCUPIED, UNKNOWN, Occupancy, stored_occupancy
+from edge_client.maps.occupancy import DOUBTFUL, KEEPOUT, OCCUPIED, UNKNOWN, Occupancy, stored_occupancy
 from shared.site.model import Site
 from shared.site.store import SiteStore
 
 _CAUSES = {
     OCCUPIED: "an obstacle",
     KEEPOUT: "a keep-out zone",
+    DOUBTFUL: "what may be an obstacle",
     UNKNOWN: "space that the map does not show as free",
 }
 _SHOWN = 5

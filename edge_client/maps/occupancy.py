@@ -20,8 +20,10 @@ from shared.site.store import SiteStore
 
 MAX_CELLS = 64_000_000  # 400 m by 400 m at 5 cm
 FREE, UNKNOWN, OCCUPIED = 254, 205, 0  # the shades that map_saver writes
+DOUBTFUL = 100  # seen, and neither free nor occupied, as a grey wall is
 KEEPOUT = 150  # floor that a mask forbids
 MAX_WALL_POINTS = 1_000_000  # 50 km of outline at 5 cm
+_JPEG_NOISE = 5  # shades
 _ROUNDING = 0.001  # positions are written to the millimetre
 
 Points = NDArray[np.float64]  # [n, 2]
@@ -52,6 +54,14 @@ class Occupancy:
         start, end = np.asarray(a, float), np.asarray(b, float)
         steps = min(4 * math.dist(start, end) / self.resolution, 100_000)
         return set(np.unique(self.at(np.linspace(start, end, 2 + int(steps)))).tolist())
+
+    def known_window(self, margin: float = 0.0) -> tuple[slice, ...]:
+        """Returns the rows and columns that show anything, and `margin` metres more. SLAM pads its maps."""
+        known, more = self.cells != UNKNOWN, math.ceil(margin / self.resolution)
+        return tuple(
+            slice(max(int(line.argmax()) - more, 0), len(line) - int(line[::-1].argmax()) + more)
+            for line in (known.any(axis=1), known.any(axis=0))
+        )
 
     def without(self, mask: "Occupancy") -> "Occupancy":
         """Closes each cell whose centre is occupied in the mask, which has its own origin and scale."""
@@ -118,10 +128,25 @@ def read_occupancy(description: Record, notes: list[str]) -> Occupancy:
     # which would lay waypoints all round the outside of the building.
     if mode == "trinary" and states[UNKNOWN] == FREE and shades.max() > UNKNOWN:
         states[UNKNOWN] = UNKNOWN
+    if mode != "raw":
+        states[(states == UNKNOWN) & _darker_than_unseen(description, shades, states)] = DOUBTFUL
     cells = states[shades]
     cells[~opaque] = UNKNOWN
     notes += _notes_on_yaw(origin.items()[2])
     return Occupancy(cells[::-1], resolution.as_number(), (x, y, 0.0))
+
+
+def _darker_than_unseen(
+    description: Record, shades: NDArray[np.uint8], states: NDArray[np.uint8]
+) -> NDArray[np.bool_]:
+    """Returns which shades are nearer to a wall's than the grey of cells that were never seen.
+
+    That grey is the one along the picture's edge, as Cartographer's 128 is, or else map_saver's.
+    """
+    negate = description.field("negate").as_flag()
+    edge = int(np.median(np.concatenate([shades[0], shades[-1], shades[:, 0], shades[:, -1]])))
+    unseen = edge if states[edge] == UNKNOWN else 255 - UNKNOWN if negate else UNKNOWN
+    return np.asarray((np.arange(256) - unseen) * (1 if negate else -1) > _JPEG_NOISE)
 
 
 def _notes_on_yaw(yaw: Record) -> list[str]:
@@ -157,7 +182,8 @@ def _states_of_shades(description: Record, mode: str) -> NDArray[np.uint8]:
     else:
         chance = shade / 255 if negate else 1 - shade / 255
     is_free, is_occupied = (chance < free) | (chance == 0), (chance > occupied) | (chance == 1)
-    return np.select([is_free, is_occupied], [FREE, OCCUPIED], UNKNOWN).astype(np.uint8)
+    between = np.where((chance > 0.5) & (mode == "raw"), DOUBTFUL, UNKNOWN)
+    return np.select([is_free, is_occupied], [FREE, OCCUPIED], between).astype(np.uint8)
 
 
 def _read_picture(path: Path) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:

@@ -2,6 +2,7 @@
 
 import io
 import math
+from itertools import product
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -21,10 +22,12 @@ def draw_site(site: Site, backdrop: Occupancy | None) -> bytes:
     floors = list(dict.fromkeys(waypoint.floor for waypoint in waypoints))
     columns = math.ceil(math.sqrt(len(floors)))
     points = np.array(list(at.values()))
-    low, high = points.min(axis=0) - 2 * bool(backdrop), points.max(axis=0) + 2 * bool(backdrop)
+    points = np.concatenate([points, _known_corners(backdrop)]) if backdrop else points
+    low, high = points.min(axis=0), points.max(axis=0)
     span = max((high - low).max(), 1.0)
     usual = max(float(np.median([math.dist(at[a], at[b]) for a, b in lanes] or [1.0])), 0.01)
-    scale = min(max(_LINK_PIXELS / usual, _MIN_SIDE / columns / span), _MAX_SIDE / columns / span)
+    cell_scale = 1 / backdrop.resolution if backdrop else 0  # A pixel for each cell keeps thin walls.
+    scale = min(max(_LINK_PIXELS / usual, _MIN_SIDE / columns / span, cell_scale), _MAX_SIDE / columns / span)
     width, height = (int(side) + 2 * _BORDER for side in (high - low) * scale)
     pixels = {name: (point - (low[0], high[1])) * (scale, -scale) + _BORDER for name, point in at.items()}
     sheet = Image.new("RGB", (width * columns, height * -(-len(floors) // columns)), "white")
@@ -39,6 +42,12 @@ def draw_site(site: Site, backdrop: Occupancy | None) -> bytes:
     content = io.BytesIO()
     sheet.save(content, "PNG")
     return content.getvalue()
+
+
+def _known_corners(backdrop: Occupancy) -> Points:
+    """Returns the corners of the part of the map that shows anything, with or without waypoints."""
+    rows, columns = backdrop.known_window()
+    return backdrop.to_world(list(product((columns.start, columns.stop), (rows.start, rows.stop))))
 
 
 def _resampled(backdrop: Occupancy, corner: Points, scale: float, size: tuple[int, int]) -> Image.Image:

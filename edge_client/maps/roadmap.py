@@ -12,7 +12,7 @@ It works in four stages:
 import math
 from collections.abc import Iterator
 from itertools import pairwise, product
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import networkx as nx
 import numpy as np
@@ -43,7 +43,8 @@ def to_site(name: str, roadmap: Roadmap) -> Site:
     return Site.of(name, waypoints, both_ways((ids[a], ids[b]) for a, b in roadmap.edges))
 
 
-_MIN_NOTED_AREA = 4.0  # square metres; a smaller area is left out without a note
+_NEAR = 3.0  # metres within which a waypoint serves the floor, unless the spacing is larger
+_FLOOR_SAMPLES = 40_000
 
 _MIN_DEPTH = 0.7  # metres that a dead end must lead on for, or it is only a niche
 # Towards a right-angled corner the axis runs 1.41 m for each metre of clearance that it loses.
@@ -57,15 +58,26 @@ _MERGE_OFFSETS = np.array(sorted(product(range(-3, 4), repeat=2), key=lambda ste
 _DETOUR = 1.5  # a lane is added where the route without it is this many times as long; in a square, 1.41
 
 
+class Coverage(NamedTuple):
+    """How much of a map's floor a roadmap serves, in square metres."""
+
+    floor: float
+    left_out: float  # what is cut off, or far from every waypoint
+    cut_off: float  # what the robot cannot get to from the roadmap
+    cut_off_at: Place  # the most open point of that
+
+
 def lay_roadmap(
-    space: FreeSpace, spacing: float, inside: Place | None, notes: list[str], leeway: float = 0.4
-) -> Roadmap:
+    space: FreeSpace, spacing: float, inside: Place | None, leeway: float = 0.4
+) -> tuple[Roadmap, Coverage]:
     """Returns the roadmap of the largest connected area, or of the area that holds the point `inside`.
 
     A lane may stray from the medial axis by the share `leeway` of the clearance there.
     """
     axis = _medial_axis(space)
-    _keep_one_area(axis, space, inside, notes)
+    area = _main_area(axis, space, inside)
+    floor, in_area, each = _sample_floor(space, axis, area)
+    axis.remove_nodes_from(set(axis) - area)
     _prune(axis)
     roadmap: Roadmap = nx.Graph()
     roadmap.add_nodes_from(axis.nodes[node]["at"] for node in nx.isolates(axis))
@@ -80,33 +92,78 @@ def lay_roadmap(
             roadmap.remove_edge(a, b)
             nx.add_path(roadmap, [a, *map(tuple, np.linspace(a, b, parts + 1)[1:-1].tolist()), b])
     _cover_open_floor(roadmap, space, spacing)
-    return roadmap
+    reach = max(spacing, _NEAR)
+    _cover_far_floor(roadmap, space, floor[in_area], reach)
+    return roadmap, _coverage(roadmap, space, floor, in_area, each, reach)
 
 
-def _keep_one_area(axis: "nx.Graph[int]", space: FreeSpace, inside: Place | None, notes: list[str]) -> None:
+def _main_area(axis: "nx.Graph[int]", space: FreeSpace, inside: Place | None) -> set[int]:
     if not axis:
         raise InputError(
             "the robot fits nowhere on it; check its radius, and the map's negate and resolution"
         )
     at, clearance = nx.get_node_attributes(axis, "at"), nx.get_node_attributes(axis, "clearance")
-    # Each node stands for a triangle with its base on a wall, about as high as the clearance there.
-    areas = [(sum(map(clearance.__getitem__, a)) * space.gap, a) for a in nx.connected_components(axis)]
-    areas.sort(key=lambda area: -area[0])
-    kept = areas[0][1]
-    if inside is not None:
-        nearest = sorted(axis, key=lambda node: math.dist(at[node], inside) - clearance[node])[:100]
-        if (seen := next((node for node in nearest if space.passable(inside, at[node])), None)) is None:
-            raise InputError(
-                f"the robot does not fit at ({inside[0]:g}, {inside[1]:g}), the point inside the area"
-            )
-        kept = nx.node_connected_component(axis, seen)
-    if others := [area for size, area in areas if size >= _MIN_NOTED_AREA and area != kept]:
-        x, y = at[max(others[0], key=clearance.__getitem__)]
-        notes.append(
-            f"free areas left out, as the robot cannot get there from the rest: {len(others)}. "
-            f"A smaller radius may join them; the largest is round ({x:.1f}, {y:.1f})"
+    if inside is None:
+        # Each node stands for a triangle with its base on a wall, about as high as the clearance there.
+        return max(nx.connected_components(axis), key=lambda area: sum(map(clearance.__getitem__, area)))
+    nearest = sorted(axis, key=lambda node: math.dist(at[node], inside) - clearance[node])[:100]
+    if (seen := next((node for node in nearest if space.passable(inside, at[node])), None)) is None:
+        raise InputError(
+            f"the robot does not fit at ({inside[0]:g}, {inside[1]:g}), the point inside the area"
         )
-    axis.remove_nodes_from(set(axis) - kept)
+    return set(nx.node_connected_component(axis, seen))
+
+
+def _sample_floor(
+    space: FreeSpace, axis: "nx.Graph[int]", area: set[int]
+) -> tuple[Points, NDArray[np.bool_], float]:
+    """Returns evenly spread points of the floor, which are in the area, and the square metres of each.
+
+    A point belongs with the node of the axis whose clear circle is nearest.
+    """
+    occupancy = space.occupancy
+    free = occupancy.cells == FREE
+    stride = math.ceil(math.sqrt(free.sum() / _FLOOR_SAMPLES))
+    points = occupancy.to_world(np.argwhere(free[::stride, ::stride])[:, ::-1] * stride + 0.5)
+    nodes = np.array(list(axis))
+    at, clearance = (np.array([axis.nodes[node][key] for node in axis]) for key in ("at", "clearance"))
+    # With this height, the nearest node in space is the one with the least of distance² - clearance².
+    height = np.sqrt(clearance.max() ** 2 - clearance**2)
+    nearest = KDTree(np.column_stack([at, height])).query(np.pad(points, ((0, 0), (0, 1))))[1]
+    return points, np.isin(nodes, list(area))[nearest], (stride * occupancy.resolution) ** 2
+
+
+def _cover_far_floor(roadmap: Roadmap, space: FreeSpace, floor: Points, reach: float) -> None:
+    """Adds waypoints until the floor where the robot fits is within `reach` of one, as far as lanes allow."""
+    places = list(roadmap)
+    metres = KDTree(places).query(floor)[0]
+    far, metres = floor[metres > reach], metres[metres > reach]
+    clearance = space.clearance(far)
+    fits = clearance >= 1.5 * space.margin
+    far, clearance, open_ = far[fits], clearance[fits], np.ones(fits.sum(), bool)
+    for number in np.argsort(-clearance, kind="stable"):
+        if open_[number]:
+            x, y = far[number].tolist()
+            apart = np.linalg.norm(np.subtract(places, (x, y)), axis=1)
+            around = [places[other] for other in np.argsort(apart)[:12]]
+            seen = (
+                each
+                for each in around
+                if space.passable((x, y), each) and not _crosses(roadmap, (x, y), each, around)
+            )
+            if neighbour := next(seen, None):
+                roadmap.add_edge((x, y), neighbour)
+                places.append((x, y))
+            open_ &= np.linalg.norm(far - (x, y), axis=1) > (reach if neighbour else space.margin)
+
+
+def _coverage(
+    roadmap: Roadmap, space: FreeSpace, floor: Points, in_area: NDArray[np.bool_], each: float, reach: float
+) -> Coverage:
+    left_out = ~in_area | (KDTree(list(roadmap)).query(floor)[0] > reach)
+    beyond = floor[~in_area]
+    x, y = beyond[space.clearance(beyond).argmax()] if len(beyond) else (0.0, 0.0)
+    return Coverage(len(floor) * each, float(left_out.sum() * each), len(beyond) * each, (float(x), float(y)))
 
 
 def _simplify_line(points: list[Place], allowed: list[float], space: FreeSpace) -> list[Place]:

@@ -91,8 +91,9 @@ def import_(
         notes.append(f"{name} is a new site beside {others[0]}; to update that, add --scan {others[0]}")
     if dry_run:
         notes += ["this map shows another building"] * preview.is_another_building + ["nothing was stored"]
+    left_out = round(area.left_out / area.floor, 3) if (area := imported.coverage) else None
     file = store.map_file(name) if name in store.names() else out / "waypoints" / f"{name}.jsonl"
-    _print_site(file, preview.site, notes, as_json, **_losses(preview))
+    _print_site(file, preview.site, notes, as_json, floor_left_out=left_out, **_losses(preview))
 
 
 def _confirm_import(preview: "Preview", as_json: bool) -> None:

@@ -68,9 +68,9 @@ def test_a_door_that_is_barely_wide_enough_stays_open(lay, angle):
 def test_rooms_behind_doors_that_are_too_narrow_are_left_out_with_a_note(lay):
     cells, paint = office()
     paint(1, 6.5, 2, 6.7, WALL)
-    assert (
-        rooms_reached(lay(cells)) == {1, 2, 3} and "cannot get there from the rest: 1" in lay.saved.notes[0]
-    )
+    assert rooms_reached(lay(cells)) == {1, 2, 3}
+    assert "10% of the floor is left out (16 of 164 square metres)" in lay.saved.notes[0]
+    assert "such as those round (2.1, 8.6)" in lay.saved.notes[0]
     assert rooms_reached(lay(cells, ImportOptions(inside=(1, 10)))) == {0}
 
 
@@ -81,7 +81,8 @@ def test_among_random_obstacles_links_keep_the_radius_and_hang_together(lay, see
     cells, paint = canvas(14, 10, resolution)
     paint(0, 0, 14, 10)
     for x, y, width, height in random.uniform(0, [14, 10, 2.5, 1], (14, 4)):
-        paint(x, y, x + width, y + height, random.choice([WALL, UNKNOWN]))
+        shade, least = [(WALL, 0), (UNKNOWN, 1.2)][random.integers(2)]  # Less unknown space is a speck.
+        paint(x, y, x + max(width, least), y + max(height, least), shade)
     cells[random.random(cells.shape) < 0.001] = WALL
     site = lay(cells, ImportOptions(radius, random.uniform(1, 4)), resolution=resolution)
     assert nx.is_connected(graph_of(site)) and len(site) > 8
@@ -111,9 +112,9 @@ def test_a_speck_in_a_corridor_is_passed_on_one_side(lay):
 
 @pytest.mark.parametrize("pitch", [0.8, 1.1, 1.6])
 def test_a_room_full_of_table_legs_stays_covered(lay, pitch):
-    cells, paint = canvas(10, 10)
-    paint(0, 0, 10, 10)
-    legs = np.mgrid[1:9.1:pitch, 1:9.1:pitch].reshape(2, -1).T
+    cells, paint = canvas(7, 7)
+    paint(0, 0, 7, 7)
+    legs = np.mgrid[1:6.1:pitch, 1:6.1:pitch].reshape(2, -1).T
     for x, y in legs:
         paint(x, y, x + 0.1, y + 0.1, WALL)
     assert np.linalg.norm(legs[:, None] - positions(lay(cells)), axis=2).min(axis=1).max() < 1.5
@@ -124,6 +125,106 @@ def test_a_corridor_round_a_block_stays_a_loop(lay):
     paint(0, 0, 10, 8)
     paint(1.5, 1.5, 8.5, 6.5, WALL)
     assert len(nx.cycle_basis(graph_of(lay(cells)))) == 1
+
+
+def hall(resolution=0.05):
+    """A hall from (1, 1) to (21, 3.4), with a thin wall and unknown space round it."""
+    cells, paint = canvas(22, 4.4, resolution)
+    paint(0, 0, 22, 4.4, UNKNOWN)
+    paint(0.9, 0.9, 21.1, 3.5, WALL)
+    paint(1, 1, 21, 3.4)
+    return cells, paint
+
+
+def length_covered(site):
+    return np.ptp(positions(site)[:, 0])
+
+
+@pytest.mark.parametrize("resolution", [0.025, 0.05, 0.1])
+@pytest.mark.parametrize("kind", ["row of specks", "noise", "trail", "where it stood"])
+def test_what_slam_leaves_unknown_in_a_hall_changes_nothing(lay, kind, resolution):
+    cells, paint = hall(resolution)
+    clean = lay(cells, resolution=resolution)
+    along, across = np.arange(2, 20, 0.05), np.arange(1.3, 3.2, 0.3)
+    places, side = {
+        "row of specks": ([(9, y) for y in across], 0.1),
+        "noise": (np.random.default_rng(0).uniform((1.3, 1.3), (20.6, 3), (300, 2)), 0.1),
+        "trail": (zip(along, 2 + 0.8 * np.sin(along), strict=True), 0.3),
+        "where it stood": ([(9, 1.8)], 0.7),
+    }[kind]
+    for x, y in places:
+        paint(x, y, x + side, y + side, UNKNOWN)
+    assert lay(cells, resolution=resolution) == clean and lay.saved.notes == []
+
+
+@pytest.mark.parametrize(
+    "boxes",
+    [
+        [(14, 1, 15.5, 3.4, UNKNOWN)],
+        [(14, 1, 14.05, 3.4, WALL)],
+        [(14, 1, 14.1, 3.4, 120)],
+        [(14, 1, 14.1, 3.4, WALL), (14, 1.6, 14.1, 2.8, UNKNOWN)],
+    ],
+    ids=["unknown space", "thin wall", "grey wall", "glass in a wall"],
+)
+def test_walls_and_real_unknown_space_cut_a_hall(lay, boxes):
+    cells, paint = hall()
+    for box in boxes:
+        paint(*box)
+    assert positions(lay(cells))[:, 0].max() < 14 and "of the floor is left out" in lay.saved.notes[0]
+
+
+def test_a_thin_keep_out_zone_cuts_a_hall_even_where_it_lies_on_a_trail(lay, tmp_path):
+    cells, paint = hall()
+    paint(13.9, 1.2, 14.2, 3.2, UNKNOWN)
+    mask = save_map(tmp_path, np.full((60, 2), WALL, np.uint8), "mask", origin=[14, 0.5, 0])
+    assert length_covered(lay(cells)) > 17
+    assert positions(lay(cells, ImportOptions(keepout=mask)))[:, 0].max() < 14
+
+
+def floor_plan(entrance):
+    """Two rooms from (6, 5) to (18, 11) on white paper, with a scale bar beneath them."""
+    cells, paint = canvas(24, 16)
+    paint(0, 0, 24, 16)
+    paint(5.8, 4.8, 18.2, 11.2, WALL)
+    for box in ((6, 5, 11.9, 11), (12.1, 5, 18, 11), (11.9, 7, 12.1, 8), (8, 4.8, 8 + entrance, 5)):
+        paint(*box)
+    paint(2, 1, 7, 1.1, WALL)
+    return cells
+
+
+@pytest.mark.parametrize("entrance", [0, 1, 2])
+def test_on_a_floor_plan_the_building_is_covered_and_not_the_paper(lay, entrance):
+    x, y = positions(lay(floor_plan(entrance))).T
+    assert 6 < x.min() < 10 and 14 < x.max() < 18 and y.min() > 4.8 and y.max() < 11
+    assert ["taken for paper" in note for note in lay.saved.notes] == [True]
+
+
+def test_the_paper_is_covered_if_a_point_on_it_is_named(lay):
+    x, _ = positions(lay(floor_plan(1), ImportOptions(inside=(2, 14)))).T
+    assert x.min() < 4 and x.max() > 20 and ((x > 13) & (x < 17)).any()
+
+
+@pytest.mark.parametrize("rows", [(4, 6.4), (4, 6.4, 8.8)])
+def test_racks_on_an_open_floor_are_no_building(lay, rows):
+    cells, paint = canvas(20, 14)
+    paint(0, 0, 20, 14)
+    for y in rows:
+        paint(4, y, 16, y + 0.8, WALL)
+    assert length_covered(lay(cells)) > 14 and lay.saved.notes == []
+
+
+def test_the_picture_shows_the_floor_that_is_left_out_and_no_padding(tmp_path):
+    cells, paint = hall()
+    paint(5, 1, 5.1, 3.4, WALL)
+    file, options = (
+        save_map(tmp_path, np.pad(cells, 200, constant_values=UNKNOWN)),
+        ImportOptions(inside=(12, 12)),
+    )
+    import_map(file, tmp_path / "site", options=options, picture=tmp_path / "site.png")
+    rows, columns = np.nonzero(np.asarray(Image.open(tmp_path / "site.png")).max(axis=2) < 30)
+    assert np.ptp(columns) / np.ptp(rows) == pytest.approx(20.2 / 2.6, rel=0.05)
+    assert np.ptp(columns) > 0.7 * Image.open(tmp_path / "site.png").width
 
 
 def test_every_way_to_save_a_map_gives_the_same_site(lay):
