@@ -205,9 +205,8 @@ def test_a_demonstration_keeps_its_goal_when_a_waypoint_on_its_way_is_removed(
     else:
         nodes = {each["id"]: each["position"] for each in WAYPOINTS if each["id"] != "e"}
         newer = route_graph(tmp_path, nodes, ["ab", "ba", "bc", "cb", "cd", "dc", "cf", "fc"])
-        assert (
-            "now take a detour: 1" in cli("site", "import", newer, "--out", site, "--scan", "office").stderr
-        )
+        said = cli("site", "import", newer, "--out", site, "--scan", "office", "--yes").stderr
+        assert "now take a detour: 1" in said
     assert route(cli, bundle, "tea time", "--data", site) == "abc"
 
 
