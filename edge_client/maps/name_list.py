@@ -23,6 +23,7 @@ _HEADINGS = {
 _UNIT = re.compile(r"\s*[(\[](?:in )?(.*)[)\]]$|[ _/](?:in )?(m|cm|mm|ft|px)$")
 _METRES = {"": 1.0, "m": 1.0, "meters": 1.0, "metres": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+_RULE = re.compile(r"[-=_\N{EN DASH}\N{EM DASH}]+|```\w*")
 _ROWS_ABOVE_HEADING = 30
 
 
@@ -49,7 +50,7 @@ class _Columns:
 
 def read_name_list(file: Path, is_waypoint: Callable[[str], bool]) -> list[NameRow]:
     """Returns the rows of every table that has headings, or else of the one that its cells explain best."""
-    tables = list(read_tables(file))
+    tables = list(map(_without_trimmings, read_tables(file)))
     found = [each for table in tables if (each := _under_headings(file, table))]
     if not found:
         readings = [reading for table in tables for reading in _without_headings(table, is_waypoint)]
@@ -61,6 +62,12 @@ def read_name_list(file: Path, is_waypoint: Callable[[str], bool]) -> list[NameR
     if not (rows := [_read_row(row, columns) for columns, table in found for row in table]):
         raise InputError(f"{file}: has no rows beneath its headings")
     return rows
+
+
+def _without_trimmings(table: list[Row]) -> list[Row]:
+    """Returns the table without rules, Markdown's fences, and a last row of totals."""
+    rows = [row for row in table if not _RULE.fullmatch("".join(row.cells))]
+    return rows[:-1] if rows and _TOTAL.fullmatch(rows[-1].cells[0]) else rows
 
 
 def _under_headings(file: Path, table: list[Row]) -> tuple[_Columns, list[Row]] | None:
@@ -113,7 +120,7 @@ def _without_headings(
             fits[_Columns((other,), own)] = sum(
                 is_waypoint(row.cell(own)) and len(row.cells) == 2 for row in table
             )
-    elif width == 3:
+    elif width == 3 and not {"x", "y"} <= {cell.casefold() for cell in table[0].cells}:  # Names are missing.
         for name, x in (0, 1), (2, 0):
             rows = (_read_row(row, _Columns((name,), x=x, y=x + 1)) for row in table)
             fits[_Columns((name,), x=x, y=x + 1)] = sum(

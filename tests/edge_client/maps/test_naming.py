@@ -35,6 +35,7 @@ def place(tmp_path):
         ),
         "Room\tpos_x\tpos_y\n\tmm\tmm\npost, in\t4500\t200\nCafé\t8e3\t-2500\n".encode("utf-16"),
         'sep=,\nWaypoint ID, Name,\nB, "post, in",\nf, Café,\n',
+        '```csv\nname,x,y\n,-,-\n"post, in",4.5,0.2\nCafé,8,-2.5\nTotal,12.5,-2.3\n```',
         'b,"post, in"\nf,Café',
         "post, in;4.5;0.2\nCafé;8;-2.5",
     ],
@@ -70,8 +71,8 @@ def test_a_workbook_is_read_from_whichever_sheet_has_the_list(place, tmp_path):
     ],
 )
 def test_a_row_that_fits_no_waypoint_says_why(place, row, reason):
-    first, second = place(f"name,waypoint,x,y\nporch,a,,\n{row}\n")
-    assert first == (("porch",), "a") and reason in second[1]
+    first, second = place(f"name,waypoint,x,y\n{row}\nporch,a,,\n")
+    assert reason in first[1] and second == (("porch",), "a")
 
 
 @pytest.mark.parametrize(
@@ -79,6 +80,7 @@ def test_a_row_that_fits_no_waypoint_says_why(place, row, reason):
     [
         ("", "names.csv", "expected a column called name"),
         ("name,owner\nlab,Al", "names.csv", "expected a column called name"),
+        ("x,y,yaw\n4,0,0\n8,0,0", "names.csv", "expected a column called name"),
         ("name,id\n", "names.csv", "no rows"),
         ("name,x (px),y (px)\nlab,1,2", "names.csv", "row 1: positions are in 'px'"),
         ("name,id\nCafé,a".encode("cp1252"), "names.csv", "save it as UTF-8"),
