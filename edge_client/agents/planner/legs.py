@@ -76,6 +76,12 @@ class LegPlanner:
     def passing(self, so_far: Itinerary, goal: int, action: str, passes: Sequence[Place]) -> Itinerary:
         return so_far if so_far.is_cut_off else self._drive(so_far, so_far.ways(), goal, action, passes)
 
+    def passed_at(self, place: Place) -> set[int]:
+        """Returns the waypoints at which a route goes through a place, or past its door."""
+        if place.is_entered:
+            return set(place.waypoints or seen_at(self._index, place))
+        return {door_of(self._graph, waypoint) for waypoint in place.waypoints}
+
     def _unknown_among(self, places: Sequence[Place]) -> str:
         return next((unknown(each) for each in places if not (each.names or seen_at(self._index, each))), "")
 
@@ -144,11 +150,7 @@ class LegPlanner:
         """Goes to the goal by the shortest way, unless that misses a place to go through or past."""
         direct = so_far.to(goal, action, ways)
         ahead = set(direct.route[len(so_far.route) - 1 :])
-        told = [
-            {waypoint if place.is_entered else door_of(self._graph, waypoint) for waypoint in waypoints}
-            for place in passes[:MOST_STOPS]
-            if (waypoints := place.waypoints or (seen_at(self._index, place) if place.is_entered else ()))
-        ]
+        told = [targets for targets in map(self.passed_at, passes[:MOST_STOPS]) if targets]
         if all(ahead & targets for targets in told):
             return direct
         for targets in told:

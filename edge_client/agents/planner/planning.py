@@ -162,7 +162,8 @@ class Planner:
             leg = next((leg for leg in reading.legs if leg.goal and goal in leg.goal.waypoints), None)
             read = leg.action.name if leg else "drop" if "pick" in itinerary.actions[-1:] else "visit"
             on_the_way = self._numbers(shown.path) - self._numbers(shown.stops)
-            passes = [place for place in leg.passes if on_the_way & place.waypoints] if leg else []
+            told = leg.passes if leg else ()
+            passes = [place for place in told if on_the_way & (place.waypoints | self._legs.passed_at(place))]
             if past:
                 itinerary, passes = self._pass(itinerary, _still_ahead(shown, past, itinerary), goal), []
             itinerary = self._legs.passing(itinerary, goal, action or read, passes)

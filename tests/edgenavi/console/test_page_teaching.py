@@ -45,6 +45,15 @@ def test_a_stop_that_is_removed_is_gone_and_a_confirmed_goal_holds_from_elsewher
         assert (plan["route"][0], plan["stops"], plan["from_correction"]) == ("d", list(stops), True)
 
 
+def test_a_confirmed_answer_keeps_its_way(visit):
+    user = visit()
+    for said in ("go past the lab to the printer", "go to the lab via the printer"):
+        plan = user.ask(said)
+        user.press(CONFIRM)
+        user.sees("You taught it these words")
+        assert len(plan["route"]) > 4 and user.ask(said)["route"] == plan["route"]
+
+
 def test_a_correction_outlasts_a_closed_lane_and_of_two_for_the_same_words_one_visibly_counts(visit):
     user, said = visit(), "go to the kitchen"
 
