@@ -6,10 +6,13 @@ import { newId, request } from "./server.js";
 import { state, update, watch } from "./state.js";
 
 const PATIENCE = { seconds: 4 };
+const AT_ONCE = { arrival: 4, seconds: 12 }; // The console may plan, or ask the vehicle, before it answers.
+const EVEN_IF_LATE = { arrival: Infinity };
 const RETRY_MS = 500;
 
 export const hasEnded = (job) => ["arrived", "cancelled", "failed"].includes(job.state);
 export const isRunning = (job) => ["driving", "waiting"].includes(job.state);
+export const isHeldUp = (vehicle) => ["offline", "held"].includes(vehicle.state);
 export const vehicleNamed = (name) => state.vehicles.find((vehicle) => vehicle.name === name);
 
 // A job whose request went unanswered. It may have arrived, so it is sent again under the same key.
@@ -32,12 +35,12 @@ export async function sendJob({ instruction, plan, chosen: { route, stops }, veh
 
 // Sends words that mean "stop". They cancel what is being driven, and hold the queue.
 export async function sendStop({ instruction, vehicle }) {
-  if (await submit({ instruction, vehicle }, { anyTime: true })) update({ answer: null });
+  if (await submit({ instruction, vehicle }, EVEN_IF_LATE)) update({ answer: null });
 }
 
 export async function confirmJob({ id, instruction, vehicle }, stops) {
   if (await confirmedToDrive({ instruction, stops, vehicle }))
-    await request(`v1/jobs/${id}/confirm`, { stops }, PATIENCE).catch(complain);
+    await request(`v1/jobs/${id}/confirm`, { stops }, AT_ONCE).catch(complain);
 }
 
 function confirmedToDrive({ instruction, stops, vehicle }, details) {
@@ -63,7 +66,7 @@ async function submit(fields, options) {
   const text = JSON.stringify(fields);
   const { key } = (unanswered = unanswered?.text === text ? unanswered : { text, key: newId() });
   try {
-    const job = await request("v1/jobs", { ...fields, key }, { seconds: 10, ...options });
+    const job = await request("v1/jobs", { ...fields, key }, { ...AT_ONCE, ...options });
     unanswered = null;
     if (job.state === "failed") notify(sentence(`it was not sent: ${job.reason}`), "failure");
     return job.state !== "failed";
@@ -74,22 +77,27 @@ async function submit(fields, options) {
   }
 }
 
-// A refusal is shown with the vehicle, for as long as that stands as it did.
-export async function resumeJob({ id, vehicle }) {
-  update({ refusal: null });
-  await request(`v1/jobs/${id}/resume`, {}, PATIENCE).catch((error) =>
-    update({ refusal: { vehicle, text: error.message, standing: standingOf(vehicle) } }),
+export async function resumeJob({ id, order_id: order }) {
+  const goAhead = { id, order };
+  update({ goAhead });
+  const error = await request(`v1/jobs/${id}/resume`, {}, AT_ONCE).then(
+    () => null,
+    (error) => error,
   );
+  if (state.goAhead === goAhead) update({ goAhead: error && { ...goAhead, error } });
 }
 
-function standingOf(name) {
-  const { state: condition, reason, job } = vehicleNamed(name) ?? {};
-  return JSON.stringify([condition, reason, job, state.jobs.find(({ id }) => id === job)?.can_resume]);
-}
+// A refusal is shown until the job has gone on, or its vehicle is no longer held up.
+let heldUp = [];
 
 watch(["vehicles", "jobs"], () => {
-  if (state.refusal && state.refusal.standing !== standingOf(state.refusal.vehicle))
-    update({ refusal: null });
+  const { goAhead, jobs, vehicles } = state;
+  const before = heldUp;
+  heldUp = vehicles.filter(isHeldUp).map(({ job }) => job);
+  if (!goAhead?.error) return;
+  const job = jobs.find(({ id }) => id === goAhead.id);
+  const isFreed = before.includes(goAhead.id) && !heldUp.includes(goAhead.id);
+  if (isFreed || job?.order_id !== goAhead.order) update({ goAhead: null });
 });
 
 // The path under which a job, or else a vehicle's foreign order, is cancelled.
@@ -102,7 +110,7 @@ export async function cancel(path) {
   update({ cancels: [...state.cancels, path] });
   for (;;) {
     try {
-      await request(`v1/${path}/cancel`, {}, { ...PATIENCE, anyTime: true });
+      await request(`v1/${path}/cancel`, {}, { ...PATIENCE, ...EVEN_IF_LATE });
       break;
     } catch (error) {
       if (error.status < 500 && error.status !== 401) {

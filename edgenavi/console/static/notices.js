@@ -5,7 +5,9 @@ import { state, watch } from "./state.js";
 
 const SECONDS_SHOWN = 4;
 
-export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?!]”?$/.test(text) ? "" : ".");
+// A first word such as "acme/0001" is a name, and keeps its spelling.
+export const sentence = (text) =>
+  text.replace(/^\p{Ll}(?=\p{L}*([ ,:;]|$))/u, (first) => first.toUpperCase()) + (/[.?!]”?$/.test(text) ? "" : ".");
 
 // An error that begins with a file's name keeps that as it is spelt.
 export const fault = ({ message }) => (/^[^:]+\.\w+(: | needs)/.test(message) ? message : sentence(message));

@@ -8,16 +8,20 @@ const POLL_MS = 1000;
 const POLL_VEHICLES_MS = 350;
 const PATIENCE = { seconds: 4 };
 
+const get = (path) => request(path, null, PATIENCE);
+
 let heardAt = null;
 let isSiteCurrent = false; // A server that was restarted has the same files, but nothing to undo.
 
 export async function poll() {
   try {
     const limit = state.tab === "jobs" ? state.jobsListed : 2 * state.vehicles.length + 1;
-    const paths = ["status", "v1/vehicles", `v1/jobs?limit=${limit}`];
-    const answers = await Promise.all(paths.map((path) => request(path, null, PATIENCE)));
-    const { version, clock, ...news } = Object.assign(...answers);
-    setServerClock(clock);
+    const answers = await Promise.all([
+      get("status").then(({ clock, ...status }) => (setServerClock(clock), status)),
+      get("v1/vehicles"),
+      get(`v1/jobs?limit=${limit}`),
+    ]);
+    const { version, ...news } = Object.assign(...answers);
     heardAt = new Date();
     const differs = ([key, value]) => JSON.stringify(value) !== JSON.stringify(state[key]);
     update({ ...Object.fromEntries(Object.entries(news).filter(differs)), offline: null });

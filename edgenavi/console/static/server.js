@@ -13,13 +13,12 @@ export function setServerClock(seconds) {
   clockAhead = seconds - Date.now() / 1000;
 }
 
-// With a body it is a POST. An error has a `status` if the server answered. `anyTime` is for a cancel, which
-// is better late than never.
-export async function request(path, body, { version, seconds = 30, anyTime = false } = {}) {
+// With a body it is a POST. An error has a `status` if the server answered. The page waits `seconds` for the
+// answer, and the server refuses a POST that takes more than `arrival` seconds to get there.
+export async function request(path, body, { version, seconds = 30, arrival = seconds } = {}) {
   const headers = { "Edgenavi-Tab": tab };
   if (version) headers["If-Match"] = `"${version}"`;
-  if (body && !anyTime && clockAhead !== null)
-    headers["Edgenavi-Deadline"] = Date.now() / 1000 + clockAhead + seconds;
+  if (body && clockAhead !== null) headers["Edgenavi-Deadline"] = Date.now() / 1000 + clockAhead + arrival;
   const isJson = body && !(body instanceof FormData);
   if (isJson) headers["Content-Type"] = "application/json";
   let response, result;

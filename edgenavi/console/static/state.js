@@ -10,7 +10,7 @@ export const state = {
   jobsListed: 20, // of those that have ended
   shownJob: null, // the id of the job that is open in the list
   cancels: [], // the paths of those that the console has yet to take
-  refusal: null, // of "Go on"
+  goAhead: null, // {id, order, error} of a job, while "Go on" is unanswered or after it has failed
   tab: "ask",
   floor: "",
   importing: null, // "map" or "names", while that form is open

@@ -7,6 +7,7 @@ import sys
 import threading
 import urllib.request
 from contextlib import contextmanager
+from urllib.parse import urljoin
 
 import pytest
 
@@ -17,6 +18,7 @@ from tests.brokers import Mosquitto, wait_until
 from tests.edge_client.agents.planner.brief_training import train_briefly
 from tests.edge_client.maps.floor_plans import route_graph
 from tests.edgenavi.console.in_browser import running_console
+from tests.edgenavi.console.in_process import TOKEN
 from tests.sites import WAYPOINTS, edit_site, read_lines, write_lines, write_site
 
 LAB = "go to the lab"
@@ -81,13 +83,15 @@ def test_no_logged_line_is_lost_while_the_console_teaches_edits_and_deletes(tmp_
 
     def post(**request):
         body = json.dumps({"label": "", **request}).encode()
-        with urllib.request.urlopen(
-            urllib.request.Request(f"{url}api/edit", body, {"If-Match": version})
-        ) as reply:
+        with call("edit", body, {"If-Match": version}) as reply:
             return {each["instruction"]: each["key"] for each in json.load(reply)["site"]["demonstrations"]}
 
-    with running_console("--data", tmp_path) as url:
-        with urllib.request.urlopen(f"{url}api/site") as reply:
+    def call(path, body=None, headers=()):
+        url, headers = urljoin(console.url, f"/api/{path}"), dict(headers, Authorization=f"Bearer {TOKEN}")
+        return urllib.request.urlopen(urllib.request.Request(url, body, headers))
+
+    with running_console("--data", tmp_path, "--token", TOKEN) as console:
+        with call("site") as reply:
             version = json.load(reply)["version"]
         (logger := threading.Thread(target=log)).start()
         try:

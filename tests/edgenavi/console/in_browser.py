@@ -53,8 +53,8 @@ def running_console(*arguments, port=0):
 
 
 @contextmanager
-def serving_folder(folder, broker=None, vehicles=()):
-    """Yields the address of a console in this process. No limit of time ends a job, however slow the test."""
+def serving_folder(folder, broker=None, vehicles=(), timeout=300):
+    """Yields the address of a console in this process. The default timeout ends no job in a slow test."""
     editor = Editor(DataFolder(folder, may_be_new=True))
     planning, jobs = Planning(editor, folder / "bundle"), None
     with ExitStack() as stack:
@@ -65,7 +65,7 @@ def serving_folder(folder, broker=None, vehicles=()):
                 [Vehicle(VehicleId.parse(name), None) for name in vehicles],
                 lambda: editor.store.read_map(editor.required_name()),
                 {},
-                Timing(300, retry=0.5),
+                Timing(timeout),
             )
             store = stack.enter_context(open_jobs(folder / "jobs"))
             stack.enter_context(control)

@@ -39,6 +39,14 @@ def test_a_real_map_is_imported_named_and_corrected_and_the_correction_outlives_
         assert user.ask("go to packing")["stops"] == ["15"]
 
 
+def test_the_page_edits_at_a_host_name_with_an_underscore(browser, folder):
+    """Chromium takes every name under `localhost` for the loopback address."""
+    with serving_folder(folder) as url, opened(browser, url.replace("127.0.0.1", "a_b.localhost")) as user:
+        user.tab("Edit map")
+        user.name("f", "the store")
+    assert "the store" in (folder / "waypoints" / "office.jsonl").read_text()
+
+
 def test_the_browser_lets_another_origins_page_neither_read_nor_change_anything(browser, folder):
     """That page is an empty one of the test's own, at the console's other name."""
     with serving_folder(folder) as url, browser.new_context() as context:

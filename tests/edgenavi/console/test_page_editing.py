@@ -194,5 +194,7 @@ def test_edits_act_on_the_floor_that_is_shown_and_a_link_between_floors_is_confi
     user.sees("Bridal suite", "#selected h2")
     user.tab("Ask")
     user.ask("take the post from the printer to the bridal suite")
-    user.sees(re.compile(r"the printer\s+L1 · pick up.*Bridal suite\s+L3 · drop off", re.S), "#answer")
+    user.sees(re.compile(r"the printer · pick up\s+L1.*Bridal suite · drop off\s+L3", re.S), "#answer")
+    user.page.locator("#answer").get_by_role("button", name="L1").click()
+    expect(user.page.locator("#floors [aria-pressed=true]")).to_have_text("L1")
     user.look("floors")

@@ -42,7 +42,13 @@ def test_edits_and_settings_outlast_an_import_and_what_cannot_is_listed_before_i
 ):
     user, store, pillar = visit(), SiteStore(folder), (66, 36, 74, 44)
     user.page.get_by_text("Settings", exact=True).click()
-    user.page.get_by_label("Robot\N{RIGHT SINGLE QUOTATION MARK}s radius").fill("0.4")
+    radius = user.page.get_by_label("Robot\N{RIGHT SINGLE QUOTATION MARK}s radius")
+    radius.fill("9")
+    user.page.get_by_label("Map files").set_input_files(hall(tmp_path, "hall"))
+    user.press("Import")
+    user.sees("radius", "#import-error")
+    user.sees_no("--")  # The page has fields, and no flags.
+    radius.fill("0.4")
     user.look("first-import")
     user.import_map(*hall(tmp_path, "hall", pillar), *hall(tmp_path, "keepout", (110, 0, 140, 80)))
     first = store.read_map("hall")

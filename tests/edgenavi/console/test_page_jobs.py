@@ -2,12 +2,16 @@
 
 import re
 import signal
+import time
 from contextlib import ExitStack
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+from edge_client.vehicles import control
+from edge_client.vehicles.contact import Timing
 from shared.site import edits
 from tests.brokers import Mosquitto, wait_until
 from tests.edge_client.vehicles.on_broker import connected
@@ -18,11 +22,12 @@ from tests.virtual_vehicle.process import VirtualVehicle
 
 ERRAND = "go to the printer, then to the lab"
 
-# The purple pixels that the map has at a place, in metres.
+# Whether the map has the colour of a job's route at a place, which is in metres.
 IS_PURPLE_AT = """async (place) => {
     const { toScreen } = await import("/static/map/camera.js");
     const { x, y } = toScreen(place);
-    const [red, green, blue] = document.getElementById("overlay").getContext("2d").getImageData(x, y, 1, 1).data;
+    const canvas = document.getElementById("overlay").getContext("2d");
+    const [red, green, blue] = canvas.getImageData(x, y, 1, 1).data;
     return `${red} ${green} ${blue}` === "131 52 201";
 }"""
 
@@ -43,14 +48,22 @@ def car(broker):
 def watch(browser, folder, broker):
     """Opens the page of a console with these vehicles, once they are ready."""
 
-    def open_page(*cars, size=LAPTOP):
-        url = stack.enter_context(serving_folder(folder, broker, [each.name for each in cars]))
+    def open_page(*cars, size=LAPTOP, **options):
+        url = stack.enter_context(serving_folder(folder, broker, [each.name for each in cars], **options))
         user = stack.enter_context(opened(browser, url, *size))
         expect(user.page.get_by_text("The vehicle is ready")).to_have_count(len(cars))
         return user
 
     with ExitStack() as stack:
         yield open_page
+
+
+@pytest.fixture
+def let_pass(monkeypatch):
+    """Puts the console's clock forward by so many seconds, so that no test waits out an outage."""
+    leaps = []
+    monkeypatch.setattr(control, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + sum(leaps)))
+    return leaps.append
 
 
 def send(user, instruction, verb="Send", wait=False):
@@ -105,8 +118,29 @@ def test_a_job_goes_round_a_closed_lane_and_is_drawn_as_it_was_sent(watch, car, 
     user.look("history")
 
 
-def test_go_on_is_refused_with_the_reason_and_a_cancel_outlasts_an_outage(watch, car, broker):
-    user = watch(car, size=TABLET)
+def test_a_job_waits_while_no_lane_leads_on_and_a_vehicle_that_does_not_answer_is_not_let_go(watch, car):
+    user = watch(car)
+    send(user, ERRAND, wait=True)
+    says(user, "Waiting at the printer")
+    car.in_touch = False
+    user.press("Go on")
+    says(user, "“Go on” was refused.*does not answer")
+    car.in_touch = True
+    user.tab("Edit map")
+    user.click("c", "d")
+    user.press("Close this lane")
+    user.sees("Reopen this lane")
+    says(user, "Waiting at the printer.*“Go on” was refused")
+    user.press("Go on")
+    says(user, "Waiting for a way to open.*no open lanes lead to 'the lab'")
+    user.look("no-way")
+    assert len(car.orders()) == 1
+    user.press("Reopen this lane")
+    says(user, "Arrived at the lab")
+
+
+def test_go_on_is_refused_with_the_reason_and_a_cancel_outlasts_an_outage(watch, car, broker, let_pass):
+    user = watch(car, size=TABLET, timeout=Timing().timeout)
     send(user, ERRAND, wait=True)
     says(user, "Waiting at the printer")
     emergency_stop(car, "MANUAL")
@@ -122,6 +156,7 @@ def test_go_on_is_refused_with_the_reason_and_a_cancel_outlasts_an_outage(watch,
     user.press("Go on")
     says(user, "“Go on” was refused.*broker")
     user.look("tablet-outage")
+    let_pass(15)
     broker.start()
     user.sees_no("broker")
     says(user, "Waiting at the printer")
@@ -139,8 +174,12 @@ def test_go_on_is_refused_with_the_reason_and_a_cancel_outlasts_an_outage(watch,
     broker.kill()
     says(user, "Out of touch on its way to the lab")
     user.press("Cancel job")
-    says(user, "Cancelling.*as soon as the vehicle is heard")
+    says(user, "Cancelling.*once the vehicle is heard")
+    assert user.page.locator("#vehicles").inner_text().count("broker") == 1
     user.look("tablet-cancelling")
+    let_pass(36)
+    user.waits_for_a_poll()
+    says(user, "Cancelling")
     assert not car.cancels()
     broker.start()
     says(user, "is ready.*Cancelled")
@@ -185,6 +224,30 @@ def test_an_answer_follows_the_vehicle_and_jobs_wait_in_a_queue_for_several(watc
         send(user, "go to the kitchen")
         says(user, "Failed.*refused the order")
         user.look("failed")
+
+
+def test_a_dropped_link_loses_no_cancel_and_no_typed_name_and_leaves_no_old_notice(watch, car):
+    user, car.moving = watch(car), False
+    send(user, "go to the lab")
+    says(user, "Driving to the lab")
+    wait_until(lambda: car.accepted)
+    user.tab("Edit map")
+    user.click("f")
+    user.page.context.set_offline(True)
+    user.sees("lost touch", "#offline")
+    user.sees_no("Driving")
+    user.page.get_by_label("New name").fill("the store")
+    user.press("Add name")
+    user.sees("does not answer", "#notices")
+    user.press("Cancel job")
+    says(user, "The cancel has not reached the console")
+    assert not car.cancels()
+    user.page.context.set_offline(False)
+    says(user, "is ready.*Cancelled")
+    user.sees_no("does not answer")
+    user.press("Add name")
+    user.sees("the store", "#selected")
+    assert car.cancels() and car.passed == ["a"]
 
 
 def test_the_page_says_that_the_console_hangs_and_finds_the_job_again_after_its_terminal_is_closed(
@@ -241,6 +304,7 @@ def test_the_virtual_vehicle_does_an_errand_after_a_confirmation_and_stops_on_a_
         user.press("Not now")
         send(user, "go to the printer, then to the kitchen", wait=True)
         says(user, "Waiting at the printer")
+        user.look("waiting")
         user.press("Go on")
         says(user, "Arrived at the kitchen")
         wait_until(lambda: car.state["lastNodeId"] == "c" and not car.state["nodeStates"])
@@ -252,4 +316,4 @@ def test_the_virtual_vehicle_does_an_errand_after_a_confirmation_and_stops_on_a_
         user.press("Stop the vehicle")
         says(user, "is ready.*Cancelled")
         wait_until(lambda: car.state["lastNodeId"] == "d" and not car.state["nodeStates"])
-        assert not any(state["errors"] for state in car.states)
+        assert not car.state["errors"]

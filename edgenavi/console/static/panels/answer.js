@@ -37,6 +37,7 @@ function card(answer) {
     plan.reason && paragraph(sentence(reason(plan))),
     startOfVehicle(answer),
     plan.from_correction && paragraph("You taught it these words.", "hint"),
+    !plan.sure && options.length && !chosen && paragraph("Choose a route here, or by its pin on the map.", "hint"),
     hasRoute ? stopsOf(answer) : options.length && choices(answer, options),
     nextSteps(answer),
     plan.sure && others.length && [paragraph("Or did you mean", "hint"), choices(answer, others)],
@@ -70,8 +71,13 @@ function stopsOf({ instruction, start, heading, chosen: { route, stops, actions 
       "p",
       { className: "grow" },
       element("bdi", {}, site.label(id)),
-      element("span", { className: "hint" }, ` ${joined(site.floorOf(id), ACTIONS[actions?.[n]])}`),
+      ACTIONS[actions?.[n]] && element("span", { className: "hint" }, ` · ${ACTIONS[actions[n]]}`),
     ),
+    site.floorOf(id) &&
+      button(site.floorOf(id), () => reveal(site.points([...route, id])), {
+        className: "link",
+        title: "Show this floor",
+      }),
     stops.length > 1 &&
       button("✕", without(n), {
         className: "small",

@@ -40,10 +40,10 @@ function hasGoalMoved({ route, visited, warnings }) {
 
 // Returns what is wrong with the job, or was.
 export function troublesOf(job) {
-  const isUnheard = job.cancelling && !vehicleNamed(job.vehicle)?.online;
+  const isUnheard = job.cancelling && !hasEnded(job) && !vehicleNamed(job.vehicle)?.online;
   return [
-    isUnheard && "the cancel will be sent as soon as the vehicle is heard, and it may drive on until then",
     !job.can_resume && job.state !== "queued" && job.state !== "cancelled" && job.reason,
+    isUnheard && "it may drive on until then",
     ...job.warnings,
   ].filter(Boolean);
 }
