@@ -1,7 +1,7 @@
 """Measures a server's cost for a round of 12 idle clients and 5M parameters, beside Flower's. Linux only.
 
 Our cost includes Mosquitto's, and we spool and commit every round to disk, while Flower keeps all in memory.
-Our rule is `mean`, which is Flower's FedAvg, except in one row that has the presets' `clipped-mean`.
+The first row has our default rule, and `x` is a multiple of that row. Our rule `mean` is Flower's FedAvg.
 
 Run from the checkout: python -m scripts.benchmarks.bench_flower PYTHON_WITH_FLWR
 """
@@ -22,7 +22,7 @@ from tests.brokers import free_port
 CLIENTS, ROUNDS, TENSORS, SIDE = 12, 6, 20, 500
 
 
-def ours(up: int, down: int, rule: str = "mean") -> Cost:
+def ours(up: int, down: int, rule: str) -> Cost:
     choices = {"per_round": CLIENTS, "min_clients": CLIENTS, "rounds": ROUNDS}
     choices |= {"upload_bits": up, "download_bits": down, "aggregation": rule}
     settings = changed(Settings(), {f"federation.{key}": value for key, value in choices.items()})
@@ -57,9 +57,9 @@ def main() -> None:
     parser.add_argument("python", help="a Python in which flwr is installed")
     python = parser.parse_args().python
     costs = {
-        "edgenavi (4 bits up, 8 down)": ours(4, 8),
         "edgenavi, clipped-mean": ours(4, 8, "clipped-mean"),
-        "edgenavi (32 bits both ways)": ours(32, 32),
+        "edgenavi, mean": ours(4, 8, "mean"),
+        "edgenavi, mean at 32 bits": ours(32, 32, "mean"),
         "Flower": flower(python),
         "Flower, MALLOC_ARENA_MAX=2": flower(python, MALLOC_ARENA_MAX="2"),
     }

@@ -62,7 +62,7 @@ def encoded_size(shapes: Shapes, bits: Bits) -> int:
 
 
 class Blocks(NamedTuple):
-    """A tensor as it is stored: padded with zeros, in rows that each have a scale."""
+    """A tensor, padded with zeros, in rows that are yet to be multiplied by their scales."""
 
     values: Floats  # [blocks, BLOCK]
     scales: Floats
@@ -109,8 +109,12 @@ class Encoded(Mapping[str, Floats]):
                 -1, BLOCK
             )
             return Blocks(values, np.ones(len(values), np.float32))
-        values = _integers(part[floats.nbytes :], self._bits).astype(np.float32)
-        return Blocks(values.reshape(-1, BLOCK), floats.astype(np.float32))
+        integers = np.frombuffer(part[floats.nbytes :], "<i2" if self._bits == 16 else np.int8)
+        if self._bits == 4:
+            # Each half keeps its sign at the top of a byte. The scales undo that factor of 16, exactly.
+            values = np.concatenate([integers * 16, integers & -16], dtype=np.float32)
+            return Blocks(values.reshape(-1, BLOCK), floats / np.float32(16))
+        return Blocks(integers.astype(np.float32).reshape(-1, BLOCK), floats.astype(np.float32))
 
     def __contains__(self, name: object) -> bool:
         return name in self.shapes
@@ -163,12 +167,6 @@ def _quantize(tensor: Floats, bits: int) -> list[NDArray[np.generic]]:
         low, high = integers.view(np.uint8).reshape(2, -1)
         integers = (low & 15) | (high * 16)
     return [scales.astype("<f4", copy=False), integers]
-
-
-def _integers(packed: memoryview, bits: int) -> NDArray[np.signedinteger]:
-    integers = np.frombuffer(packed, "<i2" if bits == 16 else np.int8)
-    # The shifts are arithmetic, so they extend each half's sign.
-    return np.concatenate([(integers * 16) >> 4, integers >> 4]) if bits == 4 else integers
 
 
 def deflate(payload: bytes) -> bytes:
