@@ -134,6 +134,10 @@ def test_a_job_waits_while_no_lane_leads_on_and_a_vehicle_that_does_not_answer_i
     user.press("Go on")
     says(user, "Waiting for a way to open.*no open lanes lead to 'the lab'")
     user.look("no-way")
+    user.press("Done")
+    user.waits_for_a_poll()
+    assert not any(user.page.evaluate(IS_PURPLE_AT, {"x": 8.5 + n / 20, "y": 0}) for n in range(20))
+    user.click("c", "d")
     assert len(car.orders()) == 1
     user.press("Reopen this lane")
     says(user, "Arrived at the lab")

@@ -93,10 +93,16 @@ function drawJob(context, job) {
   const route = state.site.onFloors(job.route);
   const colour = isRunning(job) && !state.offline ? colours.vehicle : colours.lane;
   const first = isRunning(job) ? Math.max(reached, 0) : 0;
-  lines(context, steps(route.slice(Math.max(sent - 1, first))), colour, 4, [8, 6]);
+  lines(context, steps(whileOpen(route.slice(Math.max(sent - 1, first)))), colour, 4, [8, 6]);
   drawRoute(context, route.slice(first, sent), colour);
   const where = (id) => route.slice(first).find((point) => point.id === id);
   drawStops(context, (isRunning(job) ? stops : [...visited, ...stops]).map(where), colour);
+}
+
+// Returns a route up to its first lane that is closed or gone. The vehicle's own place has no id.
+function whileOpen(route) {
+  const shut = route.findIndex(({ id }, n) => route[n - 1]?.id && !state.site.isOpen(route[n - 1].id, id));
+  return shut < 0 ? route : route.slice(0, shut);
 }
 
 function drawRoute(context, points, colour) {
