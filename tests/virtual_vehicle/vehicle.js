@@ -19,8 +19,10 @@ const vehicle = new Vehicle(
   { initialPosition: { lastNodeId: "", ...position }, vehicleSpeed: speed, tickRate: 25 },
 );
 
-vehicle.start().then(() => {
-  createInterface({ input: process.stdin })
-    .on("line", (line) => vehicle.updatePartialState(JSON.parse(line), true))
-    .on("close", () => process.exit());
-});
+// The library gives up if its first connection is refused.
+const start = () => vehicle.start().catch(() => setTimeout(start, 200));
+
+start();
+createInterface({ input: process.stdin })
+  .on("line", (line) => vehicle.updatePartialState(JSON.parse(line), true))
+  .on("close", () => process.exit());
