@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from pathlib import Path
 
 from shared.errors import InputError
@@ -113,6 +114,7 @@ def _without_headings(
     table: list[Row], is_waypoint: Callable[[str], bool]
 ) -> Iterator[tuple[int, tuple[_Columns, list[Row]]]]:
     """Yields the plain layouts that most rows fit, each with how many do."""
+    table = list(dropwhile(lambda row: len(row.cells) == 1, table))  # titles
     width = max((len(row.cells) for row in table), default=0)
     fits: dict[_Columns, int] = {}
     if width == 2:

@@ -37,6 +37,7 @@ def place(tmp_path):
         'sep=,\nWaypoint ID, Name,\nB, "post, in",\nf, Café,\n',
         '```csv\nname,x,y\n,-,-\n"post, in",4.5,0.2\nCafé,8,-2.5\nTotal,12.5,-2.3\n```',
         'b,"post, in"\nf,Café',
+        'sep=,\nRooms\n\nb,"post, in"\nf,Café',
         "post, in;4.5;0.2\nCafé;8;-2.5",
     ],
 )
