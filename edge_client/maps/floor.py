@@ -29,7 +29,9 @@ _ENTRANCE_METRES = 2.5  # An opening in the outer wall that is wider than this l
 _COARSE_METRES = 0.1
 _MIN_BUILDING_AREA = 6.0  # square metres
 _CLOSED_SHARE = 0.6  # of a building's outline is wall
-_ROOM_TO_ENTRANCE = 1.5  # A room is this many times as wide as its entrance, and an aisle of racks is not.
+_ROOM_TO_ENTRANCE = 1.5  # A room is this many times as wide as its entrances, and an aisle of racks is not.
+_CORRIDOR_METRES = 1.0  # A narrower gap round a building is the inside of its wall.
+_PARTITION_METRES, _PARTITION_SHARE = 1.0, 0.005  # A courtyard has less than this share of such thin walls.
 
 
 def fill_specks(occupancy: Occupancy) -> Occupancy:
@@ -111,6 +113,7 @@ def without_paper(occupancy: Occupancy) -> Occupancy | None:
 
     The paper is what a disc as wide as an entrance can reach from the picture's edge. It must surround a
     building: something nearly closed, which has most of the picture's walls and is mostly rooms within.
+    A courtyard counts as paper too.
     """
     free = occupancy.cells == FREE
     if np.concatenate([free[0], free[-1], free[:, 0], free[:, -1]]).mean() < 0.5:
@@ -129,7 +132,11 @@ def without_paper(occupancy: Occupancy) -> Occupancy | None:
     building = pieces == np.bincount(pieces[walls]).argmax()
     outline = building & ndimage.binary_dilation(paper)
     areas, number = ndimage.label(building & ~walls)
-    width, entrance = (ndimage.maximum(clearance * part, areas, range(number + 1)) for part in (1, outline))
+    width = 2 * ndimage.maximum(clearance, areas, range(number + 1))
+    openings, across = (np.bincount(areas[outline], each, number + 1) for each in (None, clearance[outline]))
+    entrance = (
+        4 * across / np.maximum(openings, 1)
+    )  # The mean clearance across an opening is a quarter of it.
     rooms = (width >= _ROOM_TO_ENTRANCE * entrance)[areas] & (areas > 0)
     if (
         (building & walls).sum() < walls.sum() / 2
@@ -137,7 +144,16 @@ def without_paper(occupancy: Occupancy) -> Occupancy | None:
         or walls[outline].mean() < _CLOSED_SHARE
     ):
         return None
+    paper |= _courtyard(areas * (width * metres >= _CORRIDOR_METRES)[areas], metres)
     # The outer wall's coarse cells hold some paper too.
     outside = paper | ndimage.binary_dilation(paper, np.ones((3, 3))) & walls
     outside = outside[np.ix_(*(np.arange(n) // factor + border for n in free.shape))]
     return replace(occupancy, cells=np.where(free & outside, np.uint8(UNKNOWN), occupancy.cells))
+
+
+def _courtyard(areas: NDArray[np.intp], metres: float) -> Mask:
+    """Returns the largest of the numbered areas if it is bare, and another runs all round it with no door."""
+    largest = areas == np.bincount(areas[areas > 0], minlength=2)[1:].argmax() + 1
+    is_surrounded = ndimage.binary_fill_holes((areas > 0) & ~largest)[largest].any()
+    partitions = ndimage.grey_closing(largest, math.ceil(_PARTITION_METRES / metres)) & ~largest
+    return np.asarray(largest & (is_surrounded and partitions.sum() < _PARTITION_SHARE * largest.sum()))

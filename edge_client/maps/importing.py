@@ -301,7 +301,8 @@ def _notes_on_coverage(coverage: Coverage) -> list[str]:
         return [f"{note}, as it is too narrow or too little seen for the robot"]
     return [
         f"{note}. The robot cannot get from the rest to {cut_off:,.0f} of them, "
-        f"such as those round ({x:.1f}, {y:.1f}). If it fits through to there, give a smaller radius"
+        f"such as those round ({x:.1f}, {y:.1f}). If it fits through to there, give a smaller radius; "
+        "to cover that part instead, name a point inside it"
     ]
 
 

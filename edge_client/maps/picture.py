@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from edge_client.maps.occupancy import Occupancy, Points
+from edge_client.maps.occupancy import UNKNOWN, Occupancy, Points
 from shared.site.model import Lane, Site, Waypoint
 
 _LINK, _ONE_WAY, _PLAIN, _NAMED = "#8fb4d9", "#d9822b", "#1f5c99", "#1b7f3b"
@@ -53,7 +53,7 @@ def _known_corners(backdrop: Occupancy) -> Points:
 def _resampled(backdrop: Occupancy, corner: Points, scale: float, size: tuple[int, int]) -> Image.Image:
     start, right, down = backdrop.to_cells(corner + np.array([[0, 0], [1, 0], [0, -1]]) / scale)
     affine = np.column_stack([right - start, down - start, start]).ravel().tolist()
-    return Image.fromarray(backdrop.cells).transform(size, Image.Transform.AFFINE, affine, fillcolor=255)
+    return Image.fromarray(backdrop.cells).transform(size, Image.Transform.AFFINE, affine, fillcolor=UNKNOWN)
 
 
 def _draw_floor(

@@ -32,6 +32,8 @@ def main() -> None:
     parser.add_argument("maps", nargs="+", type=Path, metavar="MAP.yaml")
     parser.add_argument("--pictures", type=Path, metavar="DIR", help="Draw each site there, as 1.png and on.")
     asked = parser.parse_args()
+    if asked.pictures:
+        asked.pictures.mkdir(parents=True, exist_ok=True)
     for number, file in enumerate(asked.maps, 1):
         with tempfile.TemporaryDirectory() as folder:
             store, started = SiteStore(folder), time.process_time()

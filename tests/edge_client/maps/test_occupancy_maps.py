@@ -1,5 +1,6 @@
 import json
 import math
+from itertools import product
 
 import networkx as nx
 import numpy as np
@@ -205,12 +206,24 @@ def test_the_paper_is_covered_if_a_point_on_it_is_named(lay):
     assert x.min() < 4 and x.max() > 20 and ((x > 13) & (x < 17)).any()
 
 
+@pytest.mark.parametrize("has_rooms", [False, True])
+def test_on_a_floor_plan_a_corridor_is_covered_and_not_the_courtyard_within_it(lay, has_rooms):
+    cells, paint = canvas(24, 18)
+    for inset, shade in (0, FREE), (2, WALL), (2.1, FREE), (3.6, WALL), (3.7, FREE):
+        paint(inset, inset, 24 - inset, 18 - inset, shade)
+    for x in (8, 12, 16) * has_rooms:  # Then it is a building within a fence.
+        paint(x, 3.7, x + 0.1, 13, WALL)
+    inset = abs(positions(lay(cells)) - (12, 9)) - (12, 9)
+    assert ((inset.max(axis=1) < -3.7) == has_rooms).all() and inset.max() < -2.1
+
+
 @pytest.mark.parametrize("rows", [(4, 6.4), (4, 6.4, 8.8)])
-def test_racks_on_an_open_floor_are_no_building(lay, rows):
+@pytest.mark.parametrize("runs", [[(4, 16)], [(4, 9.2), (10.8, 16)]])
+def test_racks_on_an_open_floor_are_no_building(lay, rows, runs):
     cells, paint = canvas(20, 14)
     paint(0, 0, 20, 14)
-    for y in rows:
-        paint(4, y, 16, y + 0.8, WALL)
+    for y, (left, right) in product(rows, runs):
+        paint(left, y, right, y + 0.8, WALL)
     assert length_covered(lay(cells)) > 14 and lay.saved.notes == []
 
 
