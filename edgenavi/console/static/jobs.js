@@ -106,8 +106,9 @@ export const pathOf = (job, vehicle) =>
 
 // A cancel is repeated until the console has taken it.
 export async function cancel(path) {
-  if (state.cancels.includes(path)) return;
-  update({ cancels: [...state.cancels, path] });
+  if (state.cancels.has(path)) return;
+  const mark = (standing) => update({ cancels: new Map(state.cancels).set(path, standing) });
+  mark("sent");
   for (;;) {
     try {
       await request(`v1/${path}/cancel`, {}, { ...PATIENCE, ...EVEN_IF_LATE });
@@ -117,10 +118,11 @@ export async function cancel(path) {
         complain(error);
         break;
       }
+      mark("unanswered");
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
   }
-  update({ cancels: state.cancels.filter((each) => each !== path) });
+  update({ cancels: new Map([...state.cancels].filter(([each]) => each !== path)) });
 }
 
-addEventListener("beforeunload", (event) => state.cancels.length && event.preventDefault());
+addEventListener("beforeunload", (event) => state.cancels.size && event.preventDefault());

@@ -9,7 +9,7 @@ export const state = {
   jobs: [], // all that have not ended and the last that have, the newest first
   jobsListed: 20, // of those that have ended
   shownJob: null, // the id of the job that is open in the list
-  cancels: [], // the paths of those that the console has yet to take
+  cancels: new Map(), // "sent" or "unanswered", by the path of each that the console has yet to take
   goAhead: null, // {id, order, error} of a job, while "Go on" is unanswered or after it has failed
   tab: "ask",
   floor: "",

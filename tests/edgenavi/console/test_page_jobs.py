@@ -292,7 +292,7 @@ def test_the_page_says_that_the_console_hangs_and_finds_the_job_again_after_its_
                 user.page.wait_for_event("requestfailed", lambda request: request.url.endswith("/status"))
             finally:
                 second.send_signal(signal.SIGCONT)
-            says(user, "Cancelling")
+            says(user, "Cancelling.*The cancel has not reached the console")
             user.page.unroute("**/cancel")
             says(user, "is ready.*Cancelled")
             user.sees_no("lost touch")

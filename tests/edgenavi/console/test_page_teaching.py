@@ -115,6 +115,19 @@ def test_places_to_go_past_are_the_same_in_the_draft_the_list_and_the_answer(vis
     user.look("tablet-long")
 
 
+def test_the_map_shows_the_floor_on_which_two_readings_differ(visit, folder):
+    twins = [
+        {"id": id_, "position": [0, 0], "floor": id_, "names": ["the store"], "links": ["a"]} for id_ in "XY"
+    ]
+    write_lines(folder / "waypoints" / "office.jsonl", [each | {"floor": "G"} for each in WAYPOINTS] + twins)
+    user = visit()
+    first, _ = user.ask("go to the store, then to the lab")["stops"]
+    shown = user.page.locator("#floors [aria-pressed=true]")
+    expect(shown).to_have_text(first)
+    user.press(re.compile(r"^B\."))
+    expect(shown).to_have_text({"X": "Y", "Y": "X"}[first])
+
+
 def test_a_pin_chooses_its_reading_and_what_is_taught_can_be_edited_and_deleted(visit, folder):
     twins = [each | {"names": ["the printer"]} if each["id"] == "d" else each for each in WAYPOINTS]
     write_lines(folder / "waypoints" / "office.jsonl", twins)

@@ -14,7 +14,8 @@ let placed = [];
 export function drawLabels(context, waypoints, room) {
   const named = waypoints.filter(({ names }) => names.length);
   const lifts = waypoints.filter((waypoint) => otherFloors(waypoint).length);
-  const unnamed = state.tab === "map" && room > 60 ? waypoints.filter(({ names }) => !names.length) : [];
+  const showsIds = state.tab === "map" && state.importing !== "names" && room > 60;
+  const unnamed = showsIds ? waypoints.filter(({ names }) => !names.length) : [];
   const labels = [
     ...labelsOf(named, ({ names }) => names[0], font(14, 600), colours.ink),
     ...labelsOf(lifts, (waypoint) => `↕ ${otherFloors(waypoint).join(", ")}`, font(12), colours.route),

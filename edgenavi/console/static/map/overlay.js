@@ -10,6 +10,7 @@ import { arrowAlong, arrowhead, colours, discs, font, haloText, lines, pin, shor
 import { whereVehicleAppears } from "./vehicles.js";
 
 const PIN_REACH = 20; // pixels
+const BELOW_A_LABEL = 39; // pixels, at which a vehicle's name leaves that of its waypoint in view
 
 export const letter = (number) => String.fromCharCode(65 + number);
 
@@ -38,12 +39,12 @@ export function drawOverlay(context) {
 export function optionAt(pixel) {
   const { answer, tab } = state;
   if (!answer || tab !== "ask" || isDrafting() || state.importing) return null;
-  const pins = pinsOf(answer).filter(({ option }) => answer.options.length > 1 || option !== answer.chosen);
+  const pins = pinsHere(answer).filter(({ option }) => answer.options.length > 1 || option !== answer.chosen);
   return nearest(pins, ({ waypoint }) => distance(toScreen(waypoint), pixel), PIN_REACH)?.option;
 }
 
 // Each reading has its pin at a stop that tells it from the others, and from those with a pin already.
-function pinsOf({ options }) {
+export function pinsOf({ options }) {
   const pins = [];
   for (const option of options) {
     const own = option.stops.filter((id) => !options.every(({ stops }) => stops.includes(id)));
@@ -51,8 +52,10 @@ function pinsOf({ options }) {
     const id = candidates.find((each) => !pins.some((pin) => pin.id === each)) ?? candidates[0];
     pins.push({ option, id, waypoint: state.site.byId.get(id) });
   }
-  return pins.filter(({ waypoint }) => isHere(waypoint));
+  return pins.filter(({ waypoint }) => waypoint);
 }
+
+const pinsHere = (answer) => pinsOf(answer).filter(({ waypoint }) => isHere(waypoint));
 
 function drawAnswer(context, answer) {
   const { options, chosen, start, heading } = answer;
@@ -60,7 +63,7 @@ function drawAnswer(context, answer) {
   for (const { route } of others) lines(context, steps(pointsOf(route)), colours.doubt, 3, [7, 5]);
   for (const { route } of others) repeatLabels(context, route);
   drawTrip(context, chosen ?? { route: [start], stops: [] }, heading);
-  for (const { option, waypoint } of pinsOf(answer)) {
+  for (const { option, waypoint } of pinsHere(answer)) {
     if (option !== chosen) pin(context, toScreen(waypoint), letter(options.indexOf(option)), colours.doubt);
   }
 }
@@ -174,7 +177,7 @@ function drawVehicle(context, { name, online }) {
   discs(context, [at], 15, colour);
   arrowhead(context, at, -position.theta, 9, "#fff");
   context.font = font(12, 600);
-  if (state.vehicles.length > 1) haloText(context, shorten(name), { x: at.x, y: at.y + 27 }, colour);
+  if (state.vehicles.length > 1) haloText(context, shorten(name), { x: at.x, y: at.y + BELOW_A_LABEL }, colour);
 }
 
 function drawScale(context) {

@@ -25,8 +25,7 @@ let fitted = null; // the site that the camera was last fitted to
 export function startPainting() {
   camera.onMove = requestFrame;
   loadBackdrops(redraw);
-  watch(["site", "floor", "tab"], redraw);
-  watch(["importing"], requestFrame);
+  watch(["site", "floor", "tab", "importing"], redraw);
   watch(
     ["answer", "draft", "shown", "meanings", "newNames", "start", "selection", "drag", "hover"],
     requestFrame,

@@ -3,7 +3,7 @@
 import { actions, button, byId, element, item, list, paragraph, refill } from "../dom.js";
 import { sendJob, sendStop, vehicleNamed } from "../jobs.js";
 import { reveal } from "../map/camera.js";
-import { letter } from "../map/overlay.js";
+import { letter, pinsOf } from "../map/overlay.js";
 import { sentence } from "../notices.js";
 import { state, update, watch } from "../state.js";
 import { beginDraft, teach } from "./draft.js";
@@ -15,7 +15,8 @@ const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
 export function chooseOption(option) {
   update({ answer: { ...state.answer, chosen: option } });
-  reveal(state.site.points(option.route));
+  const pin = pinsOf(state.answer).find((each) => each.option === option);
+  reveal(state.site.points([...option.route, pin?.id]));
 }
 
 watch(["answer", "site"], () => refill(byId("answer"), state.answer && card(state.answer)));

@@ -2,6 +2,7 @@
 
 import { asSentenceField, byId, element, fill, onSubmit, refill } from "../dom.js";
 import { reveal } from "../map/camera.js";
+import { pinsOf } from "../map/overlay.js";
 import { request } from "../server.js";
 import { state, update, watch } from "../state.js";
 
@@ -48,7 +49,10 @@ async function ask(instruction, earlier) {
   if (earlier && !state.answer) return; // It has been sent meanwhile.
   update({ answer: { ...question, ...answer } });
   if (earlier?.from === from && earlier.vehicle === vehicle) return;
-  reveal(state.site.points(answer.options.toReversed().flatMap(({ route }) => route)));
+  // The floor that is shown has the goal, or else the first pin to choose from.
+  const routes = state.site.points(answer.options.toReversed().flatMap(({ route }) => route));
+  const pins = answer.chosen ? [] : pinsOf(answer).map(({ waypoint }) => waypoint);
+  reveal([...routes, ...pins.slice(0, 1)]);
   byId("answer").scrollIntoView({ block: "nearest" });
 }
 

@@ -24,7 +24,7 @@ export function titleOf(job) {
   if (job.state === "arrived")
     return hasGoalMoved(job) ? `Stopped where ${last} used to be` : `Arrived at ${last}`;
   if (hasEnded(job)) return job.state === "failed" ? "Failed" : "Cancelled";
-  if (job.cancelling || state.cancels.includes(pathOf(job))) return "Cancelling…";
+  if (job.cancelling || state.cancels.has(pathOf(job))) return "Cancelling…";
   if (job.state === "unconfirmed") return "Needs your confirmation";
   if (job.state === "queued") return "Queued";
   const vehicle = vehicleNamed(job.vehicle);

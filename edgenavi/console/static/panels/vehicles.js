@@ -8,6 +8,7 @@ import { state, watch } from "../state.js";
 import { timeOf, titleOf, troublesOf } from "./job-status.js";
 
 const AT_REST = { offline: "is not connected", held: "cannot start", busy: "is busy", free: "is ready" };
+const UNKNOWN = { title: "Not known", troubles: [], remarks: ["this page has lost touch with the console"] };
 const UNDELIVERED =
   "the cancel has not reached the console, and this page keeps trying. To stop the vehicle now, use its own button";
 
@@ -22,7 +23,7 @@ function row(vehicle) {
   const job = state.jobs.find(({ id }) => id === vehicle.job);
   const path = pathOf(job, vehicle);
   const { title, remarks, troubles } = state.offline
-    ? unknown(path)
+    ? UNKNOWN
     : job && !hasEnded(job)
       ? onJob(vehicle, job)
       : atRest(vehicle);
@@ -41,7 +42,7 @@ function row(vehicle) {
         battery !== null && !state.offline && ` · battery ${Math.round(battery)}%`,
       ),
       element("h2", {}, title),
-      paragraph(said(troubles), "error"),
+      paragraph(said([state.cancels.get(path) === "unanswered" && UNDELIVERED, ...troubles]), "error"),
       paragraph(said(remarks), "hint"),
     ),
     element(
@@ -65,12 +66,6 @@ function said(parts) {
     .map(sentence)
     .join(" ");
 }
-
-const unknown = (path) => ({
-  title: "Not known",
-  troubles: [state.cancels.includes(path) && UNDELIVERED],
-  remarks: ["this page has lost touch with the console"],
-});
 
 function onJob(vehicle, job) {
   const isAtStop = job.state === "waiting" && ["stop", "pause"].includes(job.waits_for);
