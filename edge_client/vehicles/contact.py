@@ -72,6 +72,7 @@ class Contact:
         self._changed_at = now  # the last sign of life, or the last time that a connection came or went
         self._broker_error = "no connection yet"
         self._is_offline = False
+        self._may_be_booting = False  # We saw it come online.
         self._unreadable = ""
         self._next_request_at, self._request_interval = now, timing.retry
         self._factsheet_asked_at: list[float] = []
@@ -170,9 +171,12 @@ class Contact:
 
     @property
     def _takes_requests(self) -> bool:
-        """A state with no version is the mark of NVIDIA's client, which the standard's spelling deafens."""
-        is_risky = self.state and not self.state.version and not self._is_dialect_named
-        return not (self._broker_error or self.version is None or is_risky)
+        """Whether a request can do no harm. The standard's spelling deafens NVIDIA's client.
+
+        Its mark is a state with no version. While it boots, it is online long before its first state.
+        """
+        is_risky = not self.state.version if self.state else self._may_be_booting
+        return not (self._broker_error or self.version is None or (is_risky and not self._is_dialect_named))
 
     def _begin_again(self, now: float) -> None:
         self._current, self._changed_at = False, now
@@ -191,6 +195,7 @@ class Contact:
             if not message.retained and not self._is_late(state):
                 self._on_state(state, now)
         elif topic == "connection":
+            self._may_be_booting = not message.retained
             self._on_connection(msgspec.json.decode(payload, type=messages.Connection), now)
         elif topic == "factsheet":
             try:

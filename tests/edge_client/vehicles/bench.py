@@ -56,6 +56,12 @@ class Bench:
     def close(self, *links):
         self.site = closed(self.site, *links)
 
+    def find_retained(self, connection="ONLINE"):
+        """Delivers what the vehicle announced before the master started."""
+        self.car.announce(connection)
+        topic, payload = self.car.outbox.pop()
+        self.event(Received(ID.topic(topic), payload, retained=True))
+
     def cut_link(self):
         self.loses = lambda topic: True
         self.event(Disconnected("gone"))

@@ -60,7 +60,7 @@ def test_an_offline_vehicle_is_given_up_on_within_seconds():
 
 def test_a_vehicle_that_answers_is_online_whatever_its_old_will_says():
     bench = Bench(connect=False)
-    bench.car.announce("CONNECTIONBROKEN")
+    bench.find_retained("CONNECTIONBROKEN")
     bench.run(3)
     assert bench.status.online
 
@@ -79,7 +79,7 @@ def test_a_vehicle_that_reports_by_itself_is_sent_nothing_though_it_repeats_onli
 def test_a_vehicle_that_does_not_answer_is_asked_ever_more_seldom(connection, most):
     bench = Bench(connect=False, period=None)
     bench.car.ignores = {"stateRequest"}
-    bench.car.announce(connection)
+    bench.find_retained(connection)
     bench.run(600)
     assert 0 < len(bench.car.received) <= most
 

@@ -23,7 +23,7 @@ def meet(*habits, **options):
     """Returns a bench whose vehicle has had to be asked for its first state, or has sent one at last."""
     bench = Bench(connect=False, version="2.0.0", habits=habits, **options)
     bench.car.fields["lastNodeId"] = "a"
-    bench.car.announce()
+    bench.find_retained()
     bench.until(lambda: bench.status.online)
     return bench
 
@@ -74,6 +74,13 @@ def test_a_vehicle_that_states_no_version_is_sent_no_request_that_might_deafen_i
     bench.resume()
     assert bench.finish().phase == "arrived" and not bench.car.instant_actions()
     assert caplog.text.count("only the dialect isaac") == 1
+
+
+def test_a_vehicle_that_comes_online_long_before_its_first_state_is_sent_nothing():
+    bench = Bench(connect=False, habits=["strict-keys", "other-key", "no-version"], period=300.0)
+    bench.car.announce()
+    bench.until(lambda: bench.status.online)
+    assert not bench.car.received
 
 
 @pytest.mark.parametrize(

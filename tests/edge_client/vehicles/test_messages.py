@@ -47,7 +47,7 @@ def every_kind_of_message(version, dialect):
     )
     site = replace(make_site().with_lane_rules({("a", "b"): rules}), fixture_actions=(lifting,))
     bench = Bench(site, version=version, x=0.2, dialect=dialect, connect=False, habits=["keeps-nodes"])
-    bench.car.announce()
+    bench.find_retained()
     bench.until(lambda: bench.status.online)
     bench.car.obstacles["b", "c"] = error("edgeBlocked", edgeId="b-c")
     bench.send("abcg", "bg")
