@@ -64,6 +64,11 @@ class Progress(Struct, frozen=True):
         return self.ended and not self.owes_cancel
 
     @property
+    def failed_to_begin(self) -> bool:
+        """Whether it has failed before its first stop, with no order that the vehicle may have taken."""
+        return self.phase == "failed" and not (self.order or self.visited)
+
+    @property
     def stops(self) -> tuple[str, ...]:
         """The stops still to come, the goal last."""
         return tuple(leg.stop for leg in self.legs)

@@ -4,13 +4,14 @@
     and from any of these to arrived, cancelled or failed
 
 A job is planned when it is given, and again from where its vehicle stands when that takes it. From then on
-`job` has its transitions. Every change is stored before anything is sent because of it.
+`job` has its transitions. If that vehicle cannot begin it, it is queued again for any other that may do it.
+Every change is stored before anything is sent because of it.
 """
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace as replace_in_plan
 from typing import Any
@@ -217,10 +218,8 @@ class JobQueue:
 
     def _expected_starts(self, vehicle: str | None) -> dict[str, Location]:
         """Returns where the free vehicles stand or, if none is free, where the others will be."""
-        site, masters = (
-            self.control.site(),
-            {vehicle: self.master(vehicle)} if vehicle else self.control.masters,
-        )
+        site = self.control.site()
+        masters = {vehicle: self.master(vehicle)} if vehicle else self.control.masters
         free: dict[str, Location] = {}
         others: dict[str, Location] = {}
         problems = []
@@ -264,15 +263,12 @@ class JobQueue:
 
     def _explained(self, record: JobRecord, now: float) -> JobRecord:
         """Returns an open job with the reason why it is not moving at this moment, if it is not."""
-        masters, vehicle, progress = (
-            self.control.masters,
-            record.vehicle or record.request.vehicle,
-            record.progress,
-        )
+        masters, progress = self.control.masters, record.progress
+        vehicle = record.vehicle or record.request.vehicle
         if vehicle and vehicle not in masters:
             return replace(record, reason=f"the vehicle {vehicle} is not among those that are served now")
         if record.state == "queued":
-            statuses = {name: each.status(now) for name, each in masters.items() if vehicle in (None, name)}
+            statuses = {name: masters[name].status(now) for name in _may_take(record, masters)}
             hindrances = [f"{name}: {each.hindrance}" for name, each in statuses.items() if each.hindrance]
             waits = f"it waits for a vehicle; {'; '.join(hindrances[:3])}" if hindrances else ""
             return replace(record, reason=self._refusals.get(record.id, (None, waits))[1])
@@ -292,17 +288,23 @@ class JobQueue:
         self._open[record.id] = record
         if not record.is_open:
             del self._open[record.id]
-            if self._master_of(record):
-                del self._running[record.vehicle or ""]
+        if not (record.is_open and record.vehicle):
+            self._running = {name: job for name, job in self._running.items() if job != record.id}
 
     def _save_progress(self, master: Master) -> None:
-        job_id = self._running.get(master.contact.vehicle.name)
+        job_id = self._running.get(name := master.contact.vehicle.name)
         if job_id is None or master.job is None or master.job.progress is self._open[job_id].progress:
             return
         record, progress = self._open[job_id], master.job.progress
         notes = progress.notes[len(record.progress.notes) if record.progress else 0 :]
         events = (*record.events, *(Event(time.time(), note) for note in notes))
-        self._put(record, "", progress=progress, events=events, **_state_and_reason(progress))
+        again = replace(record, failed_vehicles=(*record.failed_vehicles, name))
+        if progress.failed_to_begin and _may_take(again, self.control.masters):
+            changes = {"vehicle": None, "progress": None, "failed_vehicles": again.failed_vehicles}
+            note = f"{name} could not begin it, so it waits for another vehicle"
+            self._put(record, note, state="queued", reason="", events=events, **changes)
+        else:
+            self._put(record, "", progress=progress, events=events, **_state_and_reason(progress))
 
     def _pick_up(self) -> None:
         """Gives each vehicle the job that it had. After a long break, nothing starts until someone asks."""
@@ -344,7 +346,7 @@ class JobQueue:
             free = [n for n, master in self.control.masters.items() if not master.status(now).hindrance]
         starts: dict[str, Location | str] = {}
         for record in queued:
-            names = [name for name in free if record.request.vehicle in (None, name)]
+            names = _may_take(record, free)
             starts |= {name: self._start_of(name) for name in names if name not in starts}
             if not names:
                 self._refusals.pop(record.id, None)
@@ -382,10 +384,8 @@ class JobQueue:
             return self._start(record, nearest, plans[nearest])
         with self.control.reading():
             if self._open.get(record.id) is record:
-                self._refusals[record.id] = (
-                    situation,
-                    "; ".join(f"{n}: {why}" for n, why in [*problems.items()][:3]),
-                )
+                causes = [f"{name}: {why}" for name, why in problems.items()]
+                self._refusals[record.id] = situation, "; ".join(causes[:3])
         return None
 
     def _plan_for(self, record: JobRecord, planner: Planner, vehicle: str, start: Location) -> Plan:
@@ -425,6 +425,10 @@ def _changed(record: JobRecord, event: str, **changes: Any) -> JobRecord:
     has_ended = record.state in ("arrived", "cancelled", "failed")
     events = (*record.events, Event(now, event)) if event else record.events
     return replace(record, events=events, ended=(record.ended or now) if has_ended else None)
+
+
+def _may_take(record: JobRecord, vehicles: Iterable[str]) -> list[str]:
+    return [v for v in vehicles if record.request.vehicle in (None, v) and v not in record.failed_vehicles]
 
 
 def _first_state(plan: Plan, request: JobRequest, is_guess: bool) -> tuple[JobState, str]:

@@ -62,6 +62,7 @@ class JobRecord(Struct, frozen=True):
     reading: int | None = None  # the one that was confirmed, if that was done by its number
     reason: str = ""  # until a vehicle has taken it; then `progress` has the reason
     vehicle: str | None = None  # the one that has taken it
+    failed_vehicles: tuple[str, ...] = ()  # those that took it and could not begin it
     progress: Progress | None = None
     events: tuple[Event, ...] = ()
     ended: float | None = None

@@ -12,7 +12,7 @@ from edge_client.vehicles.store import JobRequest, open_jobs
 from shared.errors import InputError, StorageError
 from tests.brokers import wait_until
 from tests.edge_client.vehicles.on_broker import connected, watch
-from tests.edge_client.vehicles.stand_ins import ScriptedVehicle, ShortestRoutes, closed, make_site
+from tests.edge_client.vehicles.stand_ins import ScriptedVehicle, ShortestRoutes, closed, error, make_site
 
 WEST, EAST = "acme/west", "acme/east"
 
@@ -69,6 +69,26 @@ def test_the_nearest_free_vehicle_takes_a_job_and_a_named_one_is_waited_for(queu
     assert reach(queue, named, "arrived").plan.route == list("fcg")
     assert (east.passed, west.passed) == (list("gcfcg"), list("abc"))
     assert [job.id for job in queue.listed(2)] == [anyones, named]
+
+
+def test_a_job_that_the_nearest_vehicle_refuses_goes_to_another_and_fails_once_all_have_refused(queue, cars):
+    west, east = cars
+    west.refusal = lambda order: error("orderError", orderId=order["orderId"])
+    job = reach(queue, give(queue, "b"), "arrived")
+    assert (job.vehicle, west.passed, east.passed) == (EAST, [], list("gcb"))
+    assert any("refused the order" in event.text for event in job.events)
+    assert "refused" in reach(queue, give(queue, "d", WEST), "failed").reason
+    east.refusal = west.refusal
+    assert "refused" in reach(queue, give(queue, "d"), "failed").reason
+    assert (len(west.orders()), len(east.orders())) == (3, 2)
+
+
+def test_a_job_that_fails_after_a_stop_goes_to_no_other_vehicle(queue, cars):
+    west, east = cars
+    job = reach(queue, give(queue, "bd", wait=True), "waiting").id
+    west.refusal = lambda order: error("orderError", orderId=order["orderId"])
+    queue.resume(job)
+    assert reach(queue, job, "failed").vehicle == WEST and not east.orders()
 
 
 def test_a_queued_job_is_planned_from_where_its_vehicle_then_stands_but_keeps_confirmed_stops(queue, cars):
