@@ -7,7 +7,8 @@ const SECONDS_SHOWN = 4;
 
 // A first word such as "acme/0001" is a name, and keeps its spelling.
 export const sentence = (text) =>
-  text.replace(/^\p{Ll}(?=\p{L}*([ ,:;]|$))/u, (first) => first.toUpperCase()) + (/[.?!]”?$/.test(text) ? "" : ".");
+  text.replace(/^\p{Ll}(?=\p{L}*([ ,:;]|$))/u, (first) => first.toUpperCase()) +
+  (/[.?!]”?$/.test(text) ? "" : ".");
 
 // An error that begins with a file's name keeps that as it is spelt.
 export const fault = ({ message }) => (/^[^:]+\.\w+(: | needs)/.test(message) ? message : sentence(message));

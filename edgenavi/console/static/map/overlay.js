@@ -177,7 +177,8 @@ function drawVehicle(context, { name, online }) {
   discs(context, [at], 15, colour);
   arrowhead(context, at, -position.theta, 9, "#fff");
   context.font = font(12, 600);
-  if (state.vehicles.length > 1) haloText(context, shorten(name), { x: at.x, y: at.y + BELOW_A_LABEL }, colour);
+  if (state.vehicles.length > 1)
+    haloText(context, shorten(name), { x: at.x, y: at.y + BELOW_A_LABEL }, colour);
 }
 
 function drawScale(context) {

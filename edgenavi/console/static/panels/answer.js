@@ -38,7 +38,10 @@ function card(answer) {
     plan.reason && paragraph(sentence(reason(plan))),
     startOfVehicle(answer),
     plan.from_correction && paragraph("You taught it these words.", "hint"),
-    !plan.sure && options.length && !chosen && paragraph("Choose a route here, or by its pin on the map.", "hint"),
+    !plan.sure &&
+      options.length &&
+      !chosen &&
+      paragraph("Choose a route here, or by its pin on the map.", "hint"),
     hasRoute ? stopsOf(answer) : options.length && choices(answer, options),
     nextSteps(answer),
     plan.sure && others.length && [paragraph("Or did you mean", "hint"), choices(answer, others)],

@@ -50,7 +50,11 @@ function row(vehicle) {
       { className: "buttons", key: "buttons" },
       job?.can_resume &&
         !state.offline &&
-        button("Go on", () => resumeJob(job), { className: "primary", key: `resume ${path}`, disabled: isAsking }),
+        button("Go on", () => resumeJob(job), {
+          className: "primary",
+          key: `resume ${path}`,
+          disabled: isAsking,
+        }),
       (job || vehicle.state === "busy") &&
         button("Cancel job", () => cancel(path), { className: "danger solid", key: `cancel ${path}` }),
     ),
@@ -86,7 +90,9 @@ function refusalOf(job, hindrance) {
   const { id, error } = state.goAhead ?? {};
   if (id !== job.id || !error) return null;
   if (!error.status) return "“Go on” got no answer from the console, so press it again";
-  return hindrance ? `“Go on” was refused, since ${hindrance}` : `“Go on” was refused. ${sentence(error.message)}`;
+  return hindrance
+    ? `“Go on” was refused, since ${hindrance}`
+    : `“Go on” was refused. ${sentence(error.message)}`;
 }
 
 const errorsOf = ({ errors }) => errors.map((error) => `it reports ${error}`);
@@ -97,7 +103,9 @@ function atRest(vehicle) {
   const [last] = state.jobs
     .filter((job) => job.vehicle === vehicle.name && wasTried(job))
     .sort((a, b) => b.ended - a.ended);
-  const outcome = last ? [`its last job, at ${timeOf(last.ended)}: ${titleOf(last)}`, ...troublesOf(last)] : [];
+  const outcome = last
+    ? [`its last job, at ${timeOf(last.ended)}: ${titleOf(last)}`, ...troublesOf(last)]
+    : [];
   const hasFailed = last?.state === "failed";
   return {
     title: `The vehicle ${AT_REST[vehicle.state]}`,
