@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,6 +29,9 @@ CREATE TABLE rounds (key INTEGER PRIMARY KEY, record TEXT NOT NULL);
 PRAGMA journal_mode = WAL;
 """
 _REMEDY = "restore it, or start a new run from the newest model in models/ with `coordinator init --from`"
+
+# A coordinator reads the run's progress four times a second, and it seldom changes.
+_migrated = lru_cache(maxsize=1)(migrate_record)
 # These errors are told apart by their text, since Python 3.10 does not give SQLite's error codes.
 _IS_NO_DAMAGE = re.compile(
     "is locked|locking protocol|disk is full|I/O error|unable to open|readonly|permission"
@@ -60,7 +64,7 @@ class Database:
             raise damaged(self._path, " ".join(finding.split()), _REMEDY)
 
     def progress(self) -> Progress:
-        for _, progress in self._read("run", Progress, "WHERE key = 'progress'", migrate_record):
+        for _, progress in self._read("run", Progress, "WHERE key = 'progress'", _migrated):
             return progress
         raise damaged(self._path, "it holds no run", _REMEDY)
 
