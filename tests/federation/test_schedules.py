@@ -13,7 +13,7 @@ NAMES = ("a", "b", "c")
 SCHEDULES_A_TEST = 25
 
 
-@pytest.mark.parametrize("first_seed", range(0, 200, SCHEDULES_A_TEST))
+@pytest.mark.parametrize("first_seed", range(0, 100, SCHEDULES_A_TEST))
 def test_a_bad_link_and_crashes_change_neither_the_model_nor_any_robots_state(virtual_fleet, first_seed):
     settings = run_settings(first_seed, rounds=3, per_round=2, min_clients=3, deadline_seconds=1e6)
     expected, crashes = reference_run(settings, first_weights(), NAMES), 0

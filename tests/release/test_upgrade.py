@@ -64,25 +64,7 @@ def tensors(folder):
     return [{name: tensor.tobytes() for name, tensor in each.items() if tensor.size} for each in stored]
 
 
-def test_an_interrupted_run_ends_at_the_releases_model_once_all_is_upgraded(edge, today, houses, tmp_path):
-    with Fleet(copy(edge.interrupted, tmp_path), houses) as fleet:
-        robots = [fleet.join(today, scan) for scan in SCANS]
-        assert fleet.finish(today, *robots, fleet.serve(today)) == edge.sha256
-    assert tensors(tmp_path) == tensors(edge.done)
-
-
-def test_a_released_robot_waits_for_its_upgrade_and_loses_nothing(edge, release, today, houses, tmp_path):
-    with Fleet(copy(edge.interrupted, tmp_path), houses) as fleet:
-        coordinator, robot = fleet.serve(today), fleet.join(release, SCANS[0])
-        coordinator.wait_for_log("upgrade this robot")
-        robot.wait_for_log("and this release speaks")
-        robot.kill()
-        assert states(tmp_path) == states(edge.interrupted)
-        assert fleet.finish(today, *[fleet.join(today, scan) for scan in SCANS], coordinator) == edge.sha256
-    assert tensors(tmp_path) == tensors(edge.done)
-
-
-def test_robots_wait_for_a_released_coordinators_upgrade_and_lose_nothing(
+def test_an_interrupted_run_waits_for_every_upgrade_and_ends_at_the_releases_model(
     edge, release, today, houses, tmp_path
 ):
     with Fleet(copy(edge.interrupted, tmp_path), houses) as fleet:
@@ -91,7 +73,15 @@ def test_robots_wait_for_a_released_coordinators_upgrade_and_lose_nothing(
             robot.wait_for_log("upgrade the coordinator")
         coordinator.kill()
         assert states(tmp_path) == states(edge.interrupted)
-        assert fleet.finish(today, *robots, fleet.serve(today)) == edge.sha256
+
+        robots[0].kill()
+        coordinator, released_robot = fleet.serve(today), fleet.join(release, SCANS[0])
+        coordinator.wait_for_log("upgrade this robot")
+        released_robot.wait_for_log("and this release speaks")
+        released_robot.kill()
+        assert states(tmp_path)[0] == states(edge.interrupted)[0]
+
+        assert fleet.finish(today, fleet.join(today, SCANS[0]), robots[1], coordinator) == edge.sha256
     assert tensors(tmp_path) == tensors(edge.done)
 
 

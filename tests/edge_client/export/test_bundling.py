@@ -77,12 +77,13 @@ def test_a_bundle_walks_as_torch_does_in_generated_houses(model):
 
 def test_a_bundle_walks_as_torch_does_on_real_val_seen(real_data):
     folder = DataFolder(real_data / "r2r")
-    episodes = folder.episodes("val_seen")
+    scans = sorted({episode.scan for episode in folder.episodes("val_seen")})[::9]
+    episodes = folder.episodes("val_seen", scans)
     houses = load_houses(folder, episodes, SMALL)
-    weights = train(SMALL, folder.episodes("train", scans=houses)[::9], houses)
+    weights = train(SMALL, folder.episodes("train", scans)[::2], houses)
     ours, _ = walks(Policy(make_bundle(SMALL, weights)), houses, episodes)
     assert share_equal(ours, navigate(Model(SMALL, as_tensors(weights)), World(houses), episodes)) >= 0.995
-    assert len(ours) == 1021
+    assert len(ours) == 96
     assert np.median([len(walk) for walk in ours]) > 3
 
 

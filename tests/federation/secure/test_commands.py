@@ -23,7 +23,7 @@ from shared.privacy.terms import Protection
 from shared.settings.choices import changed
 from shared.settings.schema import Settings
 from tests.brokers import wait_until
-from tests.edgenavi.experiments.simulation.tiny import TINY
+from tests.edgenavi.experiments.simulation.tiny import TINY, one_worker
 from tests.federation.standin import StandIn
 
 
@@ -64,7 +64,8 @@ def test_a_fleet_with_accounts_finishes_although_its_key_holder_is_killed_after_
 def test_a_secure_simulation_sums_with_a_key_holder_of_its_own(cli, small_houses, tmp_path):
     pytest.importorskip("torch")
     command = ("simulate", "--data", small_houses, "--out", tmp_path, "--rounds", 2, *TINY)
-    result = json.loads(cli(*command, "--secure", "--json").stdout)
+    with one_worker():
+        result = json.loads(cli(*command, "--secure", "--json").stdout)
     assert [len(record.included) for record in read_history(tmp_path)] == [3, 3]
     assert result["bytes_up"] > 6 * 2 * result["parameters"]
     history = json.loads((tmp_path / "keyholder/sums.json").read_text())
