@@ -388,6 +388,9 @@ def _infer_original(edited: Site, fresh: FreshMap, doubts: list[str]) -> tuple[S
     new = {old: fresh.site.waypoints[name] for name, old in was.items()}
     unmoved = sum(math.dist(each.xy, edited.waypoints[old].xy) < 0.01 for old, each in new.items())
     is_same = 2 * unmoved >= len(of_map.waypoints)
+    if is_same and fresh.space and all(name == old for name, old in was.items()):  # The rest were moved far.
+        was |= {name: name for name in fresh.site.waypoints if name in of_map.waypoints}
+        new = {name: fresh.site.waypoints[name] for name in was}
     waypoints, marked = {}, []
     for name, own in of_map.waypoints.items():
         names = [each for each in own.names if each in new[name].names] if name in new else own.imported_names
@@ -411,7 +414,7 @@ def _infer_original(edited: Site, fresh: FreshMap, doubts: list[str]) -> tuple[S
         doubts.append(
             "any waypoints that you moved and lanes that you deleted, as this site has no record of them"
         )
-    elif more := [name for name in fresh.site.waypoints if name not in was and name not in edited.waypoints]:
+    elif more := [name for name in fresh.site.waypoints if name not in was]:
         places = ("({:.1f}, {:.1f})".format(*fresh.site.waypoints[name].xy) for name in more)
         doubts.append(f"the absence of waypoints that the map has, in case you deleted them: {_some(places)}")
     return Site(edited.name, waypoints, frozenset(lanes)), edited.with_waypoints(*marked)

@@ -224,6 +224,31 @@ def test_edits_outlast_the_same_graph_and_a_newer_one(tmp_path, site, has_record
     assert [after.waypoints[name].xy for name in ("1", "4", "p1")] == [(0.5, 0), (-1, 5.5), (10, 1)]
 
 
+@pytest.mark.parametrize("has_record", [True, False])
+def test_edits_outlast_the_same_occupancy_map(tmp_path, site, has_record):
+    import_map(file := save_map(tmp_path, office()[0]), site)
+    room, west, middle, east = (nearest(records(site), *xy) for xy in ((2, 9), (2, 5.5), (7, 5.5), (9, 5.5)))
+    edit_site(site, edits.add_waypoint, 0.8, 5.5, west)
+    edit_site(site, edits.move_waypoint, room, 1, 10)
+    edit_site(site, edits.set_lanes, middle, nearest(records(site), 6, 9), [])
+    edit_site(site, edits.set_lanes, middle, east, [(middle, east)])
+    before = read(site)
+    if not has_record:
+        forget_import(site)
+    import_map(file, site)
+    assert read(site) == before
+
+
+def test_without_a_record_a_deleted_waypoint_does_not_return_unasked(tmp_path, site):
+    cells, paint = office()
+    paint(0, 6.5, 4.1, 11, WALL)  # With this room, every waypoint gets another number.
+    import_map(save_map(tmp_path, cells), site)
+    edit_site(site, edits.remove_waypoint, nearest(records(site), 14, 9))
+    forget_import(site)
+    losses = import_map(save_map(tmp_path, office()[0]), site, confirmed=True).losses
+    assert "in case you deleted them: (2.1, 8.9), (14.1, 8.9)" in losses[0]
+
+
 def test_a_deleted_waypoint_and_a_removed_name_stay_away_and_rules_are_merged(tmp_path, site):
     def level(speed):
         vertices = [[0, 0, {"name": "a"}], [3, 0, {"name": "b"}], [6, 0, {"name": "c"}]]
