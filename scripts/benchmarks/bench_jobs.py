@@ -10,6 +10,7 @@ over a long life, leave `console` out of `--kill`.
 
 import argparse
 import json
+import math
 import random
 import re
 import secrets
@@ -28,11 +29,13 @@ from typing import Any
 
 import psutil
 
+from edge_client.vehicles.location import ARRIVAL_METRES
 from tests.brokers import Mosquitto, free_port
 from tests.virtual_vehicle.process import VirtualVehicle
 
 VEHICLES = ("acme/1", "acme/2", "acme/3")
 ROOMS = ("kitchen", "lab", "office", "library", "laundry", "garage", "reception", "workshop", "gym")
+PLACES = {room: (4 * (index % 3), 4 * (index // 3)) for index, room in enumerate(ROOMS)}  # a grid, in metres
 BACKLOG = 6  # unfinished jobs
 SPEED = 8.0  # m/s
 MEAN_SECONDS_UP = 20.0  # Each kind of process is killed on its own, so outages overlap.
@@ -58,14 +61,11 @@ def make_errand(number: int, rng: random.Random) -> Errand:
 
 
 def write_site(folder: Path) -> None:
-    """Writes the rooms as a grid of three by three, 4 m apart."""
     (folder / "waypoints").mkdir(parents=True)
     with (folder / "waypoints" / "grid.jsonl").open("w") as file:
-        for index, room in enumerate(ROOMS):
-            row, column = divmod(index, 3)
-            links = [*ROOMS[index + 1 : 3 * row + 3][:1], *ROOMS[index + 3 :][:1]]
-            waypoint = {"id": room, "position": [4 * column, 4 * row], "links": links, "names": [room]}
-            print(json.dumps(waypoint), file=file)
+        for room, place in PLACES.items():
+            links = [other for other in ROOMS if math.dist(place, PLACES[other]) == 4]
+            print(json.dumps({"id": room, "position": place, "links": links, "names": [room]}), file=file)
 
 
 class Console:
@@ -126,6 +126,12 @@ class Car:
         runs = (run for life in self.lives for run in groupby(life.states, lambda state: state["orderId"]))
         return [(order, list(states)[-1]["lastNodeId"]) for order, states in runs if order]
 
+    def was_in(self, room: str, at: float) -> bool:
+        """Returns whether its last position before that time was the room's."""
+        states = (state for life in reversed(self.lives) for state in reversed(life.states))
+        position = next(state for state in states if state["printedAt"] <= at)["agvPosition"]
+        return math.dist((position["x"], position["y"]), PLACES[room]) <= ARRIVAL_METRES
+
 
 def kill_at_random(victims: list[Any], rng: random.Random, done: threading.Event) -> int:
     """Kills one of the processes now and then with SIGKILL, and starts it again. Returns how often."""
@@ -161,9 +167,9 @@ def give_jobs(console: Console, errands: list[Errand]) -> dict[int, float]:
 
 def find_faults(errands: list[Errand], jobs: list[Json], cars: list[Car]) -> list[str]:
     """Returns each way in which the console's list and the vehicles' own accounts show a fault."""
-    taken = [(order, car.name, node) for car in cars for order, node in car.orders()]
+    taken = [(order, car, node) for car in cars for order, node in car.orders()]
     faults = [f"order {o} was taken {n} times" for o, n in Counter(o for o, *_ in taken).items() if n > 1]
-    unclaimed = {order: (vehicle, node) for order, vehicle, node in taken}
+    unclaimed = {order: (car.name, node) for order, car, node in taken}
     for errand in errands:
         key = errand.request["key"]
         if len(listed := [job for job in jobs if job["key"] == key]) != 1:
@@ -172,13 +178,24 @@ def find_faults(errands: list[Errand], jobs: list[Json], cars: list[Car]) -> lis
         (job,) = listed
         sent = re.findall(r"order (\S+) was sent", " ".join(event["text"] for event in job["events"]))
         driven = [unclaimed.pop(order) for order in sent if order in unclaimed]
-        meant = [(errand.request["vehicle"] or job["vehicle"], stop) for stop in errand.stops]
-        is_partly_driven = len(driven) <= len(meant) and driven[:-1] == meant[: len(driven[:-1])]
-        if not {"arrived": driven == meant, "failed": is_partly_driven}.get(job["state"]):
-            faults.append(
-                f"{key} is {job['state']} ({job['reason']}); it was {meant}, and {driven} was driven"
-            )
+        if not is_borne_out(errand, job, driven, cars):
+            faults.append(f"{key} is {job['state']} ({job['reason']}), and {driven} was driven for {errand}")
     return faults + [f"order {order} belongs to no job" for order in unclaimed]
+
+
+def is_borne_out(errand: Errand, job: Json, driven: list[tuple[str, str]], cars: list[Car]) -> bool:
+    """Returns whether the job has ended, and its vehicle made each stop that it lists, in order and once."""
+    name = errand.request["vehicle"] or job["vehicle"]
+    car = next((car for car in cars if car.name == name), None)
+    times = [event["at"] for event in job["events"] if event["text"].startswith("it reached")]
+    made = errand.stops[: len(times)]
+    if not (car and job["visited"] == made and all(map(car.was_in, made, times))):
+        return False
+    orders = [(name, stop) for stop in made]
+    expected = orders, orders[1:]  # A vehicle that stands at its first stop is sent no order for that.
+    if job["state"] == "failed":  # Its last order may have been cut short.
+        return driven in expected or driven[:-1] in expected
+    return job["state"] == "arrived" and made == errand.stops and driven in expected
 
 
 def report(jobs: list[Json], kills: dict[str, int], memory: dict[int, float], faults: list[str]) -> None:

@@ -8,7 +8,7 @@ const [manufacturer, serialNumber] = name.split("/");
 
 class Vehicle extends AgvController {
   onStateChanged() {
-    console.log(JSON.stringify(this.currentState));
+    console.log(JSON.stringify({ ...this.currentState, printedAt: Date.now() / 1000 }));
   }
 }
 
