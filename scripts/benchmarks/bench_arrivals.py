@@ -6,7 +6,9 @@ SITE is a site's folder with train.jsonl, and with goal.jsonl, route.jsonl and f
 robots work in it. In order 0, b is alone in round 1. In the others, one robot begins and the rest arrive in
 random rounds, mostly early ones. The fleet never rests, as if edits that add nothing kept it awake.
 
-The global model is scored as in a site that has no demonstrations.
+The global model is scored as in a site that has no demonstrations. It has ended worse if it plans fewer of
+the site's instructions rightly, or has a higher loss, or if a robot would refuse it for what it has forgotten
+of the made-up instructions.
 """
 
 import argparse
@@ -23,6 +25,8 @@ from edge_client.agents.planner.model import Network, torch_model
 from edge_client.agents.planner.planning import Planner
 from edge_client.agents.planner.runtime import base_reader
 from edge_client.agents.planner.scoring import SiteIndex
+from edge_client.export.bundling import make_bundle
+from edge_client.export.judging import Successes, judge, on_made_up
 from edge_client.learning.allocator import keep_freed_memory
 from edge_client.learning.tensors import as_tensors
 from edge_client.training_data import TrainingData
@@ -40,6 +44,14 @@ ROBOTS, LATEST_ARRIVAL = "abc", 0.8  # as a share of the rounds
 class Score(NamedTuple):
     right: int  # plans of the test instructions
     loss: float  # on all of the site's demonstrations, without dropout
+    made_up: list[bool]
+
+    def __str__(self) -> str:
+        return f"{self.right} | {self.loss:.3f} | {sum(self.made_up)}"
+
+    def is_worse_than(self, other: "Score") -> bool:
+        verdict = judge(Successes([], other.made_up), Successes([], self.made_up), {}, is_held_out=False)
+        return self.right < other.right or self.loss > other.loss or verdict.is_worse
 
 
 class Site:
@@ -50,7 +62,7 @@ class Site:
         (house,) = self.houses.values()
         self._index = SiteIndex(house.site.with_episodes([]), None, agent.settings, base_reader())
         self._index.encoder = remembering_encoder()
-        self._dataset = agent.dataset(self.houses, self.episodes)
+        self._settings, self._dataset = settings, agent.dataset(self.houses, self.episodes)
 
     def score(self, weights: Weights) -> Score:
         tensors, numbers = as_tensors(base_weights() | weights, "cpu"), self._index.graph.index
@@ -60,7 +72,8 @@ class Site:
             for case in self.cases
         )
         with torch.no_grad():
-            return Score(right, float(self._dataset.loss(tensors, self._dataset.examples, None)))
+            loss = float(self._dataset.loss(tensors, self._dataset.examples, None))
+        return Score(right, loss, on_made_up(make_bundle(self._settings, weights)))
 
 
 def arrivals(order: int, rounds: int) -> dict[str, int]:
@@ -86,8 +99,10 @@ def main() -> None:
     settings = changed(choose_settings(given.set, "planner"), {"federation.continuous": True})
     site, worse = Site(given.site, settings), 0
     began = site.score(LocalFleet(settings, {}).published())
-    print(f"The first model plans {began.right} of {len(site.cases)} rightly, at a loss of {began.loss:.3f}.")
-    print("| Order | Arrivals | Right | Loss | Turns' loss: first, highest, last |\n|---|---|---|---|---|")
+    print(
+        f"| Order | Arrivals | Right of {len(site.cases)} | Loss | Made-up | Turns' loss: first, top, last |"
+    )
+    print(f"{'|---' * 6}|\n| | The first model | {began} | |")
     for order in range(given.first, given.first + given.orders):
         first_rounds, random = arrivals(order, given.rounds), Random(order)
         count = given.demonstrations or len(site.episodes)
@@ -98,11 +113,11 @@ def main() -> None:
             fleet.play_round([name for name, first in first_rounds.items() if first <= number])
             losses.append(fmean(fleet.losses.values()))
         ended = site.score(fleet.published())
-        worse += ended.right < began.right or ended.loss > began.loss
+        worse += ended.is_worse_than(began)
         order_of = ", ".join(f"{name} {first}" for name, first in first_rounds.items())
         curve = f"{losses[0]:.2f}, {max(losses):.2f}, {losses[-1]:.2f}"
-        print(f"| {order} | {order_of} | {ended.right} | {ended.loss:.3f} | {curve} |", flush=True)
-    print(f"{worse} of {given.orders} ended with fewer right plans or a higher loss than they began with.")
+        print(f"| {order} | {order_of} | {ended} | {curve} |", flush=True)
+    print(f"{worse} of {given.orders} ended worse than they began.")
 
 
 if __name__ == "__main__":
