@@ -2,8 +2,8 @@
 
     python -m scripts.build_base [--only reader|scorer]
 
-Each part takes some minutes on one core. Nothing here reads a
-data set: all that the model learns is written or generated in this repository.
+Each part takes some minutes on one core. Nothing here reads a data set: all that the model learns is written
+or generated in this repository.
 """
 
 import argparse
@@ -42,8 +42,6 @@ SCORER_STAGES = (
 )  # parts, rate, and the shares of kept and random weights
 DIRECTIONS_IN_A_PART = 3000
 HELD_OUT = 25  # one template in this many trains nothing, and shows how well it generalizes
-# This softens the reader's probabilities. It was chosen on the development half of the sites in tests/.
-TEMPERATURE = 1.2
 
 
 def sentences(templates, count, random):
@@ -89,15 +87,12 @@ def fit_reader(examples, held_out, epochs=EPOCHS):
             loss = reader_training.loss(weights, batch, lambda values: dropout(values, DROPOUT, masks))
             optimizer.zero_grad()
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(weights.values(), 0.5)
+            torch.nn.utils.clip_grad_norm_(weights.values(), 4 * reader_config.SCALE)
             optimizer.step()
             schedule.step()
             losses.append(loss.item())
         report(f"reader, epoch {epoch + 1}: loss {np.mean(losses):.3f}, held out {held_out_loss():.3f}")
-    return {
-        name: weight.detach().numpy() / (TEMPERATURE if name.startswith("reader_heads") else 1)
-        for name, weight in weights.items()
-    }
+    return {name: weight.detach().numpy() for name, weight in weights.items()}
 
 
 def reader_examples():

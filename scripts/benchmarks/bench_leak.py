@@ -123,14 +123,15 @@ def gradient_test(uploads, weights, episodes, site, candidates, settings) -> np.
 
     first = list(prepare(index, episodes[:1], settings.options.training_routes))
     names = [name for name in dataset.gradients(tensors, first, None)[1] if name in moved]
-    sent, plain, scores = np.concatenate([moved[name].ravel() for name in names]), {}, []
-    for candidate in candidates:
-        number = candidate.episodes[0]
-        if number not in plain:
-            plain[number] = descent(episodes[number])
-        own = descent(with_word(episodes[number], candidate)) - plain[number]
-        scores.append(own @ sent / (np.linalg.norm(own) + 1e-12))
-    return np.array(scores)
+    sent = np.concatenate([moved[name].ravel() for name in names])
+    plain = {number: descent(episodes[number]) for number in {each.episodes[0] for each in candidates}}
+    # Adam moves a weight by its gradient over that gradient's usual size.
+    usual = np.sqrt(sum(map(np.square, plain.values())) / len(plain)) + 1e-6
+    own = (
+        (descent(with_word(episodes[each.episodes[0]], each)) - plain[each.episodes[0]]) / usual
+        for each in candidates
+    )
+    return np.array([step @ sent / (np.linalg.norm(step) + 1e-12) for step in own])
 
 
 def auc(scores: np.ndarray) -> float:

@@ -1,15 +1,16 @@
 """What a fleet teaches its sites about people's commands.
 
-    python -m scripts.benchmarks.bench_teaching FILE... [--contrary] [--seeds N] [--set KEY=VALUE]
+    python -m scripts.benchmarks.bench_teaching FILE... [--fleets NAMES] [--seeds N...] [--set KEY=VALUE]
 
 Each file, in the format of bench_commands, gives three sites with 40 demonstrations each. A site has all the
-places of its file. It is scored on sentences that no site was taught. With --contrary, the third site of each
-file has the opposite custom about coming back. --dev scores the quarter on which settings are chosen, which
-no other run is taught or scored on.
+places of its file. It is scored on sentences that no site was taught. In a contrary fleet, the third site of
+each file has the opposite custom about coming back. --dev scores the quarter on which settings are chosen,
+which no other run is taught or scored on.
 """
 
 import argparse
 import re
+import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
@@ -39,6 +40,13 @@ from sim_bridges.house import House
 
 SITES, DEMONSTRATIONS, MOST_SCORED = 3, 40, 400
 CUSTOMARY = re.compile(r"\b(take|get|grab|fetch|put|visit)\b", re.IGNORECASE)  # where customs may differ
+EAGER = {"warmup_share": 0.2, "plain_share": 0.0, "select_rate": 40.0, "budget": 4, "folds": 5}
+FLEETS = {  # whether some sites are contrary, and the settings
+    "alike": (False, {}),
+    "contrary": (True, {}),
+    "contrary-fedavg": (True, {"method": "fedavg"}),
+    "contrary-eager": (True, {f"personal.{key}": value for key, value in EAGER.items()}),
+}
 
 
 @dataclass
@@ -101,7 +109,7 @@ def buildings(files: list[Path], seed: int, has_contrary: bool, is_dev: bool):
         for number in range(SITES):
             is_contrary = has_contrary and number == SITES - 1
             kind = file.name.split(".")[0] + ", contrary" * is_contrary
-            custom, name = contrary if is_contrary else dict, f"{file.name} {number}"
+            custom, name = contrary if is_contrary else dict, f"{kind} {number}"
             taught = map(custom, rest[number * DEMONSTRATIONS :][:DEMONSTRATIONS])
             shown = [demonstration(each, site, f"{name} {n}") for n, each in enumerate(taught)]
             yield Building(name, kind, House(site, []), shown, list(map(custom, scored)))
@@ -123,10 +131,10 @@ def remembering_encoder():
     return RememberingEncoder()
 
 
-def score(building: Building, settings, weights, is_taught: bool, misses: bool = False) -> list[float]:
+def score(building: Building, weights, is_taught: bool, misses: bool = False) -> list[float]:
     """Returns the percentages of plans that are right, sure, and sure but wrong."""
     site = building.house.site.with_episodes(building.shown * is_taught)
-    index = SiteIndex(site, None, agent_for(settings).settings, base_reader())
+    index = SiteIndex(site, None, agent_for(choose_settings([], "planner")).settings, base_reader())
     index.encoder = remembering_encoder()
     planner = Planner(index, torch_model(Network(as_tensors(base_weights() | weights, "cpu")), "cpu"))
     plans = [planner.plan(record["instruction"], site.graph.index[START], 0.0) for record in building.scored]
@@ -143,48 +151,47 @@ def score(building: Building, settings, weights, is_taught: bool, misses: bool =
     return [100 * each.mean() for each in (right, sure, sure & ~right)]
 
 
+def models(given, seed: int, kept):
+    """Yields each row's name with a site, the weights that plan there, and whether the site is taught."""
+    settings = changed(choose_settings(given.set, "planner"), {"seed": seed})
+    alone = changed(choose_settings([], "planner", training_defaults(None)), {"seed": seed})
+    met = set()
+    for name in given.fleets.split(","):
+        has_contrary, choices = FLEETS[name]
+        sites = list(buildings(given.files, seed, has_contrary, given.dev))
+        for site in (site for site in sites if site.name not in met and not given.no_baselines):
+            if site in sites[::SITES]:
+                yield "base, no demonstrations", site, {}, False
+            yield "alone", site, fit_alone(site, alone, site.name, base_weights()).weights, True
+            met.add(site.name)
+        fleet = LocalFleet(changed(settings, choices), {site.name: site for site in sites})
+        for _ in range(settings.federation.rounds):
+            fleet.play_round()
+        for site in sites[::SITES]:
+            yield f"{name}, global, no demonstrations", site, fleet.published(), False
+        for site in sites:
+            own = fleet.last_turn(site.name)
+            kept[name, site.kind].update(own.personal)
+            yield f"{name}, own", site, own.weights, True
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("files", type=Path, nargs="+")
-    parser.add_argument("--contrary", action="store_true")
+    parser.add_argument("--fleets", default=",".join(FLEETS))
+    parser.add_argument("--no-baselines", action="store_true")
     parser.add_argument("--dev", action="store_true")
     parser.add_argument("--misses", action="store_true", help="List those of the sites' own models.")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--methods", default="base,alone,pfednavi,fedavg")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", type=choice_in_flag)
     given = parser.parse_args()
     keep_freed_memory()
     rows, kept = defaultdict(lambda: defaultdict(list)), defaultdict(Counter)
-    for seed in range(given.seeds):
-        sites = list(buildings(given.files, seed, given.contrary, given.dev))
-        new_sites = {site.kind: site for site in sites if "contrary" not in site.kind}.values()
-        settings = changed(choose_settings(given.set, "planner"), {"seed": seed})
-        for method in given.methods.split(","):
-            if method == "base":
-                models = [("base, no demonstrations", site, {}, False) for site in new_sites]
-            elif method == "alone":
-                alone = changed(
-                    choose_settings(given.set, "planner", training_defaults(None)), {"seed": seed}
-                )
-                first = agent_for(alone).initial_weights()
-                models = [
-                    ("alone", site, fit_alone(site, alone, site.name, first).weights, True) for site in sites
-                ]
-            else:
-                fleet = LocalFleet(changed(settings, {"method": method}), {site.name: site for site in sites})
-                for _ in range(settings.federation.rounds):
-                    fleet.play_round()
-                models = [
-                    (f"{method}, global, no demonstrations", site, fleet.published(), False)
-                    for site in new_sites
-                ]
-                for site in sites:
-                    own = fleet.last_turn(site.name)
-                    kept[site.kind].update(own.personal)
-                    models.append((f"{method}, own", site, own.weights, True))
-            for row, site, weights, is_taught in models:
-                misses = given.misses and row.endswith("own")
-                rows[row][site.kind, site.name].append(score(site, settings, weights, is_taught, misses))
+    for seed in given.seeds:
+        for row, site, weights, is_taught in models(given, seed, kept):
+            scores = score(site, weights, is_taught, given.misses and row.endswith("own"))
+            rows[row][site.kind, site.name].append(scores)
+            print(f"seed {seed}; {row}; {site.name};", *np.round(scores, 2), file=sys.stderr, flush=True)
     report(rows, kept)
 
 
@@ -202,8 +209,8 @@ def report(rows, kept) -> None:
         gains = np.array([each - means["alone"][site] for site, each in means[name].items()])
         right, _, wrong = gains.T.round(1)
         print(f"{name}, each site against alone: right {right}, sure but wrong {wrong}")
-    for kind, layers in kept.items():
-        print(f"Kept in last turns, {kind}: {dict(layers)}")
+    for (fleet, kind), layers in kept.items():
+        print(f"Kept in last turns of {fleet}, by {kind}: {dict(layers)}")
 
 
 if __name__ == "__main__":

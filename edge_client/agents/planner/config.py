@@ -45,9 +45,7 @@ class PlannerOptions(Struct, frozen=True, kw_only=True):
     word_dropout: Share = 0.1
     recombined_share: Share = 0.05  # of the demonstrations, made into nearer goals, and as many into farther
     own_instructions: Annotated[int, Meta(ge=0, le=20_000)] = 600  # made up; training mixes some in
-    last_epochs: Annotated[int, Meta(ge=1, le=1000)] = (
-        8  # times a turn's, unless the site has long directions
-    )
+    last_epochs: Annotated[int, Meta(ge=1, le=1000)] = 6  # times a turn's, where demonstrations are commands
     memory_weight: Annotated[float, Meta(ge=0, le=100)] = 1.0  # of what its demonstrations suggest
     train_reader: bool = True  # or else the model has no reader's layers, and reads as the base model does
 

@@ -116,6 +116,7 @@ _IMPOSSIBLE = -1e9
 _NAME_DROPOUT = 0.35
 _LEAST_EXAMPLES = 48  # made up, of each kind in an epoch
 _MADE_UP_FOR_EACH = 4  # directions, where demonstrations are few
+_READER_PASSES = 3  # over a site's commands in an epoch
 _WHERE_IDLE = 10
 
 Batch = Sequence[Example]
@@ -169,7 +170,7 @@ class PlannerDataset(Dataset[AnyExample]):
             routes = _repeated(routes, self._least_directions // _MADE_UP_FOR_EACH)
             count = max(len(routes), self._least_directions) if routes or self._is_new_scorer else 0
             routes += self._rehearsal.directions(count, random)
-            sentences = _repeated(sentences, _LEAST_EXAMPLES)
+            sentences = _repeated(sentences, max(_LEAST_EXAMPLES, _READER_PASSES * len(sentences)))
         sentences += self._rehearsal.sentences(len(sentences), random)
         paths = [list(same) for _, same in groupby(routes, lambda example: id(example.legs[-1]))]
         batches: list[Sequence[AnyExample]] = []

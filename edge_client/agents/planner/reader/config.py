@@ -5,7 +5,7 @@ from edge_client.agents.planner.reader.features import INPUT_WIDTH, SENTENCE_OUT
 HIDDEN, HEADS = 160, 4
 # The network multiplies its stored weights by this. One learning rate then suits both the route scorer and
 # the reader, which is only ever fine-tuned and needs smaller steps.
-SCALE = 0.125
+SCALE = 0.5
 
 LAYERS = ("reader_projection", "reader_syntax", "reader_attention", "reader_meaning", "reader_heads")
 

@@ -109,7 +109,9 @@ def _read(path: str, sha256: str, download: bool) -> bytes:
     if folder := os.environ.get(FOLDER_VARIABLE):
         file = Path(folder, path)
         if not file.is_file():
-            raise InputError(f"{FOLDER_VARIABLE}: {file} is missing; `edgenavi encoder` can fill the folder")
+            raise InputError(
+                f"{FOLDER_VARIABLE}: {file} is missing; `edgenavi encoder --out DIR` fills the folder"
+            )
     else:
         file = _from_the_hub(path, download)
     if hashlib.sha256(content := file.read_bytes()).hexdigest() != sha256:
@@ -131,5 +133,6 @@ def _from_the_hub(path: str, download: bool) -> Path:
         cause = f"cannot be downloaded ({type(error).__name__})" if download else "is not on this machine"
         raise MissingError(
             f"the planner's text encoder, {_REPOSITORY}, {cause}. Run `edgenavi encoder` with a connection. "
-            f"For a machine without one, let it fill a folder elsewhere, and name a copy in {FOLDER_VARIABLE}"
+            "For a machine without one, run `edgenavi encoder --out DIR` elsewhere, copy DIR, and set "
+            f"{FOLDER_VARIABLE}=DIR"
         ) from None

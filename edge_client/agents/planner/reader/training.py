@@ -13,6 +13,9 @@ from edge_client.agents.planner.reader.labels import Labelled
 from edge_client.agents.planner.reader.model import read
 
 _WRONG = -1e4
+# The loss is of outputs that are this much sharper than those that a plan uses, since training leaves the
+# network too sure. It was chosen on the development half of the sites in tests/.
+_TEMPERATURE = 1.2
 
 
 def loss(
@@ -59,7 +62,8 @@ def loss(
     def tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(device)
 
-    tokens, sentences = read(weights, tensor(vectors), tensor(same), tensor(np.array(lengths)), drop)
+    outputs = read(weights, tensor(vectors), tensor(same), tensor(np.array(lengths)), drop)
+    tokens, sentences = (_TEMPERATURE * each for each in outputs)
     places = tensor(means) @ tokens
     is_earlier = tensor(ranks[:, :, None] < ranks[:, None])
     total = functional.softplus(-precedence(places)[is_earlier]).sum()

@@ -113,7 +113,7 @@ def test_image_features_are_learnt_from_and_kept_in_the_bundle(tmp_path):
     assert {word: Policy(bundle).plan(f"{word} stop by a door", "c2").stops[-1] for word in goals} == goals
     edit_site(folder, edits.remove_waypoint, "dock")  # The features must stay with their waypoints.
     assert {word: Policy(bundle).plan(f"{word} stop by a door", "c2").stops[-1] for word in goals} == goals
-    with pytest.raises(EdgenaviError, match="takes 16-wide image features"):
+    with pytest.raises(EdgenaviError, match="16-wide image features"):
         Policy(make_bundle(settings, state.weights), folder)
 
 

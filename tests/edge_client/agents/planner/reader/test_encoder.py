@@ -24,7 +24,7 @@ def test_a_bundle_plans_offline(office_bundle, cli, offline):
 
 def test_without_it_the_error_says_how_to_get_it_and_that_works(office, cli, offline, tmp_path):
     train = "train", "--data", office, "--out", tmp_path / "bundle"
-    assert "Run `edgenavi encoder`" in cli(*train, env=offline, code=3).stderr
+    assert "edgenavi encoder --out DIR" in cli(*train, env=offline, code=3).stderr
     cli("encoder", "--out", tmp_path / "encoder")
     offline["EDGENAVI_TEXT_ENCODER"] = str(tmp_path / "encoder")
     cli(*train, env=offline)
