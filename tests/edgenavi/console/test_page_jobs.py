@@ -223,7 +223,7 @@ def test_an_answer_follows_the_vehicle_and_jobs_wait_in_a_queue_for_several(watc
         says(user, "acme/0001.*Arrived at the dock.*acme/0002.*Arrived at the lab")
         assert (car.passed, other.passed) == (list("abeba"), list("dcd"))
 
-        other.refusal = lambda order: error("orderError", orderId=order["orderId"])
+        car.refusal = other.refusal = lambda order: error("orderError", orderId=order["orderId"])
         user.tab("Ask")
         send(user, "go to the kitchen")
         says(user, "Failed.*refused the order")
