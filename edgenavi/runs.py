@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coordinator.run import create_run, is_run, read_global, read_settings, read_status, read_weights
-from edge_client.agents import agent_for
+from edge_client.agents import agent_for, choose_settings
 from edge_client.federation.store import is_client, read_client
 from edge_client.methods import METHODS
 from edge_client.runtime.bundle import Bundle, Origin
@@ -66,6 +66,15 @@ def training_defaults(source: Path | None) -> dict[str, object]:
 def starting_model(settings: Settings, source: Path | None) -> tuple[Weights, Origin] | None:
     """Returns the model of a run or a file of weights, for a site to train on from."""
     return (first_weights(settings, source), _run_origin(source)) if source else None
+
+
+def base_bundle() -> Bundle:
+    """Returns the planner's base model, which has no site."""
+    settings = choose_settings([], "planner")
+    agent = agent_for(settings)
+    agent.fetch()
+    graphs, files = agent.ready_made() or ({}, {})
+    return Bundle(settings, graphs, files=files)
 
 
 def export_model(source: Path, out: Path, int8: bool = False, encoder: str | None = None) -> Bundle:

@@ -60,7 +60,7 @@ class _Redactor:
         self._word = cache(self._redacted)
 
     def text(self, text: str) -> str:
-        return _WORD.sub(lambda match: self._word(match[0]), _normalized(text))
+        return str(_WORD.sub(lambda match: self._word(match[0]), _normalized(text)))
 
     def house(self, house: House) -> House:
         waypoints = {

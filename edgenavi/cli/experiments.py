@@ -49,7 +49,15 @@ def demo(
 ) -> None:
     """Correct a wording in one building, and see a fleet carry the lesson to another."""
     require_extra("train", "torch", "onnx")
-    from edgenavi.experiments.simulation.demo import CORRECTIONS, LEARNER, SETTINGS, TEACHER, run_demo
+    from edgenavi.experiments.simulation.demo import (
+        BUNDLE,
+        CORRECTIONS,
+        LEARNER,
+        SETTINGS,
+        START,
+        TEACHER,
+        run_demo,
+    )
 
     with round_bars(SETTINGS.federation.rounds) as show:
         summary, questions = run_demo(out, partial(show, "Rounds"))
@@ -69,7 +77,7 @@ def demo(
     for question in questions:
         _print_answer(question.instruction, question.after.stops, question.remark(question.after))
     print_line(f"Nobody taught the {LEARNER}, and no name left its building.")
-    print_line(f"Next: edgenavi console --data {out / 'data'} --scan {LEARNER}")
+    print_line(f'Next: edgenavi plan {out / BUNDLE} "take the post to reception" --start {START}')
 
 
 def _print_answer(instruction: str, stops: Sequence[str], remark: str) -> None:

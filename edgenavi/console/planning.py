@@ -4,11 +4,11 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from edge_client.agents import agent_for, choose_settings
-from edge_client.runtime.bundle import MANIFEST, Bundle, is_bundle
+from edge_client.runtime.bundle import MANIFEST, is_bundle
 from edge_client.runtime.policy import Policy
 from edgenavi.console.editing import Editor
 from edgenavi.console.training import TrainingRequest
+from edgenavi.runs import base_bundle
 
 
 class Planning:
@@ -30,7 +30,7 @@ class Planning:
         with self._lock:
             stamp = self.trained_at(), self._editor.required_name()
             if self._loaded is None or self._loaded[0] != stamp:
-                bundle = _base_bundle() if stamp[0] is None else self._bundle
+                bundle = base_bundle() if stamp[0] is None else self._bundle
                 self._loaded = stamp, Policy(bundle, self._editor.store.path, stamp[1])
             return self._loaded[1]
 
@@ -39,11 +39,3 @@ class Planning:
         return TrainingRequest(
             folder, self._editor.required_name(), str(self._bundle), source, [*self._assignments]
         )
-
-
-def _base_bundle() -> Bundle:
-    settings = choose_settings([], "planner")
-    agent = agent_for(settings)
-    agent.fetch()
-    graphs, files = agent.ready_made() or ({}, {})
-    return Bundle(settings, graphs, files=files)

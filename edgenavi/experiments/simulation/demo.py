@@ -6,14 +6,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from coordinator.run import is_run, read_settings
-from edge_client.agents import agent_for, choose_settings
-from edge_client.runtime.bundle import Bundle
+from edge_client.agents import choose_settings
 from edge_client.runtime.policy import Policy
 from edgenavi.experiments.simulation.experiment import Experiment
 from edgenavi.experiments.simulation.fleet import OnProgress, simulate
 from edgenavi.experiments.simulation.host import state_folder
 from edgenavi.experiments.simulation.summary import Summary
-from edgenavi.runs import export_model
+from edgenavi.runs import base_bundle, export_model
 from shared.navigation.episode import Episode
 from shared.settings.choices import changed
 from shared.site.model import Site, Waypoint, both_ways
@@ -21,7 +20,7 @@ from shared.site.store import SiteStore
 
 SETTINGS = changed(choose_settings(default_preset="planner"), {"federation.rounds": 8})
 LEARNER, TEACHER = "office", "clinic"
-_START = "hall 0"
+BUNDLE, START = "bundle", "hall"  # the learner's
 _ROOMS = {
     LEARNER: ("the mail room", "reception", "accounts", "the print shop"),
     TEACHER: ("the ward", "the pharmacy", "radiology", "the lab"),
@@ -69,23 +68,21 @@ def run_demo(out: Path, on_progress: OnProgress) -> tuple[Summary, list[Question
     if LEARNER not in summary.houses:
         return summary, []
     on_progress(summary.rounds, "exporting")
-    graphs, files = agent_for(settings).ready_made()
-    base = Bundle(settings, graphs, files=files)
-    own = export_model(state_folder(out, LEARNER), out / "bundles" / LEARNER)
-    before, after = (Policy(bundle, data, LEARNER) for bundle in (base, own))
+    own = export_model(state_folder(out, LEARNER), out / BUNDLE)
+    before, after = (Policy(bundle, data, LEARNER) for bundle in (base_bundle(), own))
     return summary, [
         Question(said, meant, _answer(before, said), _answer(after, said)) for said, meant in _ASKED
     ]
 
 
 def _answer(policy: Policy, instruction: str) -> Answer:
-    plan = policy.plan(instruction, _START)
+    plan = policy.plan(instruction, START)
     return Answer(tuple(plan.stops), plan.sure)
 
 
 def _site(name: str, rooms: tuple[str, ...], corrections: tuple[Errand, ...]) -> Site:
     """Returns rooms off a corridor. A room's id is its name."""
-    halls = [Waypoint(f"hall {n}", (4.0 * n, 0.0)) for n in range(len(rooms) + 1)]
+    halls = [Waypoint(f"hall {n}" if n else START, (4.0 * n, 0.0)) for n in range(len(rooms) + 1)]
     named = [Waypoint(room, (4.0 * n, 4.0), names=(room,)) for n, room in enumerate(rooms, 1)]
     links = [(a.id, b.id) for a, b in (*pairwise(halls), *zip(halls[1:], named, strict=True))]
     site = Site.of(name, halls + named, both_ways(links))
@@ -93,7 +90,7 @@ def _site(name: str, rooms: tuple[str, ...], corrections: tuple[Errand, ...]) ->
 
 
 def _correction(site: Site, instruction: str, stops: tuple[str, ...]) -> Episode:
-    path = [_START]
+    path = [START]
     for stop in stops:
         path += site.graph.shortest_path(path[-1], stop)[1:]
     return Episode(instruction, instruction, site.name, instruction, tuple(path), 0.0, stops=stops)
