@@ -1,10 +1,14 @@
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+import tomli
 import typer
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from edgenavi.cli.main import app
 
@@ -29,13 +33,29 @@ def test_the_wheel_holds_every_file_of_the_packages_and_needs_no_torch(tmp_path)
     subprocess.run(build, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         names = set(wheel.namelist())
-        metadata = wheel.read(next(name for name in names if name.endswith("/METADATA"))).decode()
+        about = wheel.read(next(name for name in names if name.endswith("/METADATA"))).decode()
     files = {p for name in PACKAGES for p in (ROOT / name).rglob("*") if p.is_file() and p.suffix != ".pyc"}
     assert {name for name in names if ".dist-info" not in name} == {str(p.relative_to(ROOT)) for p in files}
-    assert {f"{name}/py.typed" for name in PACKAGES} <= names and "License-Expression: MIT" in metadata
-    assert all(
-        "extra ==" in line for line in metadata.splitlines() if line.startswith("Requires-Dist: torch")
-    )
+    assert {f"{name}/py.typed" for name in PACKAGES} <= names and "License-Expression: MIT" in about
+    assert all("extra ==" in line for line in about.splitlines() if line.startswith("Requires-Dist: torch"))
+
+
+def test_a_plain_install_gets_no_major_version_that_only_an_extra_keeps_from_these_tests():
+    lines = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    ours = {each.name: each for each in map(Requirement, lines)}
+
+    def capped_by(requirements):
+        return {
+            each.name
+            for each in map(Requirement, requirements)
+            if each.name in ours
+            and not each.marker
+            and f"{Version(metadata.version(each.name)).major + 1}.0" not in each.specifier
+        }
+
+    plain = [*lines, *(line for name in ours for line in metadata.requires(name) or ())]
+    here = [line for each in metadata.distributions() for line in each.requires or ()]
+    assert capped_by(here) - capped_by(plain) == set()
 
 
 def test_every_command_shows_an_example_of_itself():
