@@ -57,12 +57,20 @@ def read_name_list(file: Path, is_waypoint: Callable[[str], bool]) -> list[NameR
         readings = [reading for table in tables for reading in _without_headings(table, is_waypoint)]
         found = [max(readings, key=lambda reading: reading[0])[1]] if readings else []
     if not found:
-        raise InputError(
-            f"{file}: expected a column called name, and either one called waypoint or two called x and y"
-        )
+        raise InputError(f"{file}: {_missing_headings(tables)}")
     if not (rows := [_read_row(row, columns) for columns, table in found for row in table]):
         raise InputError(f"{file}: has no rows beneath its headings")
     return rows
+
+
+def _missing_headings(tables: list[list[Row]]) -> str:
+    expected = "expected a column called name, and either one called waypoint or two called x and y"
+    if (width := max((len(row.cells) for table in tables for row in table), default=0)) < 3:
+        return expected
+    return (
+        f"{expected}; without those headings it is not clear what its {width} columns hold, "
+        "so put them in a first row, and give any other column a heading of your own"
+    )
 
 
 def _without_trimmings(table: list[Row]) -> list[Row]:
@@ -124,11 +132,17 @@ def _without_headings(
             )
     elif width == 3 and not {"x", "y"} <= {cell.casefold() for cell in table[0].cells}:  # Names are missing.
         for name, x in (0, 1), (2, 0):
+            if any(_holds_ids(table, column, is_waypoint) for column in (x, x + 1)):
+                continue  # It may as well be an id and some other number, such as a floor.
             rows = (_read_row(row, _Columns((name,), x=x, y=x + 1)) for row in table)
             fits[_Columns((name,), x=x, y=x + 1)] = sum(
                 not row.fault and not is_waypoint(row.names[0]) for row in rows
             )
     yield from ((number, (columns, table)) for columns, number in fits.items() if 2 * number >= len(table))
+
+
+def _holds_ids(table: list[Row], column: int, is_waypoint: Callable[[str], bool]) -> bool:
+    return 2 * sum(is_waypoint(row.cell(column)) for row in table) > len(table)
 
 
 def _read_row(row: Row, columns: _Columns) -> NameRow:

@@ -93,6 +93,26 @@ def test_a_file_that_is_no_list_is_refused(place, text, name, cause):
         place(text, name)
 
 
+@pytest.mark.parametrize(
+    ("text", "width"),
+    [
+        ("1,lab,Al\n2,shed,Bo", 3),
+        ("name,,owner\nlab,1,Al\nshed,2,Bo", 3),
+        ("lab,0.5,0.1,Al\nshed,4.5,0.2,Bo", 4),
+        ("lab,2,0\nshed,1,0", 3),  # an id and a floor, which would pass for x and y
+        ("0,2,lab\n0,1,shed", 3),
+    ],
+)
+def test_a_list_with_an_extra_column_is_asked_for_headings(place, tmp_path, text, width):
+    waypoints = [{"id": 1, "position": [0, 0], "links": [2]}, {"id": 2, "position": [4, 0]}]
+    write_lines(tmp_path / "waypoints" / "yard.jsonl", waypoints)
+    with pytest.raises(
+        InputError, match=f"names.csv: .* what its {width} columns hold, so put them in a first"
+    ):
+        place(text)
+    assert place("shed,4.5,0.2\nlab,1,0") == [(("shed",), "2"), (("lab",), "1")]
+
+
 def test_a_position_needs_a_floor_only_where_two_could_be_meant(place, tmp_path):
     places = [("a", 0, "L1"), ("b", 0, "L2"), ("c", 9, "L2")]
     write_lines(
