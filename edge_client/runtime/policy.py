@@ -1,5 +1,6 @@
 """An exported policy: give it an instruction, then ask for a plan, or at each viewpoint where to go."""
 
+import copy
 import logging
 import math
 from collections.abc import Sequence
@@ -76,6 +77,12 @@ class Policy:
     def graph(self) -> Graph:
         """A planner's waypoints and open lanes, as they are now."""
         return self._planning().current().graph
+
+    def frozen(self) -> "Policy":
+        """Returns a planner that keeps the site as it is now, whatever becomes of its files."""
+        planned, frozen = self._planning().current_site(), copy.copy(self)
+        frozen._runtime = Planning(lambda: planned)
+        return frozen
 
     def plan(self, instruction: str, start: str, heading: float = 0.0, blocked: Blocked = ()) -> Plan:
         """Returns a whole route. `blocked` holds waypoints to keep out of, and lanes as (from, to) pairs."""

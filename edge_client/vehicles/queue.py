@@ -29,6 +29,7 @@ from edge_client.vehicles.progress import PAUSE_SECONDS, Progress
 from edge_client.vehicles.routes import Planner, metres_to_first_stop, plan_from, plan_to
 from edge_client.vehicles.store import Event, JobRecord, JobRequest, JobState, JobStore
 from shared.errors import EdgenaviError, InputError, did_you_mean
+from shared.site.model import Site
 
 MOST_OPEN_JOBS = 1000
 LARGEST_ID = 2**63 - 1
@@ -48,12 +49,18 @@ class JobQueue:
     """A context manager that gives jobs to the vehicles of `control`. Any thread may call it.
 
     It is made before `control` is entered, so that each vehicle has its job again before it is heard.
+    `planner` raises while the site cannot be read, and `last_planner` then gives the last one that could.
     """
 
     def __init__(
-        self, control: MasterControl, store: JobStore, planner: Callable[[], Planner], site_name: str | None
+        self,
+        control: MasterControl,
+        store: JobStore,
+        planner: Callable[[], Planner],
+        site_name: str | None,
+        last_planner: Callable[[], Planner | None] = lambda: None,
     ) -> None:
-        self.control, self._store, self._planner = control, store, planner
+        self.control, self._store, self._planner, self._last_planner = control, store, planner, last_planner
         self._open = {record.id: record for record in store.open_jobs()}  # the oldest first
         self._running: dict[str, int] = {}  # each vehicle's job
         self._refusals: dict[int, tuple[object, str]] = {}  # when and why no free vehicle could take a job
@@ -99,7 +106,8 @@ class JobQueue:
 
     def preview(self, instruction: str, vehicle: str | None) -> tuple[Plan, str]:
         """Returns the plan that a job would now be expected to have, and the vehicle that it starts from."""
-        planner, starts = self._planner(), self._expected_starts(vehicle)
+        planner = self._planner_for(instruction)
+        starts = self._expected_starts(planner.site, vehicle)
         plans = {name: plan_from(planner, instruction, start) for name, start in starts.items()}
         nearest = _nearest(planner, plans, starts)
         return plans[nearest], nearest
@@ -187,17 +195,27 @@ class JobQueue:
             )
         return self.get(known.id)
 
+    def _planner_for(self, instruction: str) -> Planner:
+        """Returns the planner. While the site cannot be read, words that ask to stop get the last one."""
+        try:
+            return self._planner()
+        except (EdgenaviError, OSError):
+            last = self._last_planner()
+            if last is None or _plan_from_anywhere(last, instruction).intent != "stop":
+                raise
+            return last
+
     def _first_plan(self, request: JobRequest) -> tuple[Plan, bool]:
         """Returns a new job's plan, and whether its start is a mere guess."""
-        start, is_guess = self._planner().site.graph.viewpoints[0], False
+        text, is_guess = request.instruction, False
         try:
-            plan, _ = self.preview(request.instruction, request.vehicle)
+            plan, _ = self.preview(text, request.vehicle)
         except VehicleError:
-            plan, is_guess = self._planner().plan(request.instruction, start), True
+            plan, is_guess = _plan_from_anywhere(self._planner_for(text), text), True
         return self._as_meant(request, plan, list(request.stops)) if request.stops else plan, is_guess
 
     def _as_meant(self, request: JobRequest, plan: Plan, stops: list[str]) -> Plan:
-        planner, start = self._planner(), plan.route[0]
+        planner, start = self._planner_for(request.instruction), plan.route[0]
         for stop in stops:
             planner.site.waypoint(stop)
         if stops == plan.stops:
@@ -216,9 +234,8 @@ class JobQueue:
             return plan_to(planner, request.instruction, Location.at(start), meant)
         return meant
 
-    def _expected_starts(self, vehicle: str | None) -> dict[str, Location]:
+    def _expected_starts(self, site: Site, vehicle: str | None) -> dict[str, Location]:
         """Returns where the free vehicles stand or, if none is free, where the others will be."""
-        site = self.control.site()
         masters = {vehicle: self.master(vehicle)} if vehicle else self.control.masters
         free: dict[str, Location] = {}
         others: dict[str, Location] = {}
@@ -325,6 +342,9 @@ class JobQueue:
         self._store.put_heartbeat(time.time())
 
     def _run(self) -> None:
+        with suppress(EdgenaviError, OSError):  # From now on "stop" is understood, even if a file breaks.
+            self.control.site()
+            self._planner()
         beat_at, last_error = time.monotonic(), ""
         while not self._closing.wait(_TICK_SECONDS):
             try:
@@ -438,6 +458,10 @@ def _first_state(plan: Plan, request: JobRequest, is_guess: bool) -> tuple[JobSt
     if plan.intent == "stop" or plan.stops or any(each.stops for each in plan.alternatives):
         return "unconfirmed", f"the plan is unsure: {plan.reason}"
     return "failed", f"nothing was sent: {plan.reason or 'the instruction asks for no movement'}"
+
+
+def _plan_from_anywhere(planner: Planner, instruction: str) -> Plan:
+    return planner.plan(instruction, planner.site.graph.viewpoints[0])
 
 
 def _is_cut_off(plan: Plan) -> bool:

@@ -95,7 +95,7 @@ def console(
                 Timing.scaled(timeout),
             )
             store = stack.enter_context(open_jobs(job_folder or data / "jobs"))
-            jobs = JobQueue(control, store, planning.policy, editor.name)
+            jobs = JobQueue(control, store, planning.policy, editor.name, planning.last_policy)
         stack.callback(training.stop)
         stop = stop_on_signals()
         url = stack.enter_context(serving(create_app(editor, planning, training, at.token, jobs), at))

@@ -20,6 +20,7 @@ class Planning:
         self._editor, self._bundle, self._source, self._assignments = editor, bundle, source, assignments
         self._lock = threading.Lock()
         self._loaded: tuple[object, Policy] | None = None
+        self._last: Policy | None = None
 
     def trained_at(self) -> float | None:
         """Returns when the bundle was written, if there is one."""
@@ -32,7 +33,12 @@ class Planning:
             if self._loaded is None or self._loaded[0] != stamp:
                 bundle = base_bundle() if stamp[0] is None else self._bundle
                 self._loaded = stamp, Policy(bundle, self._editor.store.path, stamp[1])
+            self._last = self._loaded[1].frozen()
             return self._loaded[1]
+
+    def last_policy(self) -> Policy | None:
+        """Returns the planner as it was when its bundle and its site could last be read."""
+        return self._last
 
     def training_request(self) -> TrainingRequest:
         folder, source = str(self._editor.store.path), str(self._source) if self._source else None

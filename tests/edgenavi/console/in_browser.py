@@ -69,7 +69,9 @@ def serving_folder(folder, broker=None, vehicles=(), timeout=300):
             )
             store = stack.enter_context(open_jobs(folder / "jobs"))
             stack.enter_context(control)
-            jobs = stack.enter_context(JobQueue(control, store, planning.policy, editor.name))
+            jobs = stack.enter_context(
+                JobQueue(control, store, planning.policy, editor.name, planning.last_policy)
+            )
         app = create_app(editor, planning, Training(), TOKEN, jobs)
         yield stack.enter_context(serving(app, Listening("127.0.0.1", 0, TOKEN)))
 

@@ -5,8 +5,10 @@ import pytest
 
 from edge_client.vehicles.queue import JobQueue
 from edge_client.vehicles.store import open_jobs
-from edgenavi import Policy
+from edgenavi.console.editing import Editor
+from edgenavi.console.planning import Planning
 from shared.site import edits
+from sim_bridges.data.folder import DataFolder
 from tests.brokers import Mosquitto, wait_until
 from tests.edge_client.vehicles.on_broker import NAME, connected, watch
 from tests.edge_client.vehicles.stand_ins import ScriptedVehicle
@@ -57,9 +59,10 @@ def car():
 
 @pytest.fixture
 def api(folder, bundle, car, tmp_path):
-    policy = Policy(bundle, folder)
+    planning = Planning(Editor(DataFolder(folder)), bundle)
     with Mosquitto(tmp_path) as broker, connected(car, broker, period=0.1), open_jobs(tmp_path) as store:
-        jobs = JobQueue(watch(broker, planner=policy), store, lambda: policy, "office")
+        control = watch(broker, planner=planning.policy())
+        jobs = JobQueue(control, store, planning.policy, "office", planning.last_policy)
         with jobs.control, jobs:
             client = Client(app_for(folder, bundle=bundle, jobs=jobs))
             wait_until(lambda: client.vehicle()["online"])
@@ -113,6 +116,22 @@ def test_an_unsure_job_waits_for_its_reading_and_stop_cancels_it(api, car, folde
     assert api.give("stop")["state"] == "cancelled"
     api.reach(job, "cancelled")
     assert not car.nodes
+
+
+def test_stop_cancels_and_nothing_else_is_taken_while_the_map_cannot_be_read(api, car, folder):
+    car.moving = False
+    file = folder / "waypoints" / "office.jsonl"
+    whole = file.read_bytes()
+    for damage, cause in (lambda: file.write_bytes(whole + b'{"id": '), file.name), (file.unlink, "a map"):
+        file.write_bytes(whole)
+        job = api.reach(api.give("go to the lab"), "driving")
+        wait_until(lambda: car.nodes)
+        damage()
+        assert cause in api.give(ERRAND, 400)["error"]
+        assert api.call("post", "/plans", json={"instruction": "stop"})["intent"] == "stop"
+        assert f"cancels job {job['id']}" in api.give("stop")["reason"]
+        api.reach(job, "cancelled")
+        assert not car.nodes
 
 
 def test_a_bad_request_is_explained_and_makes_no_job(api):
