@@ -321,3 +321,13 @@ def test_the_virtual_vehicle_does_an_errand_after_a_confirmation_and_stops_on_a_
         says(user, "is ready.*Cancelled")
         wait_until(lambda: car.state["lastNodeId"] == "d" and not car.state["nodeStates"])
         assert not car.state["errors"]
+
+
+def test_a_job_can_be_cancelled_while_the_map_cannot_be_read(watch, car, folder):
+    user = watch(car)
+    send(user, ERRAND, wait=True)
+    says(user, "Waiting at the printer")
+    (folder / "waypoints" / "office.jsonl").write_text('{"id": ')
+    user.sees(re.compile("needs mending.*office.jsonl", re.S), "#problems")
+    user.press("Cancel job")
+    says(user, "Cancelled")
