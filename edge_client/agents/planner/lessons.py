@@ -1,6 +1,8 @@
 """Turns a demonstration into labels for the reader. What it does not show stays unlabelled."""
 
+import re
 from collections.abc import Sequence
+from copy import copy
 
 from edge_client.agents.planner.reader.features import STOP_ROLES, Caveat, Intent, Role
 from edge_client.agents.planner.reader.labels import Labels, PlaceLabel
@@ -10,6 +12,9 @@ from shared.navigation.episode import Episode
 from shared.navigation.graph import Graph
 
 _ASIDE = (Role.inside, Role.near, Role.mentioned)
+_ANY_ORDER = re.compile(
+    r"\b(any|whatever|whichever|no (particular|specific|set)) order\b|\border does ?n[o']?t", re.I
+)
 
 
 def labels_of(episode: Episode, reading: Reading, teaching: Teaching, graph: Graph) -> Labels | None:
@@ -20,7 +25,7 @@ def labels_of(episode: Episode, reading: Reading, teaching: Teaching, graph: Gra
         labels.intents = (Intent.none, Intent.stop)
     if stops and reading.caveat in (Caveat.none, Caveat.language):
         labels.caveat = Caveat.none
-    named = sorted((each for each in reading.places if each.names), key=lambda each: -each.stop_probability)
+    named, labels.new_visits = _named_places(reading, stops, graph)
     matched = _match(stops, named, graph)
     goals = [matched.get(rank) for rank, stop in enumerate(stops) if stop.waypoint]
     if len(stops) > 1:
@@ -31,15 +36,37 @@ def labels_of(episode: Episode, reading: Reading, teaching: Teaching, graph: Gra
     if not all(goals) and not has_directions:
         return None
     ranks = {place: rank for rank, place in matched.items()}  # of a range, its last stop's
+    is_ordered = not _ANY_ORDER.search(reading.text)
     for place in named:
         if (rank := ranks.get(place)) is None:
             labels.places.append(PlaceLabel(place.tokens, _other_roles(place, episode, graph)))
         else:
             action, returns = stops[rank].action, [stop.waypoint for stop in stops[rank + 1 :]] == [None]
-            labels.places.append(
-                PlaceLabel(place.tokens, [Role[action]] if action else STOP_ROLES, rank, returns)
-            )
+            roles = [Role[action]] if action else STOP_ROLES
+            labels.places.append(PlaceLabel(place.tokens, roles, rank if is_ordered else None, returns))
     return labels
+
+
+def _named_places(
+    reading: Reading, stops: Sequence[Stop], graph: Graph
+) -> tuple[list[Place], dict[int, bool]]:
+    """Returns the places, the likeliest stops first, and the tokens whose mention begins no new visit.
+
+    All mentions of a waypoint are one place unless the robot halts there twice, however they were read.
+    """
+    halts = [graph.index[stop.waypoint] for stop in stops if stop.waypoint]
+    named: list[Place] = []
+    once: dict[int, Place] = {}
+    for place in sorted((each for each in reading.places if each.names), key=lambda p: -p.stop_probability):
+        waypoint = min(place.waypoints, default=-1)
+        if len(place.waypoints) != 1 or place.is_partial or halts.count(waypoint) > 1:
+            named.append(place)
+        elif waypoint in once:
+            once[waypoint].tokens = sorted([*once[waypoint].tokens, *place.tokens])
+        else:
+            named.append(once.setdefault(waypoint, copy(place)))
+    mentions = ([token for token in place.tokens if reading.tokens[token].place] for place in once.values())
+    return named, {token: False for tokens in mentions for token in tokens[1:]}
 
 
 def _match(stops: Sequence[Stop], named: Sequence[Place], graph: Graph) -> dict[int, Place]:
