@@ -96,8 +96,13 @@ class LocalTrainer:
             )
             if is_redacted:
                 random = Random(stable_hash(settings.seed, turn.client, "stand-ins"))
-                episodes, houses = redact(_worth_sharing(agent, episodes), houses, random)
-            self._prepared, self._prepared_from = agent.dataset(houses, episodes), origin
+                shared = _worth_sharing(agent, episodes)
+                redacted, houses = redact(shared, houses, random)
+                self._prepared = agent.dataset(houses, redacted)
+                self._prepared.reveal_to_private_layers(shared)
+            else:
+                self._prepared = agent.dataset(houses, episodes)
+            self._prepared_from = origin
         return self._prepared
 
 

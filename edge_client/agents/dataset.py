@@ -68,6 +68,9 @@ class Dataset(ABC, Generic[ExampleT]):
         places = random.permutation(len(examples))[: self.settings.personal.batch]
         return [examples[place] for place in places]
 
+    def reveal_to_private_layers(self, episodes: Sequence[Episode]) -> None:
+        """Takes the true episodes of a redacted dataset, in its order. No shared layer may depend on them."""
+
     def private_weights(self, stored: Weights) -> Weights:
         """Returns the private layers' tensors for this turn, given the last turn's. A newcomer has none.
 

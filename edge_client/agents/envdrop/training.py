@@ -51,6 +51,7 @@ class PreparedEpisode(NamedTuple):
     episode: Episode
     text: Ints  # [2, words]
     route: Route
+    true_text: Ints | None = None  # for the place memory, where `text` is redacted
 
 
 Batch = Sequence[PreparedEpisode]
@@ -85,6 +86,12 @@ class EnvDropDataset(Dataset[PreparedEpisode]):
         ]
         super().__init__(settings, houses, examples)
         self._world = World(houses)
+
+    def reveal_to_private_layers(self, episodes: Sequence[Episode]) -> None:
+        self.examples = [
+            example._replace(true_text=read_instruction(episode.instruction, self.settings))
+            for example, episode in zip(self.examples, episodes, strict=True)
+        ]
 
     def loss(self, weights: Tensors, batch: Batch, random: Generator | None) -> Tensor:
         return self._loss_of(DropoutModel(self.settings, weights, random), batch, random)
@@ -280,7 +287,8 @@ def _walk(
 
 def _with_place_memory(model: Model, batch: Batch, steps: Steps) -> Tensor:
     """Returns the log probabilities with the place memory added. Only the memory gets their gradient."""
-    tokens = torch.from_numpy(pad_instructions([example.text for example in batch]).tokens)
+    texts = [example.text if example.true_text is None else example.true_text for example in batch]
+    tokens = torch.from_numpy(pad_instructions(texts).tokens)
     cues = cues_of(_rows_of(tokens.to(steps.places.device), steps.agents % len(batch)))
     recalled = recall(model.weights[MEMORY_TABLE], *cues, steps.places)
     return (steps.log_probabilities.detach() + recalled).log_softmax(1)

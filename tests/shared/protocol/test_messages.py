@@ -25,7 +25,7 @@ RUN, SHA = "0123456789abcdef", "f" * 64
 HEAD = {"protocol": 3, "run": RUN, "round": 3}
 OFFER = {"update": {"sha256": SHA, "size": 9}, "episodes": 4}
 REPORT = {"type": "report", **HEAD, "ticket": 5, "activity": "uploading", "offer": OFFER, "problem": ""}
-REPORT |= {"revision": "", "health": None, "outlived": None}
+REPORT |= {"revision": "", "health": {}, "outlived": None}
 
 
 def test_a_report_and_a_chunk_look_as_documented():
