@@ -70,6 +70,14 @@ def cli():
     return run
 
 
+@pytest.fixture
+def broker(tmp_path):
+    from tests.brokers import Mosquitto
+
+    with Mosquitto(tmp_path) as mosquitto:
+        yield mosquitto
+
+
 @pytest.fixture(scope="session")
 def small_houses(tmp_path_factory):
     """A data folder of three generated houses to train in, and one unseen. Tests leave it unchanged."""

@@ -13,8 +13,9 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from edge_client.agents import agent_for, choose_settings
+from edge_client.agents import agent_for
 from edge_client.runtime.bundle import read_bundle
+from edgenavi.runs import base_bundle
 from shared.site.model import Site, Waypoint, both_ways
 from shared.site.store import SiteStore
 
@@ -78,9 +79,8 @@ def main() -> None:
     parser.add_argument("--bundle", type=Path, help="Use this in place of the base model.")
     parser.add_argument("--misses", action="store_true", help="List them.")
     options = parser.parse_args()
-    bundle = read_bundle(options.bundle) if options.bundle else None
-    agent = agent_for(bundle.settings if bundle else choose_settings([], "planner"))
-    runtime = agent.runtime(*((bundle.graphs, bundle.files) if bundle else agent.ready_made()))
+    bundle = read_bundle(options.bundle) if options.bundle else base_bundle()
+    runtime = agent_for(bundle.settings).runtime(bundle.graphs, bundle.files)
     site = (
         store.read_captioned(store.choose()) if (store := options.site and SiteStore(options.site)) else None
     )

@@ -10,7 +10,7 @@ from coordinator.rounds import machine
 from coordinator.run import create_run, read_history
 from edge_client.federation.store import read_client
 from shared.protocol.messages import Chunk, Want, parse_from_client
-from tests.brokers import Mosquitto, free_port, wait_until
+from tests.brokers import free_port, wait_until
 from tests.federation.reference import assert_same_private, reference_run
 from tests.federation.standin import StandIn, first_weights, run_settings
 from tests.federation.threads import Threads
@@ -41,12 +41,6 @@ ROBOT_PHASES = [
     "before:pathlib:Path.replace:2",  # the new state is written, but not yet in place
     "before:edge_client.federation.machine:Participant.finish:1",
 ]
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield broker
 
 
 @pytest.fixture

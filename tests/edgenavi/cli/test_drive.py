@@ -32,12 +32,6 @@ def bundle(tmp_path_factory):
 
 
 @pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as mosquitto:
-        yield mosquitto
-
-
-@pytest.fixture
 def car(broker):
     with VirtualVehicle(broker.url) as vehicle:
         yield vehicle

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from edge_client.vehicles import control
 from edge_client.vehicles.contact import Timing
 from shared.site import edits
-from tests.brokers import Mosquitto, wait_until
+from tests.brokers import wait_until
 from tests.edge_client.vehicles.on_broker import connected
 from tests.edge_client.vehicles.stand_ins import ScriptedVehicle, error
 from tests.edgenavi.console.in_browser import LAPTOP, TABLET, opened, running_console, serving_folder
@@ -30,12 +30,6 @@ IS_PURPLE_AT = """async (place) => {
     const [red, green, blue] = canvas.getImageData(x, y, 1, 1).data;
     return `${red} ${green} ${blue}` === "131 52 201";
 }"""
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as it:
-        yield it
 
 
 @pytest.fixture

@@ -3,9 +3,7 @@ from functools import cache
 
 import pytest
 
-from edge_client.agents import agent_for, choose_settings
-from edge_client.runtime.bundle import Bundle
-from edgenavi import Policy
+from edgenavi import Policy, runs
 from tests.edge_client.agents.planner.office import write_office
 from tests.edge_client.agents.planner.sites import SITES
 from tests.edge_client.agents.planner.sites.notation import cases
@@ -27,9 +25,7 @@ def office_bundle(office, cli, tmp_path_factory):
 @pytest.fixture(scope="session")
 def base_bundle():
     """The base model, as on a site's first day."""
-    settings = choose_settings([], "planner")
-    graphs, files = agent_for(settings).ready_made()
-    return Bundle(settings, graphs, files=files)
+    return runs.base_bundle()
 
 
 @pytest.fixture(scope="session")
